@@ -1,0 +1,84 @@
+"""What a table's columns were at fit time, and which of them a model reads."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Container = Literal["frame", "array", "sparse"]
+Kind = Literal["number", "category", "text", "datetime", "other"]
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """What one column holds. Missing values are always NaN (NaT among datetimes).
+
+    Attributes
+    ----------
+    kind
+        Booleans count as numbers. "other" is whatever we hand on untouched.
+    dtype
+        For numbers a numpy dtype's name; for datetimes a pandas one, with the time zone; else empty.
+    levels, ordered
+        For categories, as in `pandas.CategoricalDtype`.
+    """
+
+    kind: Kind
+    dtype: str = ""
+    levels: tuple[Any, ...] = ()
+    ordered: bool = False
+
+
+@dataclass(frozen=True, repr=False)
+class Schema:
+    """A table's columns. Where the table has no names, they are a `range`."""
+
+    container: Container
+    names: Sequence[Hashable]
+    types: tuple[ColumnType, ...]
+
+    def __len__(self) -> int:
+        return len(self.types)
+
+    def __repr__(self) -> str:
+        return f"Schema({self.container} of {len(self)} columns)"
+
+    def select(self, positions: Sequence[int]) -> "Schema":
+        """The schema of the table that holds just these columns."""
+        if positions == range(len(self)):
+            return self
+        names = tuple(self.names[p] for p in positions) if self.container == "frame" else range(len(positions))
+        return Schema(self.container, names, tuple(self.types[p] for p in positions))
+
+
+@dataclass(frozen=True, repr=False)
+class Inputs:
+    """The columns that one model reads, and the shape in which its estimator gets them.
+
+    Attributes
+    ----------
+    source
+        The whole table at fit time.
+    positions
+        The chosen columns' places in `source`.
+    schema
+        The table that the estimator sees. It differs from the source's selection where an estimator
+        refuses some names, or takes text only as categories.
+    flat
+        The estimator gets its one column as a vector, as a text vectorizer must.
+    known_levels_only
+        A category that is new at predict time reaches the estimator as missing.
+    """
+
+    source: Schema
+    positions: Sequence[int]
+    schema: Schema
+    flat: bool = False
+    known_levels_only: bool = False
+
+    @property
+    def columns(self) -> tuple[Hashable, ...]:
+        """The user's names for the chosen columns; positions where the table had no names."""
+        return tuple(self.source.names[p] for p in self.positions)
+
+    def __repr__(self) -> str:
+        return f"Inputs({len(self.positions)} of {len(self.source)} columns)"

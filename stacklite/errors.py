@@ -1,0 +1,84 @@
+"""Our errors, and the helpers that word them."""
+
+import difflib
+import importlib
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from types import ModuleType
+
+
+class StackliteError(Exception):
+    """Base of every error that stacklite raises."""
+
+
+class InputError(StackliteError, ValueError):
+    """An argument has a wrong value."""
+
+
+class InputTypeError(StackliteError, TypeError):
+    """An argument is the wrong kind of thing."""
+
+
+class ModelError(StackliteError, RuntimeError):
+    """An estimator failed, or returned something that is not a prediction."""
+
+
+class MissingExtraError(StackliteError, ImportError):
+    """A feature needs a package that is not installed."""
+
+
+class StackliteWarning(UserWarning):
+    """Something that the caller should know, but that leaves the result sound."""
+
+
+def quote(value: object) -> str:
+    """A name or label as it stands in a message: text in double quotes, anything else bare."""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else str(value)
+
+
+def listing(values: Iterable[object], most: int = 8) -> str:
+    """The first few values, quoted."""
+    shown = [quote(value) for value in islice(values, most + 1)]
+    return ", ".join(shown if len(shown) <= most else [*shown[:most], "..."])
+
+
+def closest(word: object, choices: Iterable[object]) -> str | None:
+    """The choice that `word` is most likely a slip for, quoted."""
+    spelled = {str(choice).lower(): choice for choice in islice(choices, 5000)}
+    found = difflib.get_close_matches(str(word).lower(), spelled, n=1)
+    return quote(spelled[found[0]]) if found else None
+
+
+def check_choice(what: str, value: object, choices: tuple[object, ...]) -> None:
+    """Refuse a value that is not among the choices, and guess the slip."""
+    if value not in choices:
+        guess = closest(value, choices)
+        hint = f"; did you mean {guess}?" if guess else ""
+        raise InputError(f"{what} must be one of {listing(choices, 20)}, not {quote(value)}{hint}")
+
+
+@contextmanager
+def blaming(culprit: str) -> Iterator[None]:
+    """Put `culprit` in front of any error raised inside; bad input stays a ValueError or TypeError."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except StackliteError as error:
+        raise type(error)(f"{culprit}: {error}") from error.__cause__
+    except Exception as error:
+        kinds = {ValueError: InputError, TypeError: InputTypeError}
+        kind = next((ours for theirs, ours in kinds.items() if isinstance(error, theirs)), ModelError)
+        raise kind(f"{culprit}: {type(error).__name__}: {error}") from error
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f'this needs {module.partition(".")[0]}: run `pip install ".[{extra}]"` in your copy of stacklite'
+        ) from error
