@@ -1,0 +1,98 @@
+"""A whole estimator as arrays: how its columns become numbers, and the form that takes those."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from stacklite.arrays.base import Form, FormError, Refusal
+from stacklite.arrays.compose import Chain, steps_of
+from stacklite.data.schema import Schema
+from stacklite.frozen import Value
+
+# The most values that a block of rows holds at its widest: 8 MB.
+BLOCK_VALUES = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary(Value):
+    """The `words` that a model tells apart in the text column at position `column`."""
+
+    column: int
+    words: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayModel(Value):
+    """One method of one fitted estimator.
+
+    The form's inputs are the `width` columns of the estimator's schema. Missing values are NaN. Numbers
+    enter as they are, datetimes as seconds since 1970 UTC, columns of kind "other" as NaN. A category
+    enters as its position among the schema's levels and text as its position among its vocabulary's
+    words (none, without a vocabulary); what is not among them, as their count. The category columns
+    in `by_value` have numbers for levels, and enter as those numbers.
+    """
+
+    form: Form
+    width: int
+    vocabularies: tuple[Vocabulary, ...] = ()
+    by_value: tuple[int, ...] = ()
+
+    def check(self, schema: Schema) -> int:
+        """The number of outputs. Raises FormError unless all is sound and fits the estimator's schema."""
+
+        def are_columns(columns: list[Any], kind: str) -> bool:
+            inside = all(type(c) is int and 0 <= c < len(schema) for c in columns)
+            return inside and columns == sorted({c for c in columns if schema.types[c].kind == kind})
+
+        if type(self.width) is not int or self.width != len(schema) or not isinstance(self.form, Form):
+            raise FormError(f"an array model must hold a form of the model's {len(schema)} columns")
+        if type(self.by_value) is not tuple or not are_columns(list(self.by_value), "category"):
+            raise FormError("by_value must list category columns in rising order")
+        entries = self.vocabularies
+        if type(entries) is not tuple or any(type(entry) is not Vocabulary for entry in entries):
+            raise FormError("vocabularies must be a list of vocabularies")
+        if not are_columns([entry.column for entry in entries], "text"):
+            raise FormError("vocabularies must belong to text columns in rising order")
+        for words in (entry.words for entry in entries):
+            if type(words) is not tuple or set(map(type, words)) - {str} or len(set(words)) < len(words):
+                raise FormError("a vocabulary must hold distinct strings")
+        return self.form.check(self.width)
+
+    @cached_property
+    def outputs(self) -> int:
+        return self.form.outputs(self.width)
+
+    @cached_property
+    def _widest(self) -> int:
+        return self.form.widest(self.width)
+
+    def apply(self, x: Any) -> np.ndarray:
+        """The outputs, of shape (n, m), for float64 rows of shape (n, width): an array or a CSR matrix."""
+        with np.errstate(all="ignore"):
+            if isinstance(x, np.ndarray):
+                return _in_blocks(self.form, x, self._widest)
+            whole = Chain(steps_of(self.form))
+            place = 0
+            try:
+                while place < len(whole.steps) and not isinstance(x, np.ndarray):
+                    if (out := whole.steps[place].apply_sparse(x)) is None:
+                        break
+                    x, place = out, place + 1
+                rest = Chain(whole.steps[place:])
+                return _in_blocks(rest, x, max(x.shape[1], rest.widest(x.shape[1])))
+            except Refusal as refusal:
+                whole.trace(refusal, place, self.width)
+                raise
+
+
+def _in_blocks(form: Form, x: Any, widest: int) -> np.ndarray:
+    n, size = x.shape[0], BLOCK_VALUES // (widest + 1) + 1
+    if n <= size and isinstance(x, np.ndarray):
+        return form.apply(x)
+    out = np.empty((n, form.outputs(x.shape[1])), order="F")
+    for start in range(0, n, size):
+        block = x[start : start + size]
+        out[start : start + size] = form.apply(block if isinstance(block, np.ndarray) else block.toarray("F"))
+    return out

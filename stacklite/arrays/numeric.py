@@ -1,0 +1,133 @@
+"""The forms that compute: affine maps, arithmetic by column, and link functions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stacklite.arrays.base import Form, with_data
+
+
+@dataclass(frozen=True, eq=False)
+class Affine(Form):
+    """`x @ weights + bias`, with float64 `weights` of shape (k, m) and `bias` of shape (m,)."""
+
+    weights: np.ndarray
+    bias: np.ndarray
+
+    def check(self, width: int, nesting: int = 0) -> int:
+        weights = self._array("weights", np.float64, width, None)
+        bias = self._array("bias", np.float64, weights.shape[1])
+        self._demand(np.isfinite(weights).all() and np.isfinite(bias).all(), "its numbers must be finite")
+        return self._width(len(bias))
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        # Transposed, so that columns come out contiguous: numpy is slow along short rows.
+        out = np.dot(self.weights.T, x.T).T
+        out += self.bias
+        return out
+
+    def apply_sparse(self, x: Any) -> Any:
+        return x @ self.weights + self.bias
+
+    def outputs(self, width: int) -> int:
+        return len(self.bias)
+
+
+OPERATIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "add": np.add,
+    "multiply": np.multiply,
+    "divide": np.divide,
+    "minimum": np.minimum,
+    "maximum": np.maximum,
+    "greater": lambda x, operand: (x > operand).astype(np.float64),
+    "fill": lambda x, operand: np.where(np.isnan(x), operand, x),
+    "blank": lambda x, operand: np.where(np.abs(x) <= operand, np.nan, x),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Columnwise(Form):
+    """One of `OPERATIONS` between each value and its column's float64 `operand`, of shape (k,) or (1,)."""
+
+    operation: str
+    operand: np.ndarray
+
+    def check(self, width: int, nesting: int = 0) -> int:
+        self._demand(type(self.operation) is str and self.operation in OPERATIONS, "unknown operation")
+        operand = self._array("operand", np.float64, None)
+        self._demand(len(operand) in (1, width), f"it has {len(operand)} operands for {width} columns")
+        return width
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return OPERATIONS[self.operation](x, self.operand)
+
+    def apply_sparse(self, x: Any) -> Any:
+        if self.apply(np.zeros((1, 1))).any():
+            return None
+        return with_data(x, OPERATIONS[self.operation](x.data, self.operand.take(x.indices, mode="clip")))
+
+    def origin(self, column: int, width: int) -> int | None:
+        return column
+
+
+def _softmax(x: np.ndarray) -> np.ndarray:
+    out = np.exp(x - np.maximum.reduce(x, axis=1, keepdims=True))
+    out /= np.add.reduce(out, axis=1, keepdims=True)
+    return out
+
+
+def _normalize(x: np.ndarray) -> np.ndarray:
+    total = np.add.reduce(x, axis=1, keepdims=True)
+    return np.where(total == 0, 1 / x.shape[1], x / total)
+
+
+VALUE_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "abs": np.abs,
+    "arcsinh": np.arcsinh,
+    "exp": np.exp,
+    "expm1": np.expm1,
+    "float32": lambda x: x.astype(np.float32).astype(np.float64),
+    "isnan": lambda x: np.isnan(x).astype(np.float64),
+    "log": np.log,
+    "log1p": np.log1p,
+    "sigmoid": lambda x: np.reciprocal(np.exp(-x) + 1.0),
+    "signed_square": lambda x: x * np.abs(x),
+    "sinh": np.sinh,
+    "sqrt": np.sqrt,
+    "square": np.square,
+    "tanh": np.tanh,
+}
+ROW_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "argmax": lambda x: x.argmax(axis=1, keepdims=True).astype(np.float64),
+    "normalize": _normalize,
+    "softmax": _softmax,
+}
+LINKS = VALUE_LINKS | ROW_LINKS
+
+
+@dataclass(frozen=True, eq=False)
+class Link(Form):
+    """A fixed function of each value (`VALUE_LINKS`) or of each row (`ROW_LINKS`)."""
+
+    function: str
+
+    def check(self, width: int, nesting: int = 0) -> int:
+        self._demand(type(self.function) is str and self.function in LINKS, "unknown function")
+        self._demand(width > 0 or self.function in VALUE_LINKS, f"{self.function} needs a column")
+        return self.outputs(width)
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return LINKS[self.function](x)
+
+    def apply_sparse(self, x: Any) -> Any:
+        if self.function in ROW_LINKS or self.apply(np.zeros((1, 1))).any():
+            return None
+        return with_data(x, self.apply(x.data))
+
+    def outputs(self, width: int) -> int:
+        return 1 if self.function == "argmax" else width
+
+    def origin(self, column: int, width: int) -> int | None:
+        return column if self.function in VALUE_LINKS else None
