@@ -1,0 +1,211 @@
+"""What the two final models share: reading the meta matrix, and one head for each output."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from stacklite.data.casting import describe
+from stacklite.data.tables import Table, as_table, index_of, is_sparse, names_of, take_columns, take_rows
+from stacklite.data.vectors import read_groups, read_weights
+from stacklite.errors import InputError, blaming, check_choice, listing, quote
+from stacklite.finals.correction import fit_correction, inner_splits
+from stacklite.finals.losses import Loss
+from stacklite.finals.raw import fit_encoder
+
+KINDS = ("probability", "score", "label", "value")
+Members = tuple[tuple[Any, str, int], ...]
+
+
+@dataclass(frozen=True)
+class Source:
+    """The columns of one member that speak of one output."""
+
+    member: int
+    kind: str
+    columns: slice
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """One output: `members(columns) + encoded raw columns @ raw_coef + intercept`.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (n_sources, n_terms)
+    intercept : ndarray of shape (width,)
+    raw_coef : ndarray of shape (n_encoded_columns, width), or None if the raw columns did not help
+    """
+
+    sources: tuple[Source, ...]
+    weights: np.ndarray
+    intercept: np.ndarray
+    raw_coef: np.ndarray | None
+
+    def __call__(self, columns: np.ndarray) -> np.ndarray:
+        """The output without the raw columns' part: (width, n_rows) from (n_columns, n_rows)."""
+        rows = [source.columns.start for source in self.sources]
+        return self.weights.T @ columns[rows] + self.intercept[:, None]
+
+
+class Final(BaseEstimator):
+    members: Members | None
+    penalty: float
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.target_tags.multi_output = True
+        return tags
+
+    def _guess_members(self, names: list[Any], columns: np.ndarray, n_outputs: int) -> Members:
+        """What the leading numeric columns are, where nobody said."""
+        raise NotImplementedError
+
+    def _fit_head(
+        self, sources: tuple[Source, ...], columns: np.ndarray, y: np.ndarray, row_weights: np.ndarray
+    ) -> tuple[Head, Loss, np.ndarray]:
+        """One output's head, the loss that it was fitted to, and the weight to report for each source."""
+        raise NotImplementedError
+
+    def _fit(self, table: Table, y: np.ndarray, sample_weight: Any, groups: Any, time_ordered: bool) -> None:
+        """Fit to y of shape (n_rows, n_outputs)."""
+        if not isinstance(self.penalty, Real) or not 0 <= float(self.penalty) < np.inf:
+            raise InputError(f"penalty must be a number, zero or more, not {quote(self.penalty)}")
+        row_weights = read_weights(sample_weight, len(y), index_of(table))
+        groups = read_groups(groups, len(y), index_of(table))
+        if row_weights is None:
+            row_weights = np.ones(len(y))
+        else:
+            rows = None if row_weights.all() else np.flatnonzero(row_weights)
+            table, y, row_weights = (take_rows(part, rows) for part in (table, y, row_weights))
+            groups = None if groups is None else take_rows(groups, rows)
+            # They sum to the effective number of rows, so that their unit does not move the penalty.
+            row_weights = row_weights / row_weights.max()
+            row_weights *= row_weights.sum() / (row_weights @ row_weights)
+        if self.members is None:
+            numbers = _leading_numbers(table)
+            self.members_ = self._guess_members(list(names_of(table))[: len(numbers)], numbers, y.shape[1])
+        else:
+            self.members_ = _checked_members(self.members, table.shape[1])
+        columns, raw = self._split(table)
+        self.encoder_ = fit_encoder(raw) if raw.shape[1] else None
+        if self.encoder_:
+            design, splits = self.encoder_(raw), inner_splits(len(y), groups, time_ordered)
+        heads, weights = [], np.zeros(len(self.members_))
+        for output in range(y.shape[1]):
+            sources = _sources(self.members_, output, y.shape[1])
+            head, loss, shown = self._fit_head(sources, columns, y[:, output], row_weights)
+            if self.encoder_:
+                scale, coef, shift = fit_correction(design, head(columns), loss, splits)
+                raw_coef, intercept = coef if coef.any() else None, scale * head.intercept + shift
+                head = replace(head, weights=scale * head.weights, intercept=intercept, raw_coef=raw_coef)
+                shown = scale * shown
+            heads.append(head)
+            np.add.at(weights, [source.member for source in head.sources], shown / y.shape[1])
+        self.heads_ = tuple(heads)
+        self.weights_ = {name: float(weight) for (name, _, _), weight in zip(self.members_, weights)}
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        """The heads' outputs side by side, of shape (n_rows, n_outputs * width)."""
+        check_is_fitted(self, "heads_")
+        columns, raw = self._split(self._table(X, reset=False))
+        outputs = [head(columns).T for head in self.heads_]
+        if self.encoder_ and any(head.raw_coef is not None for head in self.heads_):
+            design = self.encoder_(raw)
+            for output, head in zip(outputs, self.heads_):
+                if head.raw_coef is not None:
+                    output += design @ head.raw_coef
+        return np.hstack(outputs)
+
+    def _table(self, X: Any, reset: bool) -> Table:
+        with blaming(type(self).__name__):
+            if not hasattr(X, "columns"):
+                X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+            table = as_table(X)
+            validate_data(self, table, reset=reset, skip_check_array=True)
+        if isinstance(table, np.ndarray) and table.dtype == object:
+            return pd.DataFrame(table)
+        return table
+
+    def _require(self, y: Any) -> None:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+
+    def _split(self, table: Table) -> tuple[np.ndarray, Table]:
+        """The members' columns, of shape (n_columns, n_rows), and the table of raw columns."""
+        ends = np.cumsum([0, *(width for _, _, width in self.members_)])
+        if isinstance(table, pd.DataFrame):
+            left, raw = table.iloc[:, : ends[-1]], table.iloc[:, ends[-1] :]
+        else:
+            left, raw = table[:, : ends[-1]], table[:, ends[-1] :]
+        with blaming("the members' columns must be numbers"):
+            columns = np.ascontiguousarray((left.toarray() if is_sparse(left) else left).T, dtype=np.float64)
+        if (bad := np.flatnonzero(~np.isfinite(columns).all(axis=1))).size:
+            name = self.members_[np.searchsorted(ends, bad[0], side="right") - 1][0]
+            raise InputError(f"the predictions of model {quote(name)} hold NaN or infinity")
+        return columns, raw
+
+
+def in_blocks(names: list[Any], kind: str, width: int) -> Members:
+    """Members of one kind and width, each named after its first column."""
+    return tuple((name, kind, width) for name in names[: len(names) - len(names) % width : width])
+
+
+def _leading_numbers(table: Table) -> np.ndarray:
+    """The columns, as rows, before the first that is not wholly finite numbers. None of a sparse matrix."""
+    kinds = [] if is_sparse(table) else [column.kind == "number" for column in describe(table).types]
+    if not (count := [*kinds, False].index(False)):
+        return np.empty((0, table.shape[0]))
+    numbers = pd.DataFrame(take_columns(table, range(count))).to_numpy(np.float64, na_value=np.nan).T
+    return numbers[: [*np.isfinite(numbers).all(axis=1), False].index(False)]
+
+
+def _checked_members(members: Any, n_columns: int) -> Members:
+    with blaming("members must be (name, kind, width) triples"):
+        members = tuple((name, kind, int(width)) for name, kind, width in members)
+    names = [name for name, _, _ in members]
+    if len(set(names)) < len(names):
+        raise InputError(f"members must have different names; got {listing(names)}")
+    for name, kind, width in members:
+        check_choice(f"the kind of member {quote(name)}", kind, KINDS)
+        if width < 1:
+            raise InputError(f"member {quote(name)} must have at least one column, not {width}")
+    if (needed := sum(width for _, _, width in members)) > n_columns:
+        raise InputError(f"the members have {needed} columns, but X has {n_columns}")
+    return members
+
+
+def _sources(members: Members, output: int, n_outputs: int) -> tuple[Source, ...]:
+    sources, start = [], 0
+    for number, (name, kind, width) in enumerate(members):
+        if n_outputs > 1 and width != n_outputs:
+            raise InputError(f"y has {n_outputs} columns, but member {quote(name)} has {width}")
+        first = start + output
+        sources.append(Source(number, kind, slice(first, first + (1 if n_outputs > 1 else width))))
+        start += width
+    return tuple(sources)
+
+
+def one_by_one(source: Source) -> list[Source]:
+    """Each of a source's columns as a source of its own."""
+    columns = range(source.columns.start, source.columns.stop)
+    return [replace(source, columns=slice(column, column + 1)) for column in columns]
+
+
+def favour_the_best(losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The prior of the members' weights, from each one's loss in each row: (n_members, n_rows).
+
+    Returns the means, which sum to 1, and the relative variances. Members share alike unless they are
+    clearly behind the best; those need more evidence to gain weight.
+    """
+    if not len(losses):
+        return np.empty(0), np.empty(0)
+    behind = losses - losses[losses.sum(axis=1).argmin()]
+    standard_errors = behind.sum(axis=1) / (np.sqrt(np.einsum("mr,mr->m", behind, behind)) + 1e-300)
+    shares = np.exp(-(standard_errors**2) / 2)
+    shares /= shares.sum()
+    return shares, shares + 0.5 / len(shares)

@@ -1,0 +1,101 @@
+"""The default final model for regression."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from stacklite.data.labels import read_target
+from stacklite.data.tables import index_of
+from stacklite.finals.base import Final, Head, Members, Source, favour_the_best, in_blocks, one_by_one
+from stacklite.finals.losses import Fit, Loss, SquaredLoss
+
+SUM_PENALTY = 20.0  # times `penalty`: the weights' sum is better known beforehand than any one weight
+
+
+class NonNegativeBlend(RegressorMixin, Final):
+    """Non-negative least squares of the members' predictions, with an intercept.
+
+    Parameters
+    ----------
+    members : sequence of (name, kind, width), optional
+        What the leading columns of X are; `fit_meta` fills it in. Further columns are raw passthrough
+        columns, which count only if they help out of fold. By default the leading columns that hold
+        nothing but finite numbers are members, one for each output.
+    penalty : float
+        How strongly the weights are drawn to a mean of the best members. It matters where rows are few
+        or a few rows hold most of the error. Zero gives plain non-negative least squares.
+
+    Attributes
+    ----------
+    weights_ : dict of str to float
+        Each member's coefficient; with several outputs, the mean over them.
+
+    Examples
+    --------
+    >>> y = np.arange(20.0)
+    >>> X = np.column_stack([y / 2, np.cos(y)])
+    >>> blend = NonNegativeBlend([("half", "value", 1), ("noise", "value", 1)]).fit(X, y)
+    >>> {name: round(weight, 2) for name, weight in blend.weights_.items()}
+    {'half': 2.0, 'noise': 0.0}
+    """
+
+    def __init__(self, members: Members | None = None, penalty: float = 5.0) -> None:
+        self.members = members
+        self.penalty = penalty
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time_ordered: bool = False
+    ) -> Self:
+        """Fit to out-of-fold predictions.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_rows, n_columns)
+        y : array of shape (n_rows,) or (n_rows, n_outputs)
+        sample_weight : array of shape (n_rows,), optional
+            Only their proportions matter.
+        groups : array of shape (n_rows,), optional
+        time_ordered : bool
+            The folds that test the raw columns keep `groups` whole, or the rows' order.
+        """
+        table = self._table(X, reset=True)
+        self._require(y)
+        values = read_target(y, "regression", table.shape[0], index_of(table))[1]
+        self._fit(table, values.reshape(len(values), -1), sample_weight, groups, time_ordered)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The blend, of shape (n_rows,) or (n_rows, n_outputs)."""
+        outputs = self._outputs(X)
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+    def _guess_members(self, names: list[Any], columns: np.ndarray, n_outputs: int) -> Members:
+        return in_blocks(names, "value", n_outputs)
+
+    def _fit_head(
+        self, sources: tuple[Source, ...], columns: np.ndarray, y: np.ndarray, row_weights: np.ndarray
+    ) -> tuple[Head, Loss, np.ndarray]:
+        sources = tuple(single for source in sources for single in one_by_one(source))
+        terms = columns[[source.columns.start for source in sources], None]
+        loss = SquaredLoss(y[None], row_weights)
+        if self.penalty:
+            helps = loss.helps(terms)
+            sources, terms = tuple(s for s, keep in zip(sources, helps) if keep), terms[helps]
+        count = len(sources)
+        fit = loss.minimise(terms, Fit(np.zeros(count), np.zeros(1)), np.zeros((count, count)))
+        outputs = fit(terms)[0]
+        squares = (y - outputs) ** 2
+        floor = 1e-18 * loss.mean((y - loss.mean(y)) ** 2) or 1.0
+        loss = replace(loss, variance=max(loss.mean(squares), floor))
+        if self.penalty and count:
+            errors = terms[:, 0] - y
+            errors -= loss.mean(errors)[:, None]
+            shares, freedom = favour_the_best(errors**2 * row_weights)
+            # Errors count for more where they fall on the rows that decide the weights.
+            sway = row_weights * (np.var(terms[:, 0] - loss.mean(terms), axis=0) + floor)
+            doubt = max(squares @ sway / sway.sum() / loss.variance, 1)
+            penalty = self.penalty * doubt * (np.diag(1 / freedom) + SUM_PENALTY)
+            fit = loss.minimise(terms, Fit(shares, fit.intercept), penalty)
+        return Head(sources, fit.weights[:, None], fit.intercept, None), loss, fit.weights

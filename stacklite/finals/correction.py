@@ -1,0 +1,104 @@
+"""What the raw columns add to the members: a ridge fit to the residuals, if it holds out of fold."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
+
+from stacklite.finals.losses import Fit, Loss
+
+FOLDS = 4
+FEWEST_ROWS = 20
+MOST_COLUMNS = 256
+BLOCK_ROWS = 8192
+PENALTIES = np.array([1e-3, 0.3, 10.0, 300.0])
+EVIDENCE = 1.5  # standard errors by which the held-out loss must fall
+
+Splits = list[tuple[np.ndarray, np.ndarray]]
+
+
+def inner_splits(n_rows: int, groups: np.ndarray | None, time_ordered: bool) -> Splits:
+    """Folds that keep time order or groups; none where there is too little to test on."""
+    rows = np.empty((n_rows, 0))
+    if n_rows < FEWEST_ROWS:
+        return []
+    if time_ordered:
+        return list(TimeSeriesSplit(FOLDS).split(rows))
+    if groups is None:
+        return list(KFold(FOLDS, shuffle=True, random_state=0).split(rows))
+    folds = min(FOLDS, len(np.unique(groups)))
+    return list(GroupKFold(folds).split(rows, groups=groups)) if folds > 1 else []
+
+
+def fit_correction(
+    design: Any, outputs: np.ndarray, loss: Loss, splits: Splits
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The (scale, coef, shift) for which `scale * outputs + (design @ coef + shift).T` is a better output.
+
+    The raw columns also explain a part of the members' outputs. Weighing that part by itself gives
+    what a joint fit would, at the price of one linear solve.
+    """
+    width = len(outputs)
+    unchanged = 1.0, np.zeros((design.shape[1], width)), np.zeros(width)
+    if not splits or not design.shape[1]:
+        return unchanged
+    residuals, curvature = loss.slopes(outputs)
+    level = outputs @ curvature / curvature.sum()
+    outputs = outputs - level[:, None]
+    pulls = np.vstack([residuals, outputs * curvature]).T
+    ridges = [_Ridge(design[train], pulls[train], curvature[train]) for train, _ in splits]
+
+    def error(penalty: int) -> float:
+        fixes = [(ridge(design[test], penalty)[:width], test) for ridge, (_, test) in zip(ridges, splits)]
+        return sum(
+            float(np.sum(fix * (fix * curvature[test] - 2 * residuals[:, test]))) for fix, test in fixes
+        )
+
+    best = min(range(len(PENALTIES)), key=error)
+    rows = np.concatenate([test for _, test in splits])
+    fix, explained = np.split(np.hstack([r(design[test], best) for r, (_, test) in zip(ridges, splits)]), 2)
+    held_out, alone = loss.take(rows), outputs[None, :, rows]
+    terms = np.stack([alone[0] - explained, explained, fix])
+    without = held_out.minimise(alone, Fit(np.ones(1), level), np.eye(1))
+    fit = held_out.minimise(terms, Fit(np.array([1.0, 1.0, 0.0]), level), np.eye(3))
+    gains = held_out.of_rows(without(alone)) - held_out.of_rows(fit(terms))
+    if gains.sum() <= EVIDENCE * np.linalg.norm(gains):
+        return unchanged
+    scale, of_explained, of_fix = fit.weights
+    ridge = _Ridge(design, pulls, curvature)
+    mixed = of_fix * ridge.coefs[best, :, :width] + (of_explained - scale) * ridge.coefs[best, :, width:]
+    coef = unchanged[1]
+    coef[ridge.chosen] = mixed
+    return scale, coef, fit.intercept - scale * level - ridge.means @ mixed
+
+
+class _Ridge:
+    """Weighted ridge fits at every penalty. Columns that the residuals do not call for are held back more."""
+
+    def __init__(self, design: Any, pulls: np.ndarray, curvature: np.ndarray) -> None:
+        n_rows, n_columns = design.shape
+        means = design.T @ curvature / curvature.sum()
+        squares = (design.power(2) if sparse.issparse(design) else design**2).T @ curvature
+        spread = squares - curvature.sum() * means**2
+        varied = spread > 1e-12 * squares
+        moments = design.T @ pulls - np.outer(means, pulls.sum(axis=0))
+        evidence = np.mean(moments[:, : pulls.shape[1] // 2] ** 2, axis=1) / np.where(varied, spread, np.inf)
+        strongest = np.argsort(-evidence, kind="stable")
+        self.chosen = np.sort(strongest[varied[strongest]][:MOST_COLUMNS])
+        self.means = means[self.chosen]
+        gram = np.zeros((len(self.chosen), len(self.chosen)))
+        for start in range(0, n_rows, BLOCK_ROWS):
+            rows = slice(start, start + BLOCK_ROWS)
+            block = design[rows][:, self.chosen]
+            block = (block.toarray() if sparse.issparse(block) else block) - self.means
+            block *= np.sqrt(curvature[rows, None])
+            gram += block.T @ block
+        by_chance = 2 * np.log(n_columns + 1)  # the most evidence that one of so many noise columns has
+        doubt = 1 + (by_chance / (evidence[self.chosen] + 0.1)) ** 2
+        unit = np.diag(doubt * spread[self.chosen] / n_rows)
+        self.coefs = np.array([np.linalg.solve(gram + p * unit, moments[self.chosen]) for p in PENALTIES])
+
+    def __call__(self, design: Any, penalty: int) -> np.ndarray:
+        coef = self.coefs[penalty]
+        return (design[:, self.chosen] @ coef - self.means @ coef).T

@@ -1,0 +1,87 @@
+"""Passthrough columns as a matrix of tame numbers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from stacklite.data.casting import cast, describe, level_positions
+from stacklite.data.schema import Schema
+from stacklite.data.tables import Table, take_columns
+
+MOST_LEVELS = 256
+REACH = 6.0  # standard deviations; a wilder value would let one column outvote every member
+
+
+@dataclass(frozen=True, eq=False)
+class RawEncoder:
+    """Numbers and dates standardised and clipped, then flags for missing ones, then one column per level.
+
+    A sparse matrix stays as it is. Positions count from the first raw column.
+    """
+
+    schema: Schema
+    numbers: tuple[int, ...]
+    means: np.ndarray
+    scales: np.ndarray
+    flagged: np.ndarray  # places in `numbers`
+    levels: dict[int, tuple[Any, ...]]
+
+    def __call__(self, table: Table) -> Any:
+        table = cast(table, self.schema, self.schema.names)
+        if sparse.issparse(table):
+            table = table.astype(np.float64)
+            table.data[~np.isfinite(table.data)] = 0
+            return table
+        numbers = (_numbers(table, self.schema, self.numbers) - self.means) / self.scales
+        missing = np.isnan(numbers)
+        np.clip(numbers, -REACH, REACH, out=numbers)
+        numbers[missing] = 0
+        if self.flagged.size:
+            numbers = np.hstack([numbers, missing[:, self.flagged]])
+        if not self.levels:
+            return numbers
+        blocks = [_one_hot(table.iloc[:, place], levels) for place, levels in self.levels.items()]
+        return sparse.hstack([sparse.csr_matrix(numbers), *blocks], format="csr")
+
+
+def fit_encoder(table: Table) -> RawEncoder:
+    schema = describe(table)
+    if schema.container == "sparse":
+        return RawEncoder(schema, (), np.empty(0), np.empty(0), np.empty(0, int), {})
+    table = cast(table, schema, schema.names)
+    numbers = tuple(p for p, column in enumerate(schema.types) if column.kind in ("number", "datetime"))
+    values = _numbers(table, schema, numbers)
+    known = np.isfinite(values)
+    counts = np.maximum(known.sum(axis=0), 1)
+    means = np.sum(values, axis=0, where=known) / counts
+    scales = np.sqrt(np.sum((values - means) ** 2, axis=0, where=known) / counts)
+    scales[scales <= 1e-14 * np.abs(means)] = 1
+    levels = {}
+    for place in sorted(set(range(len(schema))) - set(numbers)):
+        codes, uniques = pd.factorize(table.iloc[:, place])
+        seen = np.bincount(codes[codes >= 0])
+        commonest = np.argsort(-seen, kind="stable")[:MOST_LEVELS]
+        levels[place] = tuple(uniques[commonest[seen[commonest] > 1]].tolist())
+    return RawEncoder(schema, numbers, means, scales, np.flatnonzero(np.isnan(values).any(axis=0)), levels)
+
+
+def _numbers(table: Table, schema: Schema, positions: tuple[int, ...]) -> np.ndarray:
+    """The columns as floats; dates in seconds since 1970."""
+    table = take_columns(table, positions)
+    if any(schema.types[p].kind == "datetime" for p in positions):
+        table = table.apply(lambda column: _seconds(column) if column.dtype.kind == "M" else column)
+    return np.asarray(table, dtype=np.float64)
+
+
+def _seconds(dates: pd.Series) -> pd.Series:
+    return (dates - pd.Timestamp(0, tz=dates.dt.tz)) / pd.Timedelta(seconds=1)
+
+
+def _one_hot(column: pd.Series, levels: tuple[Any, ...]) -> Any:
+    codes, uniques = pd.factorize(column)
+    places = np.array([*level_positions(uniques.tolist(), levels), -1])[codes]
+    rows = np.flatnonzero(places >= 0)
+    return sparse.csr_matrix((np.ones(len(rows)), (rows, places[rows])), shape=(len(column), len(levels)))
