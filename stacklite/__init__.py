@@ -1,1 +1,81 @@
+"""Stacked models on tables: pure functions from immutable specs to a frozen artifact."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+from stacklite.artifact import Member, Meta, StackArtifact, assemble_stack
+from stacklite.config import spec_from_config
+from stacklite.data.columns import select_features
+from stacklite.errors import StackliteError, StackliteWarning
+from stacklite.folds import Folds
+from stacklite.predictions import MetaMatrix, Predictions
+from stacklite.serving.matrix import build_meta_matrix
+from stacklite.serving.predict import (
+    blend_predict,
+    decision_function,
+    oof_matrix,
+    predict,
+    predict_proba,
+    transform,
+)
+from stacklite.spec import ModelSpec, OutOfBag, Outside, StackSpec
+
+if TYPE_CHECKING:
+    from stacklite.finals import LogPool, NonNegativeBlend
+    from stacklite.training.fit import fit_stack
+    from stacklite.training.meta import fit_meta
+    from stacklite.training.oof import oof_predict
+    from stacklite.training.splits import make_folds
+
+# These need scikit-learn, which loading and predicting must not import.
+_ON_FIRST_USE = {
+    "LogPool": "finals",
+    "NonNegativeBlend": "finals",
+    "fit_meta": "training.meta",
+    "fit_stack": "training.fit",
+    "make_folds": "training.splits",
+    "oof_predict": "training.oof",
+}
+
+__all__ = [
+    "Folds",
+    "LogPool",
+    "Member",
+    "Meta",
+    "MetaMatrix",
+    "ModelSpec",
+    "NonNegativeBlend",
+    "OutOfBag",
+    "Outside",
+    "Predictions",
+    "StackArtifact",
+    "StackSpec",
+    "StackliteError",
+    "StackliteWarning",
+    "assemble_stack",
+    "blend_predict",
+    "build_meta_matrix",
+    "decision_function",
+    "fit_meta",
+    "fit_stack",
+    "make_folds",
+    "oof_matrix",
+    "oof_predict",
+    "predict",
+    "predict_proba",
+    "select_features",
+    "spec_from_config",
+    "transform",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module 'stacklite' has no attribute {name!r}")
+    return getattr(import_module(f"stacklite.{_ON_FIRST_USE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -46,7 +46,9 @@ class Schema:
         """The schema of the table that holds just these columns."""
         if positions == range(len(self)):
             return self
-        names = tuple(self.names[p] for p in positions) if self.container == "frame" else range(len(positions))
+        names = (
+            tuple(self.names[p] for p in positions) if self.container == "frame" else range(len(positions))
+        )
         return Schema(self.container, names, tuple(self.types[p] for p in positions))
 
 

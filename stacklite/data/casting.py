@@ -1,0 +1,221 @@
+"""Column types: describing a table at fit time, and casting any later table to that description."""
+
+from collections.abc import Hashable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stacklite.data.columns import locate
+from stacklite.data.schema import ColumnType, Inputs, Schema
+from stacklite.data.tables import Table, as_table, container_of, is_sparse, names_of, take_columns
+from stacklite.errors import InputError, blaming, quote
+
+_NUMERIC_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_DATE_OBJECTS = {"datetime", "datetime64", "date"}
+
+
+def describe(table: Table) -> Schema:
+    """The schema of a training table. Nullable and Arrow dtypes get their numpy equivalents."""
+    if isinstance(table, pd.DataFrame):
+        dtypes = enumerate(table.dtypes)
+        types = tuple(
+            _number(t) if _is_plain_number(t) else _column_type(table.iloc[:, p]) for p, t in dtypes
+        )
+    elif _is_plain_number(table.dtype):
+        types = (_number(table.dtype),) * table.shape[1]
+    else:
+        types = tuple(_column_type(pd.Series(column, dtype=table.dtype)) for column in table.T)
+    return Schema(container_of(table), names_of(table), types)
+
+
+def read(inputs: Inputs, X: Any, who: str) -> Table:
+    """A model's columns of X, exactly as its estimator saw them at fit time."""
+    table = as_table(X, like=inputs.source)
+    table = take_columns(table, locate(inputs, table, who))
+    with blaming(who):
+        table = cast(table, inputs.schema, inputs.columns, inputs.known_levels_only)
+    if inputs.flat:
+        return table.iloc[:, 0] if isinstance(table, pd.DataFrame) else table[:, 0]
+    return table
+
+
+def cast(table: Table, schema: Schema, names: Sequence[Hashable], known_levels_only: bool = False) -> Table:
+    """A table that has the schema's columns in order, given its container, names and types.
+
+    `names` are the user's, for messages. Nothing is copied that is right already.
+    """
+    if is_sparse(table):
+        if schema.container == "sparse":
+            return table.astype(_dtype_for(table.dtype, schema.types[0].dtype), copy=False)
+        table = table.toarray()
+    if schema.container == "frame" or isinstance(table, pd.DataFrame) or not _is_plain_number(table.dtype):
+        table = _cast_frame(pd.DataFrame(table, copy=False), schema, names, known_levels_only)
+    if schema.container == "frame":
+        return table
+    dtypes = {column.dtype if column.kind == "number" else "object" for column in set(schema.types)}
+    if "object" in dtypes:
+        return np.asarray(table, dtype=object)
+    array = np.asarray(table)
+    if array.dtype == object:  # a frame of booleans beside numbers
+        array = array.astype(np.float64)
+    array = array.astype(_dtype_for(array.dtype, np.result_type(*dtypes).name), copy=False)
+    if schema.container == "sparse":
+        from scipy.sparse import csr_matrix  # here, so that dense serving needs no scipy
+
+        return csr_matrix(array)
+    return array
+
+
+def level_positions(values: Sequence[Any], levels: Sequence[Any]) -> list[int]:
+    """Each value's place among the levels, or -1. The number 7 and the text "7" find each other."""
+    places = {level: place for place, level in enumerate(levels)}
+    if any(value not in places for value in values):
+        respelled: dict[Any, int] = {}
+        for place, level in enumerate(levels):
+            for spelling in _other_spellings(level):
+                respelled[spelling] = -1 if spelling in respelled else place
+        places = respelled | places
+    return [places.get(value, -1) for value in values]
+
+
+def _other_spellings(level: Any) -> set[Any]:
+    if not isinstance(level, str):
+        whole = isinstance(level, int | float) and not isinstance(level, bool) and level % 1 == 0
+        return {str(level), *([str(int(level)), str(float(level))] if whole else [])}
+    try:
+        return {float(level)}
+    except ValueError:
+        return {level.lower() == "true"} if level.lower() in ("true", "false") else set()
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+@cache
+def _number(dtype: Any) -> ColumnType:
+    return ColumnType("number", np.dtype(dtype).name)
+
+
+def _column_type(column: pd.Series) -> ColumnType:
+    dtype = column.dtype
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
+        dtype = column.astype(object).astype("category").dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return ColumnType("category", levels=tuple(dtype.categories.tolist()), ordered=bool(dtype.ordered))
+    if dtype.kind == "c":
+        raise InputError(f"column {quote(column.name)} holds complex numbers, which are not supported")
+    if dtype.kind in "biuf":
+        plain = dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype.numpy_dtype
+        return _number(plain if plain.kind == "f" or not column.hasnans else np.float64)
+    content = pd.api.types.infer_dtype(column, skipna=True)
+    if content in _NUMERIC_OBJECTS:
+        return ColumnType("number", "object")
+    if dtype.kind == "M" or content in _DATE_OBJECTS:
+        with blaming(f"column {quote(column.name)}"):
+            first = pd.to_datetime(column.dropna().iloc[:1].astype(object))
+        return ColumnType("datetime", f"datetime64[us, {first.dt.tz}]" if first.dt.tz else "datetime64[us]")
+    return ColumnType("text" if content == "string" else "other")
+
+
+def _dtype_for(given: np.dtype, fitted: str) -> np.dtype:
+    """The dtype that the estimator was fitted on, unless that would truncate."""
+    wanted = np.dtype(fitted)
+    return wanted if wanted.kind == "f" or np.can_cast(given, wanted) else np.dtype(np.float64)
+
+
+def _cast_frame(frame: pd.DataFrame, schema: Schema, names: Sequence[Hashable], closed: bool) -> pd.DataFrame:
+    changed = {}
+    for place, (dtype, wanted) in enumerate(zip(frame.dtypes, schema.types)):
+        if _is_plain_number(dtype) and _number(dtype) == wanted:
+            continue
+        column = frame.iloc[:, place]
+        with blaming(f"column {quote(names[place])}"):
+            if (result := _cast_column(column, wanted, closed)) is not column:
+                changed[place] = result
+    if changed:
+        columns = {p: changed[p] if p in changed else frame.iloc[:, p] for p in range(len(schema))}
+        frame = pd.DataFrame(columns, index=frame.index)
+    return frame if names_of(frame) == tuple(schema.names) else frame.set_axis(list(schema.names), axis=1)
+
+
+def _cast_column(column: pd.Series, wanted: ColumnType, closed: bool) -> pd.Series:
+    if wanted.kind == "number":
+        return _as_numbers(column, wanted.dtype)
+    if wanted.kind == "category":
+        return _as_categories(column, wanted, closed)
+    if wanted.kind == "datetime":
+        return _as_datetimes(column, wanted.dtype)
+    if wanted.kind == "text":
+        if isinstance(column.dtype, pd.CategoricalDtype) or column.isna().all():
+            column = column.astype(object)
+        content = pd.api.types.infer_dtype(column, skipna=True)
+        if content != "string" and column.notna().any():
+            raise InputError(f"it held text at fit time and now holds {content} values; pass strings")
+    return _with_nan(column)
+
+
+def _with_nan(column: pd.Series) -> pd.Series:
+    """The column with NaN for None and pd.NA, which scikit-learn takes for a value or refuses."""
+    if column.dtype != object and getattr(column.dtype, "na_value", None) is not pd.NA:
+        return column
+    if not column.hasnans and not isinstance(column.dtype, pd.ArrowDtype):
+        return column
+    return pd.Series(column.to_numpy(dtype=object, na_value=np.nan), index=column.index, dtype=object)
+
+
+def _as_numbers(column: pd.Series, fitted: str) -> pd.Series:
+    if column.dtype.kind in "Mmc":
+        raise InputError(f"it held numbers at fit time and now has dtype {column.dtype}")
+    numbers = column
+    if not _is_plain_number(column.dtype):
+        if column.dtype.kind in "biu" and not column.hasnans:
+            values = column.to_numpy(dtype=_column_type(column).dtype)
+        else:
+            try:
+                values = _with_nan(column).to_numpy(dtype=np.float64)
+            except (TypeError, ValueError) as error:
+                raise InputError(
+                    f"it held numbers at fit time and now holds something else ({error})"
+                ) from None
+        numbers = pd.Series(values, index=column.index)
+    if fitted == "object":
+        return numbers.astype(object)
+    dtype = _dtype_for(numbers.dtype, fitted)
+    return numbers if numbers.dtype == dtype else numbers.astype(dtype)
+
+
+def _as_categories(column: pd.Series, wanted: ColumnType, closed: bool) -> pd.Series:
+    dtype, levels = column.dtype, list(wanted.levels)
+    if isinstance(dtype, pd.CategoricalDtype) and (dtype.ordered, list(dtype.categories)) == (
+        wanted.ordered,
+        levels,
+    ):
+        return column
+    codes, uniques = pd.factorize(column)
+    values = uniques.tolist()
+    places = level_positions(values, levels)
+    if not closed:
+        # A new level stays distinct from missing: the estimator decides what it means.
+        for number in np.flatnonzero(np.less(places, 0)):
+            places[number] = len(levels)
+            levels.append(values[number])
+    codes = np.array([*places, -1])[codes]
+    return pd.Series(pd.Categorical.from_codes(codes, levels, wanted.ordered), index=column.index)
+
+
+def _as_datetimes(column: pd.Series, fitted: str) -> pd.Series:
+    if column.dtype == fitted:
+        return column
+    if column.dtype.kind in "biuf" and column.notna().any():
+        raise InputError("it held dates at fit time and now holds numbers")
+    zone = getattr(pd.api.types.pandas_dtype(fitted), "tz", None)
+    if isinstance(column.dtype, pd.ArrowDtype | pd.CategoricalDtype):
+        column = column.astype(object)
+    aware = pd.to_datetime(column.dropna().iloc[:1], format="ISO8601").dt.tz is not None
+    if column.notna().any() and aware != (zone is not None):
+        raise InputError(f"its dates had {'a' if zone else 'no'} time zone at fit time, and must again")
+    dates = pd.to_datetime(column, format="ISO8601", utc=zone is not None)
+    return (dates.dt.tz_convert(zone) if zone else dates).astype(fitted)

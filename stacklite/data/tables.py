@@ -1,0 +1,140 @@
+"""Outside tables become one of three: a DataFrame, a two-dimensional array or a CSR matrix."""
+
+import sys
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from stacklite.data.schema import Container, Schema
+from stacklite.errors import InputError, InputTypeError, blaming, listing
+
+Table: TypeAlias = Any
+
+
+def library_of(thing: object) -> str:
+    """The top-level package that defines the thing's class."""
+    return type(thing).__module__.partition(".")[0]
+
+
+def is_sparse(X: object) -> bool:
+    # Whoever holds a sparse matrix has imported the module; serving must not pay for it otherwise.
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+
+
+def container_of(table: Table) -> Container:
+    if isinstance(table, pd.DataFrame):
+        return "frame"
+    return "array" if isinstance(table, np.ndarray) else "sparse"
+
+
+def names_of(table: Table) -> Sequence[Hashable]:
+    return tuple(table.columns.tolist()) if isinstance(table, pd.DataFrame) else range(table.shape[1])
+
+
+def index_of(table: Table) -> pd.Index | None:
+    return table.index if isinstance(table, pd.DataFrame | pd.Series) else None
+
+
+def as_table(X: Any, like: Schema | None = None) -> Table:
+    """X as one of our tables, not copied if it is one already.
+
+    `like` is the table that was fitted on. It tells whether a vector is one row or one column.
+    """
+    if is_sparse(X):
+        return X.reshape(1, -1).tocsr() if X.ndim == 1 else X.tocsr()
+    with blaming("X"):
+        table = _as_frame(X, like)
+        return _as_array(X, like) if table is None else _with_plain_names(table)
+
+
+def training_table(X: Any) -> Table:
+    """`as_table`, for a table that must have something to learn from."""
+    table = as_table(X)
+    if 0 in table.shape:
+        raise InputError(f"X has no {'rows' if table.shape[0] == 0 else 'columns'}")
+    return table
+
+
+def take_rows(table: Table, rows: np.ndarray | None) -> Table:
+    """The rows at these positions; all of them, and no copy, for None."""
+    if rows is None:
+        return table
+    return table.take(rows, axis=0) if isinstance(table, pd.DataFrame | pd.Series) else table[rows]
+
+
+def take_columns(table: Table, positions: Sequence[int]) -> Table:
+    """The columns at these positions; no copy if that is all of them."""
+    if len(positions) == table.shape[1] and tuple(positions) == tuple(range(len(positions))):
+        return table
+    chosen = np.asarray(positions, dtype=np.intp)
+    return table.take(chosen, axis=1) if isinstance(table, pd.DataFrame) else table[:, chosen]
+
+
+def to_pandas(X: Any) -> Any:
+    """A Polars or Arrow table or column as the pandas one; anything else as it is."""
+    library = library_of(X)
+    if library == "pyarrow":
+        return X.to_pandas(date_as_object=False)
+    if library != "polars":
+        return X
+    if hasattr(X, "collect"):
+        raise InputTypeError("got a lazy Polars frame; call collect() on it first")
+    if hasattr(X, "columns"):
+        return pd.DataFrame({name: to_pandas(X[name]) for name in X.columns})
+    # By way of numpy, because Polars' own `to_pandas` needs pyarrow.
+    column = pd.Series(X.to_numpy(), name=X.name)
+    if X.dtype == sys.modules["polars"].Enum:
+        return column.astype(pd.CategoricalDtype(X.dtype.categories.to_list()))
+    if X.dtype == sys.modules["polars"].Categorical:
+        return column.astype("category")
+    zone = getattr(X.dtype, "time_zone", None)
+    return column.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else column
+
+
+def _as_frame(X: Any, like: Schema | None) -> pd.DataFrame | None:
+    X = to_pandas(X)
+    if isinstance(X, pd.DataFrame):
+        return X
+    if isinstance(X, pd.Series):
+        is_row = like is not None and (len(like) > 1 or list(X.index) == list(like.names))
+        return X.to_frame().T if is_row else X.to_frame()
+    if isinstance(X, Mapping):
+        is_row = all(pd.api.types.is_scalar(value) for value in X.values())
+        return pd.DataFrame([dict(X)] if is_row else dict(X))
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        return pd.DataFrame(list(X))
+    if isinstance(X, np.ndarray) and X.dtype.names:
+        return pd.DataFrame(X)
+    return None
+
+
+def _with_plain_names(frame: pd.DataFrame) -> pd.DataFrame:
+    names = frame.columns.tolist()
+    if not set(map(type, names)) <= {str, int}:
+        frame = frame.set_axis([int(n) if isinstance(n, int | np.integer) else str(n) for n in names], axis=1)
+    if not frame.columns.is_unique:
+        raise InputError(
+            f"duplicate column names: {listing(frame.columns[frame.columns.duplicated()].unique())}"
+        )
+    return frame
+
+
+def _as_array(X: Any, like: Schema | None) -> np.ndarray:
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
+    array = np.asarray(X)
+    if array.dtype.kind in "US":
+        array = np.array(X, dtype=object)  # or the numbers in a mixed list would turn into text
+    if array.ndim == 0:
+        raise InputTypeError(f"expected a table, not {type(X).__name__}")
+    if array.ndim == 1:
+        if like is not None and len(like) > 1:
+            return array.reshape(1, -1) if array.size else array.reshape(0, len(like))
+        if like is not None or array.dtype == object or array.size == 0:
+            return array.reshape(-1, 1)
+    if array.ndim != 2:
+        hint = "; for a single column, use reshape(-1, 1)" * (array.ndim == 1)
+        raise InputError(f"expected rows by columns, not an array of shape {array.shape}{hint}")
+    return array

@@ -1,0 +1,1 @@
+"""From a fitted stack and new rows to predictions."""

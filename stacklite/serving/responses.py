@@ -1,0 +1,104 @@
+"""From what one estimator returns to columns that line up with the stack's classes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stacklite.data.labels import Target
+from stacklite.data.tables import Table, is_sparse
+from stacklite.errors import ModelError, listing
+from stacklite.predictions import OutputKind
+
+
+def respond(estimator: Any, method: str, table: Table, seen: Sequence[int], **options: Any) -> np.ndarray:
+    """An estimator's own answer as floats of shape (n_rows, width). This is what an array form reproduces.
+
+    Columns are in the order of its `classes_`, and a label is a position in them. With several labels
+    per row, a probability is that of "present".
+    """
+    if len(seen) == 1:  # a fold with a single class has one answer, and no model behind it
+        return np.zeros((table.shape[0], 1))
+    output = getattr(estimator, method)(table, **options)
+    if isinstance(output, list) and output and np.ndim(output[0]) == 2:
+        classes = getattr(estimator, "classes_", [(0, 1)] * len(output))
+        output = np.column_stack([p @ (np.asarray(own) == 1) for p, own in zip(output, classes)])
+    output = np.asarray(output.toarray() if is_sparse(output) else output)
+    if output.ndim not in (1, 2) or len(output) != table.shape[0]:
+        raise ModelError(f"{method} returned shape {output.shape} for {table.shape[0]} rows")
+    output = output[:, None] if output.ndim == 1 else output
+    if method == "predict" and seen:
+        output = _positions(output, np.asarray(getattr(estimator, "classes_", range(len(seen)))))
+    return output.astype(np.float64, copy=False)
+
+
+def align(raw: np.ndarray, method: str, seen: Sequence[int], target: Target) -> np.ndarray:
+    """An answer in terms of all the stack's classes, checked.
+
+    Probabilities get a column per class, and so do scores unless there are just two classes.
+    """
+    widths = (1,) if method == "predict" or not seen else (len(seen), 1) if len(seen) == 2 else (len(seen),)
+    widths = (len(target.outputs),) if target.outputs else widths
+    if raw.shape[1] not in widths:
+        raise ModelError(f"{method} returned shape {raw.shape}, where {widths[0]} columns belong")
+    if not np.isfinite(raw).all():
+        raise ModelError(
+            f"{method} returned NaN or infinity for {(~np.isfinite(raw)).any(axis=1).sum()} rows"
+        )
+    if not seen:
+        return raw
+    if method == "predict":
+        return np.asarray(seen, dtype=np.float64)[raw.astype(np.intp)]
+    if method == "predict_proba":
+        known = np.ones_like(raw) if len(seen) == 1 else _both(raw, 1 - raw) if raw.shape[1] == 1 else raw
+        return _spread(known, seen, target.n_classes, 0.0)
+    known = _both(raw, -raw) if raw.shape[1] < len(seen) else raw
+    # An unseen class scores just below the row's lowest: last, yet on the scale that the meta model knows.
+    scores = _spread(known, seen, target.n_classes, known.min(axis=1, keepdims=True) - 1)
+    return (scores[:, 1:] - scores[:, :1]) / 2 if target.n_classes == 2 else scores
+
+
+def member_columns(aligned: np.ndarray, kind: OutputKind, target: Target) -> np.ndarray:
+    """What a member hands to the meta model: of two probabilities, the first says nothing new."""
+    return aligned[:, 1:] if kind == "probability" and target.n_classes == 2 else aligned
+
+
+def combine(
+    parts: Sequence[tuple[Any, np.ndarray]], n_rows: int, kind: OutputKind, target: Target
+) -> np.ndarray:
+    """Several (rows, columns) as one: the mean per row, or the vote among multiclass labels.
+
+    A tie goes to the first class. A row that no part has is NaN.
+    """
+    votes = kind == "label" and target.n_classes > 2
+    total = np.zeros((n_rows, target.n_classes if votes else parts[0][1].shape[1]))
+    count = np.zeros((n_rows, 1))
+    for rows, values in parts:
+        total[rows] += values == np.arange(target.n_classes) if votes else values
+        count[rows] += 1
+    if votes:
+        return np.where(count > 0, total.argmax(axis=1, keepdims=True), np.nan)
+    count[count == 0] = np.nan
+    return np.divide(total, count, out=total)
+
+
+def _both(second: np.ndarray, first: np.ndarray) -> np.ndarray:
+    return np.hstack([first, second])
+
+
+def _spread(known: np.ndarray, seen: Sequence[int], n_classes: int, fill: Any) -> np.ndarray:
+    if tuple(seen) == tuple(range(n_classes)):
+        return known
+    full = np.full((len(known), n_classes), fill)
+    full[:, list(seen)] = known
+    return full
+
+
+def _positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    order = np.argsort(classes)
+    positions = order[np.searchsorted(classes, labels, sorter=order).clip(max=len(classes) - 1)]
+    if (strangers := labels[classes[positions] != labels]).size:
+        raise ModelError(
+            f"predict returned values that are none of its classes: {listing(strangers.tolist(), 3)}"
+        )
+    return positions

@@ -1,0 +1,283 @@
+"""Specs: immutable descriptions of a stack. Nothing here is fitted."""
+
+import copy
+import numbers
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any
+
+from stacklite.data.columns import freeze_selector
+from stacklite.errors import InputError, InputTypeError, blaming, check_choice, listing, quote
+from stacklite.folds import Folds, freeze_splits
+from stacklite.frozen import FrozenMap, Value
+from stacklite.identity import digest
+
+METHODS = ("predict_proba", "decision_function", "predict")
+TASKS = ("classification", "regression")
+_REQUIRED = object()
+
+
+def fresh(estimator: Any) -> Any:
+    """An unfitted copy. An object that has no `get_params` is copied whole."""
+    if estimator is None or isinstance(estimator, _Spec):
+        return estimator
+    from sklearn.base import clone  # here, so that serving from arrays needs no scikit-learn
+
+    return clone(estimator, safe=False)
+
+
+def checked_estimator(estimator: Any) -> Any:
+    """A private, unfitted copy of something that can be fitted and can predict."""
+    if isinstance(estimator, type):
+        raise InputTypeError(f"got the class {estimator.__name__}; pass an instance, {estimator.__name__}()")
+    if isinstance(estimator, ModelSpec):
+        raise InputTypeError("got a ModelSpec; pass its estimator")
+    if not isinstance(estimator, _Spec):
+        if not callable(getattr(estimator, "fit", None)):
+            raise InputTypeError(f"{type(estimator).__name__} is not an estimator: it has no fit method")
+        if not any(hasattr(estimator, method) for method in METHODS):
+            raise InputTypeError(f"{type(estimator).__name__} has none of the methods {listing(METHODS)}")
+    # Cloning alone would share a frozen estimator with the caller.
+    return copy.deepcopy(fresh(estimator))
+
+
+class _Private:
+    """A field that hands out copies, so that what a caller does to one never reaches the spec."""
+
+    def __init__(self, duplicate: Callable[[Any], Any], default: Any = _REQUIRED) -> None:
+        self.duplicate, self.default = duplicate, default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, spec: object, owner: type) -> Any:
+        if spec is not None:
+            return self.duplicate(vars(spec)[self.name])
+        if self.default is _REQUIRED:
+            raise AttributeError(self.name)  # how a dataclass learns that there is no default
+        return self.default
+
+    def __set__(self, spec: object, value: Any) -> None:
+        vars(spec)[self.name] = value
+
+
+def _private(duplicate: Callable[[Any], Any], default: Any = _REQUIRED) -> Any:
+    return _Private(duplicate, default)
+
+
+def _copy_splitter(cv: Any) -> Any:
+    return copy.deepcopy(cv) if hasattr(cv, "split") else cv
+
+
+class _Spec(Value):
+    """Specs compare by class and parameters; where that is in doubt, they differ."""
+
+    def __eq__(self, other: object) -> bool:
+        if self is other or type(self) is not type(other):
+            return self is other
+        key = digest(self)
+        return key is not None and key == digest(other)
+
+    def __hash__(self) -> int:
+        return hash((type(self).__name__, getattr(self, "name", None)))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Spec":
+        return self
+
+    def __repr__(self) -> str:
+        shown = []
+        for field in fields(self):  # type: ignore[arg-type]
+            value = vars(self)[field.name]
+            if type(value) is not type(field.default) or value != field.default:
+                named = field.name not in ("name", "estimator", "predictions")
+                shown.append(f"{field.name}=" * named + _brief(value))
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, tuple):
+        names = [item.name if isinstance(item, ModelSpec) else item for item in value[:6]]
+        if any(isinstance(name, tuple) for name in names):
+            return f"<{len(value)} splits>"
+        return f"[{', '.join(map(repr, names))}{f', ... {len(value)} in all' * (len(value) > 6)}]"
+    if hasattr(value, "shape"):
+        return f"<{type(value).__name__} of shape {value.shape}>"
+    text = " ".join(repr(value).split())
+    return text if len(text) <= 80 else f"{type(value).__name__}(...)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelSpec(_Spec):
+    """One member of a stack.
+
+    Parameters
+    ----------
+    name : str
+    estimator : estimator, StackSpec, OutOfBag or Outside
+        Any object with `fit` and a predicting method. The spec keeps an unfitted copy.
+    features : selector, optional
+        Names, positions, a slice, a mask or a callable, as in `ColumnTransformer`. All columns by default.
+    method : {"auto", "predict_proba", "decision_function", "predict"}
+        "auto" takes the first of the three that the estimator has.
+    serve : {"refit", "blend"}
+        Predict new rows with one more fit on all rows, or with the mean of the fold models.
+    fit_params : mapping, optional
+        Keyword arguments for `fit`. Those with one entry per row of X are cut to each fold.
+    stop_fraction : float
+        The share of each training fold on which a booster with `early_stopping_rounds` stops.
+    unseen : bool
+        Your word that the `FrozenEstimator` objects in this model never saw the training rows.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> ModelSpec("ridge", Ridge(alpha=2.0), features=["age", "height"])
+    ModelSpec('ridge', Ridge(alpha=2.0), features=['age', 'height'])
+    """
+
+    name: str
+    estimator: Any = _private(fresh)
+    features: Any = _private(copy.deepcopy, None)
+    method: str = "auto"
+    serve: str = "refit"
+    _: KW_ONLY
+    fit_params: Mapping[str, Any] | None = _private(copy.deepcopy, None)
+    stop_fraction: float = 0.1
+    unseen: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name:
+            raise InputTypeError(f"a model's name must be a non-empty string, not {_brief(self.name)}")
+        with blaming(f"model {quote(self.name)}"):
+            self._set("estimator", checked_estimator(vars(self)["estimator"]))
+            self._set("features", freeze_selector(vars(self)["features"]))
+            self._set("fit_params", FrozenMap(self.fit_params) if self.fit_params else None)
+            check_choice("method", self.method, ("auto", *METHODS))
+            check_choice("serve", self.serve, ("refit", "blend"))
+            if not 0 < self.stop_fraction < 1:
+                raise InputError(f"stop_fraction must lie between 0 and 1, not {self.stop_fraction}")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StackSpec(_Spec):
+    """A whole stack.
+
+    Parameters
+    ----------
+    models : sequence of ModelSpec
+    meta : estimator or StackSpec, optional
+        The final model. By default `LogPool` for classes and `NonNegativeBlend` for regression.
+    passthrough : selector or bool
+        Raw columns for the final model, beside the members' predictions; True for all.
+    cv : int, splitter, iterable of (train, test) or Folds
+    shuffle : bool
+        Whether an integer `cv` shuffles. Without it the folds are exactly scikit-learn's.
+    seed : int
+        Seeds the folds, and fills every `random_state=None`.
+    task : {"classification", "regression"}, optional
+        By default it follows from the final model, else from the members and y.
+    """
+
+    models: tuple[ModelSpec, ...]
+    meta: Any = _private(fresh, None)
+    passthrough: Any = _private(copy.deepcopy, ())
+    cv: Any = _private(_copy_splitter, 5)
+    shuffle: bool = True
+    seed: int = 0
+    task: str | None = None
+
+    def __post_init__(self) -> None:
+        given = vars(self)
+        self._set("models", checked_models(self.models))
+        self._set("meta", checked_meta(given["meta"]))
+        with blaming("passthrough"):
+            raw = given["passthrough"]
+            self._set(
+                "passthrough", () if raw is None or raw is False else raw is True or freeze_selector(raw)
+            )
+        self._set("cv", checked_cv(given["cv"]))
+        self._set("seed", checked_seed(self.seed))
+        check_choice("shuffle", self.shuffle, (True, False))
+        check_choice("task", self.task, (*TASKS, None))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OutOfBag(_Spec):
+    """A bagged model that is fitted once: its out-of-bag predictions stand in for the folds.
+
+    Parameters
+    ----------
+    estimator : forest or bagging ensemble
+        It may end a pipeline whose earlier steps do not look at y.
+    """
+
+    estimator: Any = _private(fresh)
+
+    def __post_init__(self) -> None:
+        with blaming("OutOfBag"):
+            self._set("estimator", checked_estimator(vars(self)["estimator"]))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outside(_Spec):
+    """Out-of-fold predictions that were made elsewhere, in the place of a model's estimator.
+
+    Parameters
+    ----------
+    predictions : array, Series or DataFrame of shape (n_rows,) or (n_rows, n_columns)
+        What the `ModelSpec`'s method returns; probabilities by default. Rows are matched to X by
+        index and columns to classes by name; an array is read by position.
+    """
+
+    predictions: Any = _private(copy.deepcopy)
+
+    def __post_init__(self) -> None:
+        self._set("predictions", self.predictions)
+
+
+def checked_models(models: Any) -> tuple[ModelSpec, ...]:
+    """The models as a tuple: at least one, each a `ModelSpec` with a name of its own."""
+    if isinstance(models, Mapping):
+        raise InputTypeError("models must be a list of ModelSpec; for a dict, see spec_from_config")
+    models = tuple(models) if isinstance(models, Iterable) else (models,)
+    if not models:
+        raise InputError("a stack needs at least one model")
+    for model in models:
+        if not isinstance(model, ModelSpec):
+            raise InputTypeError(
+                f"each model must be a ModelSpec(name, estimator), not a {type(model).__name__}"
+            )
+    if repeated := [name for name, count in Counter(model.name for model in models).items() if count > 1]:
+        raise InputError(f"model names must be unique; duplicate: {listing(repeated)}")
+    return models
+
+
+def checked_meta(meta: Any) -> Any:
+    """A private copy of a final model, or None for the default."""
+    with blaming("the meta model"):
+        if isinstance(meta, OutOfBag | Outside):
+            raise InputTypeError(f"{type(meta).__name__} can only be a member")
+        return None if meta is None else checked_estimator(meta)
+
+
+def checked_cv(cv: Any) -> Any:
+    """A private copy of anything that describes folds."""
+    if isinstance(cv, numbers.Integral) and not isinstance(cv, bool):
+        if int(cv) < 2:
+            raise InputError(f"cv must be at least 2 folds, not {cv}")
+        return int(cv)
+    if isinstance(cv, Folds):
+        return cv
+    if isinstance(cv, type):
+        raise InputTypeError(f"cv got the class {cv.__name__}; pass an instance, {cv.__name__}()")
+    if hasattr(cv, "split") and not isinstance(cv, str):
+        return copy.deepcopy(cv)
+    return freeze_splits(cv if isinstance(cv, Iterable) else [cv])
+
+
+def checked_seed(seed: Any) -> int:
+    """The seed as an integer that every estimator accepts."""
+    if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**32:
+        raise InputError(f"seed must be an integer from 0 to 2**32 - 1, not {seed!r}")
+    return int(seed)

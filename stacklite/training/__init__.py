@@ -1,0 +1,1 @@
+"""From specs and training rows to a fitted stack."""

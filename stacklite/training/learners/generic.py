@@ -1,0 +1,126 @@
+"""The generic learner: one plain fit per part. Every other learner is held to its results."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.dummy import DummyClassifier
+
+from stacklite.data.tables import take_rows
+from stacklite.finals import LogPool
+from stacklite.serving.responses import align, member_columns, respond
+from stacklite.spec import fresh
+from stacklite.training.clones import encode_labels, thread_budget, uses_threads
+from stacklite.training.costs import guess_seconds
+from stacklite.training.jobs import Done, Job, Plan
+from stacklite.training.process_state import svm_generator
+from stacklite.training.recipe import Recipe
+from stacklite.training.training_set import TrainingSet
+from stacklite.training.traits import BOOSTERS, family, last_step, parameters
+from stacklite.training.traits import parts as pieces_of
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One fit that is asked of a learner: a fold or the refit.
+
+    `train` is None for all rows, and `test` where nothing is held out. Only a part that `serves` keeps
+    its estimator.
+    """
+
+    name: str
+    train: np.ndarray | None
+    test: np.ndarray | None
+    serves: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """What came of a part: an estimator that serves, predictions for held-out rows, or both."""
+
+    estimator: Any = None
+    seen: tuple[int, ...] = ()
+    rows: np.ndarray | None = None
+    values: np.ndarray | None = None
+    seconds: float = 0.0
+    rounds: int | None = None
+
+
+Train = Callable[[Any, Any, np.ndarray, dict[str, Any], tuple[int, ...]], int | None]
+
+
+def learn_generic(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
+    done = yield [job_for(recipe, data, part, partial(fit_part, recipe, part)) for part in parts]
+    return timed(done)
+
+
+def job_for(recipe: Recipe, data: TrainingSet, part: Part, run: Callable[[TrainingSet, int], Any]) -> Job:
+    """A job that costs about one fit of the recipe on the part."""
+    last = last_step(recipe.estimator)[1]
+    seconds = guess_seconds(last, data, data.n_rows if part.train is None else len(part.train), recipe.inputs)
+    return Job(recipe.title, part.name, run, data, seconds, uses_threads(last), family(last) in BOOSTERS)
+
+
+def timed(done: Sequence[Done]) -> list[Fit]:
+    return [replace(one.value, seconds=one.seconds) for one in done]
+
+
+def fit_part(recipe: Recipe, part: Part, data: TrainingSet, threads: int, train: Train | None = None) -> Fit:
+    """Fit a fresh copy on the part's rows and predict its held-out ones. `train` stands in for `fit`."""
+    estimator, y, rounds = fresh(recipe.estimator), take_rows(data.y, part.train), None
+    seen: tuple[int, ...] = ()
+    if recipe.classifies and data.target.classes is not None and data.target.n_classes:
+        # Some estimators insist on classes 0, 1, 2, ... with no gaps.
+        present = np.bincount(y, minlength=data.target.n_classes) > 0
+        knows_all = type(estimator) is LogPool and estimator.n_classes == data.target.n_classes
+        seen = tuple(np.flatnonzero(present | knows_all).tolist())
+        y = y if len(seen) == data.target.n_classes else np.searchsorted(seen, y)
+        encode_labels(estimator, data.target.classes.tolist(), seen)
+    if len(seen) == 1:
+        return finish_part(recipe, part, data, threads, DummyClassifier().fit(y[:, None], y), seen)
+    with thread_budget(estimator, threads):
+        with _turn_at_generator(estimator):
+            if train is None:
+                estimator.fit(recipe.table(data, part.train), y, **recipe.arguments(data, part.train))
+            else:
+                rounds = train(
+                    estimator, recipe.table(data, part.train), y, recipe.arguments(data, part.train), seen
+                )
+        if seen and hasattr(estimator, "classes_"):
+            seen = tuple(seen[int(code)] for code in estimator.classes_)
+        return replace(finish_part(recipe, part, data, threads, estimator, seen), rounds=rounds)
+
+
+def finish_part(
+    recipe: Recipe, part: Part, data: TrainingSet, threads: int, estimator: Any, seen: tuple[int, ...]
+) -> Fit:
+    """A fitted estimator's `Fit`, with its columns for the held-out rows."""
+    values = None
+    if part.test is not None:
+        limit = {"thread_count": threads} if family(last_step(estimator)[1]) == "catboost" else {}
+        values = as_columns(
+            recipe,
+            data,
+            respond(estimator, recipe.method, recipe.table(data, part.test), seen, **limit),
+            seen,
+        )
+    return Fit(estimator if part.serves else None, seen, part.test, values)
+
+
+def as_columns(recipe: Recipe, data: TrainingSet, raw: np.ndarray, seen: Sequence[int]) -> np.ndarray:
+    """An estimator's raw answer as the model's meta-feature columns."""
+    return member_columns(align(raw, recipe.method, seen, data.target), recipe.kind or "value", data.target)
+
+
+def _turn_at_generator(estimator: Any) -> AbstractContextManager[None]:
+    draws = []
+    for piece in pieces_of(estimator):
+        given, bases = parameters(piece), {kind.__name__ for kind in type(piece).__mro__}
+        if "BaseLibSVM" in bases:
+            draws.append(given.get("probability") is True)
+        elif bases & {"LinearSVC", "LinearSVR"} or given.get("solver") == "liblinear":
+            draws.append(True)
+    return svm_generator(any(draws)) if draws else nullcontext()

@@ -1,0 +1,73 @@
+"""A stack as a model: a whole inner stack per part, whose jobs join everyone else's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from stacklite.artifact import StackArtifact, assemble_stack
+from stacklite.data.columns import resolve
+from stacklite.data.tables import take_columns, take_rows
+from stacklite.errors import InputError, blaming, quote
+from stacklite.predictions import MetaMatrix
+from stacklite.serving.predict import stack_output
+from stacklite.serving.responses import member_columns
+from stacklite.spec import Outside, StackSpec
+from stacklite.training.jobs import Job, Plan, together
+from stacklite.training.learners.generic import Fit, Part
+from stacklite.training.members import plan_member
+from stacklite.training.meta import check_meta, plan_meta
+from stacklite.training.recipe import Recipe, make_recipe
+from stacklite.training.splits import inner_folds
+from stacklite.training.training_set import TrainingSet
+from stacklite.training.traits import declared_task
+
+
+def learn_nested(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
+    spec: StackSpec = recipe.estimator
+    if data.target.task == "classification" and declared_task(spec) == "regression":
+        raise InputError(f"{recipe.title} is a regression stack, but the task is classification")
+    if any(isinstance(model.estimator, Outside) for model in spec.models):
+        raise InputError(f"{recipe.title} has an Outside member, which only the outermost stack can have")
+    # Inner stacks address the rows of this one table, so that there is no copy of it per fold.
+    own = replace(data, X=recipe.table(data, None), schema=recipe.inputs.schema)
+    raw = resolve(spec.passthrough, own.X, f"{recipe.title}, passthrough")
+    recipes = [make_recipe(m, own, spec.seed, f"{recipe.title} > {quote(m.name)}") for m in spec.models]
+    return (
+        yield from together(_fit_stack(recipe, recipes, own, raw, part, part is parts[0]) for part in parts)
+    )
+
+
+def _fit_stack(
+    outer: Recipe, recipes: list[Recipe], data: TrainingSet, raw: Sequence[int], part: Part, first: bool
+) -> Plan[Fit]:
+    spec, where = outer.estimator, f"{outer.title}, {part.name}"
+    with blaming(where):
+        rows = np.arange(data.n_rows) if part.train is None else part.train
+        folds = inner_folds(spec.cv, data, rows, spec.shuffle, spec.seed)
+    passed = replace(data, X=take_columns(data.X, raw), schema=data.schema.select(raw))
+    if first:
+        check_meta(spec, passed, folds, f"{outer.title}, its meta model")
+    members = yield from together(plan_member(r, data, folds, part.train, f"{part.name} > ") for r in recipes)
+    matrix = MetaMatrix(tuple(m.oof for m in members if m.oof), passed.X if raw else None)
+    meta = yield from plan_meta(spec.meta, matrix, data, spec.seed, f"{where}, its meta model")
+    stack = assemble_stack(
+        [replace(member, oof=None) for member in members],
+        replace(meta, matrix=None, y=None, sample_weight=None),
+        passthrough=raw,
+    )
+    values, seconds = None, meta.fit_seconds + sum(member.fit_seconds for member in members)
+    if part.test is not None:
+        run = partial(_held_out_columns, outer, stack, part.test)
+        (done,) = yield [Job(outer.title, part.name, run, data, seconds / 100)]
+        values, seconds = done.value, seconds + done.seconds
+    seen = tuple(range(data.target.n_classes))
+    return Fit(stack if part.serves else None, seen, part.test, values, seconds)
+
+
+def _held_out_columns(
+    recipe: Recipe, stack: StackArtifact, rows: np.ndarray, data: TrainingSet, threads: int
+) -> np.ndarray:
+    output = stack_output(stack, recipe.method, take_rows(data.X, rows))
+    return member_columns(output, recipe.kind or "label", data.target)

@@ -1,0 +1,162 @@
+"""A recipe: one model's spec, resolved against the training set and checked before anything is fitted."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stacklite.data.casting import read
+from stacklite.data.columns import resolve
+from stacklite.data.schema import Inputs
+from stacklite.data.tables import Table, take_rows
+from stacklite.data.vectors import check_aligned
+from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
+from stacklite.predictions import OutputKind
+from stacklite.spec import ModelSpec, OutOfBag, Outside, StackSpec, fresh
+from stacklite.training.clones import encode_labels, fill_seeds
+from stacklite.training.inputs import check_readable, shape_inputs
+from stacklite.training.training_set import TrainingSet
+from stacklite.training.traits import declared_task, is_frozen, methods_of, parts, weight_keyword
+
+_KINDS: dict[str, OutputKind] = {"predict_proba": "probability", "decision_function": "score"}
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """All that a learner needs to know of one model.
+
+    Attributes
+    ----------
+    title
+        How messages call the model.
+    estimator
+        Seeded and unfitted; each fit takes its own copy. An `OutOfBag` is unwrapped.
+    kind
+        None where only its output can tell whether it predicts labels or values.
+    fit_params, row_params
+        Arguments of `fit`: those passed whole, and those cut to the rows of each fit.
+    weight_keyword
+        The argument that takes the training set's weights, if it has any.
+    """
+
+    spec: ModelSpec
+    title: str
+    estimator: Any
+    inputs: Inputs
+    method: str
+    kind: OutputKind | None
+    seed: int
+    fit_params: Mapping[str, Any] = field(default_factory=dict)
+    row_params: Mapping[str, Any] = field(default_factory=dict)
+    weight_keyword: str | None = None
+
+    @property
+    def classifies(self) -> bool:
+        return self.kind not in ("value", None)
+
+    def table(self, data: TrainingSet, rows: np.ndarray | None) -> Table:
+        """These rows (all, for None) as the estimator reads them."""
+        return take_rows(read(self.inputs, data.X, "X"), rows)
+
+    def arguments(self, data: TrainingSet, rows: np.ndarray | None) -> dict[str, Any]:
+        """The keyword arguments of a fit on these rows."""
+        weights = {self.weight_keyword: data.weights} if self.weight_keyword else {}
+        by_row = {key: take_rows(values, rows) for key, values in (dict(self.row_params) | weights).items()}
+        return dict(self.fit_params) | by_row
+
+
+def make_recipe(
+    spec: ModelSpec,
+    data: TrainingSet,
+    seed: int,
+    title: str,
+    table: Table = None,
+    names: Sequence[Hashable] = (),
+) -> Recipe:
+    """Resolve and check a model.
+
+    `table` is X as the user gave it, for selectors that look at dtypes; `names` are the columns' names
+    in messages, where the training set has lost them.
+    """
+    given, features = spec.estimator, spec.features
+    positions = (
+        () if isinstance(given, Outside) else resolve(features, data.X if table is None else table, title)
+    )
+    with blaming(title):
+        method = resolve_method(given, spec.method, data.target.task)
+        kind = output_kind(given, method, data.target.task)
+        if isinstance(given, Outside):
+            return Recipe(
+                spec, title, given, Inputs(data.schema, (), data.schema.select(())), method, kind, seed
+            )
+        if not positions:
+            raise InputError("its features select no columns")
+        estimator = given.estimator if isinstance(given, OutOfBag) else given
+        inputs = shape_inputs(estimator, data.X, data.schema, positions, isinstance(features, str | int))
+        whole, by_row = _split_by_row(spec.fit_params or {}, data)
+        if isinstance(estimator, StackSpec):
+            if spec.fit_params:
+                raise InputError("a nested stack takes no fit_params; give them to its own models")
+            return Recipe(spec, title, estimator, inputs, method, kind, seed)
+        check_readable(estimator, data, positions, names or data.schema.names)
+        fill_seeds(estimator, seed)
+        _check_labels(estimator, data, spec.unseen)
+        keyword = weight_keyword(estimator) if data.weights is not None and not is_frozen(estimator) else None
+        if keyword in by_row:  # the model's own weights, on top of the stack's
+            by_row[keyword], keyword = np.asarray(by_row[keyword]) * data.weights, None
+        return Recipe(spec, title, estimator, inputs, method, kind, seed, whole, by_row, keyword)
+
+
+def resolve_method(estimator: Any, method: str, task: str) -> str:
+    """The method that the estimator will answer with, if it suits the task at all."""
+    if task == "regression" and declared_task(estimator) == "classification":
+        raise InputTypeError(f"{type(estimator).__name__} is a classifier, but the task is regression")
+    methods = methods_of(estimator, task)
+    if not methods or method not in ("auto", *methods):
+        wanted = "predict" if method == "auto" else method
+        raise InputError(
+            f"{type(estimator).__name__} has no {wanted} for {task}; it has {listing(methods) or 'none'}"
+        )
+    return methods[0] if method == "auto" else method
+
+
+def output_kind(estimator: Any, method: str, task: str) -> OutputKind | None:
+    """What the method's numbers mean; None where only the numbers themselves can tell."""
+    if method in _KINDS:
+        return _KINDS[method]
+    if task == "regression" or declared_task(estimator) == "regression":
+        return "value"
+    return "label" if declared_task(estimator) or len(methods_of(estimator, task)) > 1 else None
+
+
+def _split_by_row(fit_params: Mapping[str, Any], data: TrainingSet) -> tuple[dict[str, Any], dict[str, Any]]:
+    whole, by_row = {}, {}
+    for key, value in fit_params.items():
+        name = key.rpartition("__")[2]
+        has_rows = isinstance(value, list | tuple) or np.ndim(value) > 0
+        if has_rows and (name in ("sample_weight", "groups") or len(value) == data.n_rows):
+            check_aligned(f"fit parameter {quote(key)}", value, data.n_rows, data.index)
+            by_row[key] = value if isinstance(value, pd.Series | pd.DataFrame) else np.asarray(value)
+        else:
+            whole[key] = value
+    return whole, by_row
+
+
+def _check_labels(estimator: Any, data: TrainingSet, unseen: bool) -> None:
+    frozen = [part for part in parts(estimator) if is_frozen(part)]
+    if frozen and not unseen:
+        raise InputError(
+            "it holds a FrozenEstimator, whose predictions leak if it was trained on these rows; "
+            "unwrap it to have it refitted, or pass unseen=True to ModelSpec if it never saw them"
+        )
+    if data.target.classes is None or not data.target.n_classes or is_frozen(estimator):
+        return
+    codes = range(data.target.n_classes)
+    if any(np.asarray(getattr(part, "classes_", codes)).tolist() != list(codes) for part in frozen):
+        raise InputError(
+            "a frozen classifier inside another estimator must have the classes 0, 1, 2, ..., "
+            "since estimators are fitted on encoded labels"
+        )
+    encode_labels(fresh(estimator), data.target.classes.tolist(), codes)

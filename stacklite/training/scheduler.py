@@ -1,0 +1,186 @@
+"""The scheduler: all jobs as one list on joblib, longest first, within one budget of threads."""
+
+import multiprocessing
+import numbers
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import joblib
+import sklearn
+from joblib.parallel import LokyBackend, ThreadingBackend, get_active_backend
+
+from stacklite.errors import InputError, StackliteError, blaming, import_extra
+from stacklite.training.cancellation import Cancellation
+from stacklite.training.jobs import Done, Job, Plan
+from stacklite.training.process_state import native_threads, recorded_warnings, warnings_once
+from stacklite.training.training_set import TrainingSet
+
+T = TypeVar("T")
+
+_POOL_SECONDS = 0.03  # what a pool of threads costs
+_PROCESS_SECONDS = 2.0  # what a pool of processes costs
+
+
+def run_plan(plan: Plan[T], n_jobs: int | None = None, progress: bool = False) -> T:
+    """Run a plan's jobs until it returns."""
+    backend, cores = _backend_and_cores(n_jobs)
+    with _progress_bar(progress) as bar, warnings_once() as caught:
+        # Weights and fit parameters are routed by us, so that the user's setting changes nothing.
+        config = sklearn.get_config() | {"enable_metadata_routing": False}
+        done: Any = None
+        while True:
+            try:
+                jobs = plan.send(done)
+            except StopIteration as stop:
+                return stop.value
+            done = _Round(jobs, backend, cores, config, caught, bar).run()
+
+
+def _backend_and_cores(n_jobs: int | None) -> tuple[Any, int]:
+    """The backend that an enclosing `parallel_config` chose (else None), and the thread budget."""
+    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
+    active, configured = get_active_backend()
+    asked = configured if n_jobs is None else n_jobs
+    if active.nesting_level:
+        # Inside someone else's parallel loop. A worker process is told its share of the cores.
+        share = int(os.environ.get("OMP_NUM_THREADS") or 1) if multiprocessing.parent_process() else 1
+        return None, asked if asked is not None and asked > 0 else share
+    # Only a backend that the user chose stays the same whatever we prefer.
+    chosen = active if get_active_backend(prefer="threads")[0] is active else None
+    return chosen, (chosen or ThreadingBackend()).effective_n_jobs(-1 if asked is None else asked)
+
+
+@contextmanager
+def _progress_bar(shown: bool) -> Iterator[Any]:
+    if not shown:
+        yield None
+        return
+    with import_extra("tqdm.auto", "progress").tqdm(total=0, unit="fit") as bar:
+        yield bar
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    number: int
+    done: Done
+    waited: float
+    warnings: list[warnings.WarningMessage]
+
+
+def _execute(
+    number: int, label: str, run: Callable[..., Any], data: TrainingSet, threads: int, config: dict[str, Any]
+) -> _Outcome:
+    caught: list[warnings.WarningMessage] = []
+    with (
+        blaming(label),
+        recorded_warnings(caught),
+        native_threads(threads),
+        joblib.parallel_config("threading", n_jobs=1),
+        sklearn.config_context(**config),
+    ):
+        started, worked = time.perf_counter(), time.thread_time()
+        value = run(data, threads)
+        seconds, worked = time.perf_counter() - started, time.thread_time() - worked
+    return _Outcome(number, Done(value, seconds), seconds - worked, caught)
+
+
+@dataclass
+class _Round:
+    """One list of jobs, which are known by their places in it."""
+
+    jobs: list[Job]
+    backend: Any
+    cores: int
+    config: dict[str, Any]
+    caught: list[warnings.WarningMessage]
+    bar: Any
+    done: dict[int, Done] = field(default_factory=dict)
+    waits: dict[str, float] = field(default_factory=dict)
+
+    def run(self) -> list[Done]:
+        first: dict[Any, int] = {}
+        twins = [first.setdefault(job.shared or job, number) for number, job in enumerate(self.jobs)]
+        queue = sorted(first.values(), key=lambda number: -self.jobs[number].seconds)
+        if self.bar is not None:
+            self.bar.total += len(queue)
+            self.bar.refresh()
+        if len(queue) > 1 and not getattr(self.backend, "uses_threads", True):
+            self._on_backend(queue, self.backend)
+        else:
+            self._here(queue, min(self.cores, joblib.cpu_count()))
+        return [self.done[number] for number in twins]
+
+    def _here(self, queue: list[int], cores: int) -> None:
+        # A job that would outlast the others on the remaining cores goes first, alone, with every core.
+        while (
+            queue and self.jobs[queue[0]].threaded and self._seconds(queue[:1]) * cores > self._seconds(queue)
+        ):
+            self._in_turn([queue.pop(0)], cores)
+        if len(queue) < 2 or cores == 1 or self._seconds(queue) < _POOL_SECONDS:
+            self._in_turn(queue, cores)
+            return
+        self._on_threads(queue, cores, may_pass=self.backend is None)
+        if passed := self._unfinished(queue):
+            try:
+                self._on_backend(passed, LokyBackend(nesting_level=0))
+            except StackliteError:
+                raise
+            except Exception:  # processes were our own idea: a model that cannot go there stays here
+                self._on_threads(self._unfinished(passed), cores, may_pass=False)
+
+    def _in_turn(self, queue: list[int], cores: int) -> None:
+        for number in queue:
+            threads = cores if self.jobs[number].seconds > _POOL_SECONDS else 1
+            self._record(_execute(*self._arguments(number, threads)))
+
+    def _on_threads(self, queue: list[int], cores: int, may_pass: bool) -> None:
+        workers = min(cores, len(queue))
+
+        def attempt(number: int) -> None:
+            if not (may_pass and self._held_up(number, queue, workers)):
+                self._record(_execute(*self._arguments(number, cores // workers)))
+
+        with native_threads(cores // workers), Cancellation() as guard:
+            pool = joblib.Parallel(workers, backend="threading", batch_size=1, pre_dispatch="all")
+            pool(joblib.delayed(guard.call)(attempt, number) for number in queue)
+
+    def _held_up(self, number: int, queue: list[int], workers: int) -> bool:
+        """Whether the job's model has proved to wait on the GIL, for longer in all than processes cost."""
+        if self.jobs[number].model not in self.waits:
+            return False
+        waiting = sum(self.waits.get(self.jobs[other].model, 0) for other in self._unfinished(queue))
+        return waiting / workers > _PROCESS_SECONDS
+
+    def _on_backend(self, queue: list[int], backend: Any) -> None:
+        # Processes on this machine split the budget; a cluster has a slot for each of its threads.
+        threads = max(1, self.cores // len(queue)) if isinstance(backend, LokyBackend) else 1
+        streams = getattr(backend, "supports_return_generator", False)
+        pool = joblib.Parallel(
+            self.cores, backend, "generator_unordered" if streams else "list", batch_size=1
+        )
+        for outcome in pool(joblib.delayed(_execute)(*self._arguments(number, threads)) for number in queue):
+            self._record(outcome)
+
+    def _arguments(self, number: int, threads: int) -> tuple[Any, ...]:
+        job = self.jobs[number]
+        return number, f"{job.model}, {job.part}", job.run, job.data, threads, self.config
+
+    def _record(self, outcome: _Outcome) -> None:
+        job, self.done[outcome.number] = self.jobs[outcome.number], outcome.done
+        if outcome.waited > outcome.done.seconds / 3 and not job.native:
+            self.waits[job.model] = outcome.waited
+        self.caught.extend(outcome.warnings)
+        if self.bar is not None:
+            self.bar.update()
+
+    def _seconds(self, queue: list[int]) -> float:
+        return sum(self.jobs[number].seconds for number in queue)
+
+    def _unfinished(self, queue: list[int]) -> list[int]:
+        return [number for number in queue if number not in self.done]

@@ -1,0 +1,62 @@
+"""The training rows, checked and converted once, and shared by every job."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stacklite.data.casting import cast, describe
+from stacklite.data.labels import Target, read_target
+from stacklite.data.schema import Schema
+from stacklite.data.tables import Table, index_of, is_sparse, take_rows
+from stacklite.data.vectors import read_weights
+from stacklite.folds import Folds
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """X with its schema, encoded targets, and what inner splits must respect."""
+
+    X: Table
+    schema: Schema
+    target: Target
+    y: np.ndarray
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    time_ordered: bool = False
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.y)
+
+    @property
+    def index(self) -> pd.Index | None:
+        return index_of(self.X)
+
+    @cached_property
+    def incomplete(self) -> frozenset[int]:
+        """The positions of the columns that have missing values."""
+        if is_sparse(self.X):
+            return frozenset(self.X.indices[np.isnan(self.X.data)].tolist())
+        return frozenset(np.flatnonzero(np.asarray(pd.isna(self.X)).any(axis=0)).tolist())
+
+    def subset(self, rows: np.ndarray | None) -> "TrainingSet":
+        """A copy of these rows; the set itself for None."""
+        if rows is None:
+            return self
+        by_row = {name: getattr(self, name) for name in ("X", "y", "weights", "groups")}
+        return replace(self, **{name: take_rows(v, rows) for name, v in by_row.items() if v is not None})
+
+    def __sizeof__(self) -> int:
+        # Dask sends an argument to its workers once, rather than with each job, only if it is large.
+        return 1024 + 8 * self.n_rows * (len(self.schema) + 1)
+
+
+def read_training_set(table: Table, y: Any, task: str, sample_weight: Any, folds: Folds) -> TrainingSet:
+    n_rows, index, schema = table.shape[0], index_of(table), describe(table)
+    target, encoded = read_target(y, task, n_rows, index)
+    weights = read_weights(sample_weight, n_rows, index)
+    table = cast(table, schema, schema.names) if len(schema) else table
+    return TrainingSet(table, schema, target, encoded, weights, folds.groups, folds.time_ordered)

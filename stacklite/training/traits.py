@@ -1,0 +1,126 @@
+"""What can be told about an estimator without fitting it."""
+
+import inspect
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, get_tags
+
+from stacklite.data.labels import is_numeric
+from stacklite.data.tables import library_of
+from stacklite.errors import InputError, check_choice
+from stacklite.spec import METHODS, TASKS, ModelSpec, OutOfBag, Outside, StackSpec
+
+BOOSTERS = ("lightgbm", "xgboost", "catboost")
+
+
+def parts(estimator: Any) -> list[Any]:
+    """The estimator and every estimator or splitter inside it, outermost first."""
+    return list(_parts(estimator))
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _parts(item)
+    elif not isinstance(value, type | str) and any(hasattr(value, m) for m in ("fit", "get_params", "split")):
+        yield value
+        if not is_frozen(value):
+            yield from _parts(parameters(value))
+
+
+def parameters(estimator: Any) -> dict[str, Any]:
+    return estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
+
+
+def family(estimator: Any) -> str:
+    """The booster library that the estimator comes from or builds on, else its own library."""
+    libraries = [kind.__module__.partition(".")[0] for kind in type(estimator).__mro__]
+    return next((library for library in libraries if library in BOOSTERS), libraries[0])
+
+
+def is_frozen(estimator: Any) -> bool:
+    return any(kind.__name__ == "FrozenEstimator" for kind in type(estimator).__mro__)
+
+
+def first_step(estimator: Any) -> Any:
+    """The estimator that receives X: the first step of a pipeline, or what a wrapper wraps."""
+    if isinstance(estimator, Pipeline):
+        return first_step(next((s for _, s in estimator.steps if s not in (None, "passthrough")), None))
+    inner = wrapped(estimator)
+    return estimator if inner is None else first_step(inner)
+
+
+def last_step(estimator: Any) -> tuple[str, Any]:
+    """The end of a pipeline, with the prefix that its parameters and fit arguments need."""
+    if not isinstance(estimator, Pipeline):
+        return "", estimator
+    name, step = estimator.steps[-1]
+    prefix, last = last_step(step)
+    return f"{name}__{prefix}", last
+
+
+def wrapped(estimator: Any) -> Any:
+    """The one model inside a scikit-learn wrapper such as a search, if there is one."""
+    given = parameters(estimator) if library_of(estimator) == "sklearn" else {}
+    return given.get("estimator", given.get("regressor"))
+
+
+def tags(estimator: Any) -> Tags | None:
+    """scikit-learn's tags, where the estimator and all that it defers to have them."""
+    if not hasattr(last_step(estimator)[1], "__sklearn_tags__"):
+        return None
+    try:
+        return get_tags(estimator)
+    except AttributeError:
+        return None
+
+
+def declared_task(estimator: Any) -> str | None:
+    """The task that an estimator or nested spec is made for; None if it does not say."""
+    if isinstance(estimator, StackSpec):
+        members = {declared_task(model.estimator) for model in estimator.models}
+        by_members = "classification" if "classification" in members else None
+        return estimator.task or declared_task(estimator.meta) or by_members
+    if isinstance(estimator, OutOfBag):
+        return declared_task(estimator.estimator)
+    last = last_step(estimator)[1]
+    kind = getattr(tags(last), "estimator_type", None) or getattr(last, "_estimator_type", None)
+    if kind == "regressor":
+        return "regression"
+    return "classification" if kind == "classifier" or hasattr(estimator, "predict_proba") else None
+
+
+def decide_task(task: str | None, meta: Any, models: Iterable[ModelSpec], y: Any) -> str:
+    """The given task; else the meta model's; else classification if a member or y says so."""
+    check_choice("task", task, (*TASKS, None))
+    if decided := task or declared_task(meta):
+        return decided
+    if any(
+        declared_task(m.estimator) == "classification" or m.method not in ("auto", "predict") for m in models
+    ):
+        return "classification"
+    return "regression" if is_numeric(y) else "classification"
+
+
+def methods_of(estimator: Any, task: str) -> tuple[str, ...]:
+    """The predicting methods that serve the task, most informative first."""
+    if isinstance(estimator, OutOfBag):
+        return tuple(m for m in methods_of(estimator.estimator, task) if m != "decision_function")
+    if isinstance(estimator, StackSpec) and estimator.meta is not None:
+        return methods_of(estimator.meta, task)
+    useful = METHODS if task == "classification" else ("predict",)
+    return tuple(m for m in useful if isinstance(estimator, StackSpec | Outside) or hasattr(estimator, m))
+
+
+def weight_keyword(estimator: Any) -> str:
+    """The argument of `fit` that brings sample weights to the model at the end."""
+    prefix, last = last_step(estimator)
+    arguments = inspect.signature(last.fit).parameters
+    if "sample_weight" in arguments:
+        return f"{prefix}sample_weight"
+    takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values())
+    if takes_any and type(last).__module__ != "sklearn.multiclass":  # those refuse what they cannot route
+        return prefix + ("sample_weight" if wrapped(last) is None else weight_keyword(wrapped(last)))
+    raise InputError(f"{type(last).__name__}.fit cannot take sample_weight; drop the weights or this model")

@@ -1,0 +1,22 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def data_folder():
+    if "STACKLITE_DATA" not in os.environ:
+        pytest.skip("needs the public tables: set STACKLITE_DATA to the folder that holds index.json")
+    return Path(os.environ["STACKLITE_DATA"])
