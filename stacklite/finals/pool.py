@@ -12,8 +12,7 @@ from stacklite.errors import InputError, quote
 from stacklite.finals.base import Final, Head, Members, Source, favour_the_best, in_blocks, one_by_one
 from stacklite.finals.losses import Fit, LogLoss, Loss, softmax
 
-LINEAR_SCALE = 4.0  # the slope of the log odds at one half, so that both terms weigh alike there
-SHARPENING = 2.0
+SHARPENING = 2.0  # the prior's relative variance along its own mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +25,14 @@ class Calibration:
 
 @dataclass(frozen=True, eq=False)
 class PoolHead(Head):
-    """For each source, a weight on `log(p + floor)` and one on `LINEAR_SCALE * p`."""
+    """For each source, a weight on `log(p + floor)` and one on `slope * p`."""
 
     calibrations: tuple[Calibration | None, ...]
     floor: np.ndarray  # (n_classes,)
+
+    @property
+    def slope(self) -> float:
+        return _slope(len(self.intercept))
 
     def __call__(self, columns: np.ndarray) -> np.ndarray:
         outputs = np.repeat(self.intercept[:, None], columns.shape[1], axis=1)
@@ -205,10 +208,15 @@ def _are_probabilities(columns: np.ndarray) -> bool:
     return bool(columns.min(initial=0) > -1e-4 and columns.max(initial=0) < 1 + 1e-4)
 
 
+def _slope(width: int) -> float:
+    """4 for each class. The one output of two classes is the difference of both."""
+    return 4.0 if width > 1 else 8.0
+
+
 def _terms(shares: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if len(shares) == 1:
-        return np.log((shares + floor[1]) / (1 - shares + floor[0])), 2 * LINEAR_SCALE * shares
-    return np.log(shares + floor[:, None]), LINEAR_SCALE * shares
+        return np.log((shares + floor[1]) / (1 - shares + floor[0])), _slope(1) * shares
+    return np.log(shares + floor[:, None]), _slope(len(shares)) * shares
 
 
 def _probabilities(source: Source, calibration: Calibration | None, columns: np.ndarray) -> np.ndarray:

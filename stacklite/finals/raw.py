@@ -19,7 +19,7 @@ REACH = 6.0  # standard deviations; a wilder value would let one column outvote 
 class RawEncoder:
     """Numbers and dates standardised and clipped, then flags for missing ones, then one column per level.
 
-    A sparse matrix stays as it is. Positions count from the first raw column.
+    A sparse matrix is not centred, and is clipped to its range at fit time. Positions count from the first raw column.
     """
 
     schema: Schema
@@ -28,16 +28,16 @@ class RawEncoder:
     scales: np.ndarray
     flagged: np.ndarray  # places in `numbers`
     levels: dict[int, tuple[Any, ...]]
+    reach: float = REACH
 
     def __call__(self, table: Table) -> Any:
         table = cast(table, self.schema, self.schema.names)
         if sparse.issparse(table):
-            table = table.astype(np.float64)
-            table.data[~np.isfinite(table.data)] = 0
-            return table
+            data = np.nan_to_num(np.clip(table.data / self.scales[table.indices], -self.reach, self.reach))
+            return sparse.csr_matrix((data, table.indices, table.indptr), shape=table.shape, copy=True)
         numbers = (_numbers(table, self.schema, self.numbers) - self.means) / self.scales
         missing = np.isnan(numbers)
-        np.clip(numbers, -REACH, REACH, out=numbers)
+        np.clip(numbers, -self.reach, self.reach, out=numbers)
         numbers[missing] = 0
         if self.flagged.size:
             numbers = np.hstack([numbers, missing[:, self.flagged]])
@@ -50,7 +50,10 @@ class RawEncoder:
 def fit_encoder(table: Table) -> RawEncoder:
     schema = describe(table)
     if schema.container == "sparse":
-        return RawEncoder(schema, (), np.empty(0), np.empty(0), np.empty(0, int), {})
+        largest, finite = np.zeros(len(schema)), np.isfinite(table.data)
+        np.maximum.at(largest, table.indices[finite], np.abs(table.data[finite]))
+        scales = np.where(largest > 0, largest / REACH, 1)
+        return RawEncoder(schema, tuple(range(len(schema))), 0 * scales, scales, np.empty(0, int), {})
     table = cast(table, schema, schema.names)
     numbers = tuple(p for p, column in enumerate(schema.types) if column.kind in ("number", "datetime"))
     values = _numbers(table, schema, numbers)
