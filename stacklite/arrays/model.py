@@ -17,7 +17,7 @@ BLOCK_VALUES = 2**20
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary(Value):
-    """The `words` that a model tells apart in the text column at position `column`."""
+    """The `words` that a model tells apart in the column at position `column`, beyond its levels."""
 
     column: int
     words: tuple[str, ...]
@@ -28,10 +28,10 @@ class ArrayModel(Value):
     """One method of one fitted estimator.
 
     The form's inputs are the `width` columns of the estimator's schema. Missing values are NaN. Numbers
-    enter as they are, datetimes as seconds since 1970 UTC, columns of kind "other" as NaN. A category
-    enters as its position among the schema's levels and text as its position among its vocabulary's
-    words (none, without a vocabulary); what is not among them, as their count. The category columns
-    in `by_value` have numbers for levels, and enter as those numbers.
+    enter as they are, datetimes as seconds since 1970 UTC, columns of kind "other" as NaN. Categories and
+    text enter as codes: the position among the schema's levels (text has none) followed by the
+    vocabulary's words, if the column has one; or their count, for what is not among them. The category
+    columns in `by_value` have numbers for levels, and enter as those numbers.
     """
 
     form: Form
@@ -42,19 +42,21 @@ class ArrayModel(Value):
     def check(self, schema: Schema) -> int:
         """The number of outputs. Raises FormError unless all is sound and fits the estimator's schema."""
 
-        def are_columns(columns: list[Any], kind: str) -> bool:
+        def are_columns(columns: list[Any], *kinds: str) -> bool:
             inside = all(type(c) is int and 0 <= c < len(schema) for c in columns)
-            return inside and columns == sorted({c for c in columns if schema.types[c].kind == kind})
+            return inside and columns == sorted({c for c in columns if schema.types[c].kind in kinds})
 
         if type(self.width) is not int or self.width != len(schema) or not isinstance(self.form, Form):
             raise FormError(f"an array model must hold a form of the model's {len(schema)} columns")
         if type(self.by_value) is not tuple or not are_columns(list(self.by_value), "category"):
             raise FormError("by_value must list category columns in rising order")
+        if any(not isinstance(level, int | float) for c in self.by_value for level in schema.types[c].levels):
+            raise FormError("the columns in by_value must have numbers for levels")
         entries = self.vocabularies
         if type(entries) is not tuple or any(type(entry) is not Vocabulary for entry in entries):
             raise FormError("vocabularies must be a list of vocabularies")
-        if not are_columns([entry.column for entry in entries], "text"):
-            raise FormError("vocabularies must belong to text columns in rising order")
+        if not are_columns([entry.column for entry in entries], "text", "category"):
+            raise FormError("vocabularies must belong to text or category columns in rising order")
         for words in (entry.words for entry in entries):
             if type(words) is not tuple or set(map(type, words)) - {str} or len(set(words)) < len(words):
                 raise FormError("a vocabulary must hold distinct strings")

@@ -6,8 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from stacklite.arrays.base import MAX_WIDTH, Form
+from stacklite.arrays.slicing import MOST_LEAVES, Slices
+from stacklite.arrays.walking import Walk
 
 MAX_DEPTH = 4096
+FEW_ROWS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,21 +89,32 @@ class Trees(Form):
             level, depth = self.children.take(level, axis=0).ravel(), depth + 1
         return depth
 
+    @cached_property
+    def most_leaves(self) -> int:
+        """How many leaves the largest tree has."""
+        level, owners = self.roots, np.arange(len(self.roots))
+        counts = np.ones(len(self.roots), np.intp)
+        while len(inner := np.flatnonzero(level >= 0)):
+            counts += np.bincount(owners[inner], minlength=len(counts))
+            level, owners = self.children.take(level[inner], axis=0).ravel(), owners[inner].repeat(2)
+        return int(counts.max())
+
+    @cached_property
+    def is_deep(self) -> bool:
+        """Whether its trees are too large for the kernel that is fast on many rows."""
+        return len(self.children) >= MOST_LEAVES * len(self.roots) or self.most_leaves > MOST_LEAVES
+
+    @cached_property
+    def _walk(self) -> Walk:
+        return Walk(self)
+
+    @cached_property
+    def _slices(self) -> Slices:
+        return Slices(self)
+
     def apply(self, x: np.ndarray) -> np.ndarray:
-        owner = np.repeat(self.set_splits.astype(np.int64), self.set_sizes)
-        keys = owner * 2**25 + self.set_members
-        out = np.tile(self.bias, (len(x), 1, 1))
-        for t, root in enumerate(self.roots):
-            node = np.full(len(x), root, np.int64)
-            while len(rows := np.flatnonzero(node >= 0)):
-                at = node[rows]
-                value = x[rows, self.feature[at]]
-                code = np.where((value > -1) & (value < MAX_WIDTH), value, MAX_WIDTH).astype(np.int64)
-                outside = ~np.isin(at * 2**25 + code, keys)
-                right = np.where(np.isin(at, self.set_splits), outside, value > self.threshold[at])
-                node[rows] = self.children[at, np.where(np.isnan(value), ~self.missing_left[at], right) * 1]
-            out[:, t % len(self.bias)] += self.leaves[~node]
-        return out.reshape(len(x), self.bias.size)
+        # Both kernels add the same leaves in the same order, so the choice changes no bit.
+        return (self._walk if len(x) < FEW_ROWS or self.is_deep else self._slices).apply(x)
 
     def outputs(self, width: int) -> int:
         return self.bias.size

@@ -1,0 +1,143 @@
+"""Converters for the transformers that take categories and text: imputers and encoders."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stacklite.arrays.base import Form
+from stacklite.arrays.columns import Finite, Lookup, OneHot
+from stacklite.arrays.compose import chain, concat
+from stacklite.arrays.convert.flow import (
+    Flow,
+    columnwise,
+    entries,
+    floats,
+    on_columns,
+    rounded,
+    select,
+    unknown_option,
+)
+from stacklite.arrays.numeric import Link
+
+# One column's keys, their values, the value for NaN, and the value for anything else.
+Entries = tuple[Sequence[float], Sequence[float], float, float]
+
+
+def lookup(tables: Sequence[Entries], strict: bool) -> Lookup:
+    pairs = floats([pair for keys, values, _, _ in tables for pair in sorted(zip(keys, values))]).reshape(
+        -1, 2
+    )
+    sizes = np.array([len(table[0]) for table in tables], np.int32)
+    missing, unknown = (floats([table[part] for table in tables]) for part in (2, 3))
+    return Lookup(sizes, pairs[:, 0], pairs[:, 1], missing, unknown, strict)
+
+
+def imputer(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
+    if estimator.missing_values is None or not pd.isna(estimator.missing_values):
+        raise unknown_option(estimator, "missing_values", estimator.missing_values)
+    if estimator.strategy not in ("most_frequent", "constant"):
+        flow = flow.numbers(len(flow), flow.as_floats(), flow.container)
+    kept = np.flatnonzero(~pd.isna(estimator.statistics_))
+    fill = floats([flow.keys(p, [estimator.statistics_[p]])[0] for p in kept])
+    fill = fill.astype(np.float32) if flow.dtype == "float32" else fill
+    form = chain(select(kept) if len(kept) < len(flow) else chain(), columnwise("fill", fill))
+    out = flow.take(kept)
+    if estimator.add_indicator and len(flagged := estimator.indicator_.features_):
+        form = concat(form, chain(select(flagged), Link("isnan")))
+        out = replace(out, columns=out.columns + flow.numbers(len(flagged), "bool").columns)
+    return chain(Finite(True) if flow.dtype != "object" else chain(), form), in_one_array(out)
+
+
+def in_one_array(flow: Flow) -> Flow:
+    """The flow once its columns share an array, or a sparse matrix, and so a dtype."""
+    dtype = flow.dtype
+    kinds = {
+        c: replace(c, dtype=dtype, kind="text" if c.kind == "category" else c.kind) for c in set(flow.columns)
+    }
+    return Flow(
+        "sparse" if flow.container == "sparse" else "array",
+        tuple(map(kinds.__getitem__, flow.columns)),
+        flow.survey,
+    )
+
+
+def one_hot(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
+    if estimator.handle_unknown not in ("error", "ignore", "infrequent_if_exist"):
+        raise unknown_option(estimator, "handle_unknown", estimator.handle_unknown)
+    codes, unknown, sizes = [], [], []
+    for position, categories in enumerate(estimator.categories_):
+        code, rare = _grouped(estimator, position, np.ones(len(categories), bool))
+        # The last entry is for unknown categories; -1 turns no column on.
+        code = np.append(
+            code, code.max() if rare and estimator.handle_unknown == "infrequent_if_exist" else -1
+        )
+        size = code.max() + 1
+        if estimator.drop_idx_ is not None and estimator.drop_idx_[position] is not None:
+            dropped = code[estimator.drop_idx_[position]]
+            code, size = np.where(code == dropped, -1, code - (code > dropped)), size - 1
+        codes.append(code[:-1])
+        unknown.append(code[-1])
+        sizes.append(size)
+    form = chain(_encode(estimator, flow, codes, unknown), OneHot(np.array(sizes, np.int32)))
+    return form, flow.numbers(sum(sizes), estimator.dtype, "sparse" if estimator.sparse_output else "array")
+
+
+def ordinal(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
+    codes = []
+    for position, categories in enumerate(estimator.categories_):
+        present = ~pd.isna(categories)
+        codes.append(
+            np.where(present, _grouped(estimator, position, present)[0], estimator.encoded_missing_value)
+        )
+    unknown = np.nan if estimator.unknown_value is None else estimator.unknown_value
+    out = flow.numbers(len(flow), estimator.dtype)
+    if out.dtype not in ("float64", "float32", "int64", "int32"):
+        raise unknown_option(estimator, "dtype", out.dtype)
+    return rounded(out.dtype, _encode(estimator, flow, codes, [unknown] * len(flow))), out
+
+
+def _grouped(estimator: Any, position: int, counted: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Each category's code, with the infrequent ones sharing the last; and whether there are such."""
+    groups = getattr(estimator, "infrequent_categories_", None)
+    infrequent = [] if groups is None or groups[position] is None else groups[position]
+    rare = pd.Index(estimator.categories_[position], dtype=object).isin(list(infrequent))
+    frequent = counted & ~rare
+    return np.where(rare, frequent.sum(), np.cumsum(frequent) - 1), bool(rare.any())
+
+
+def _encode(estimator: Any, flow: Flow, codes: list[np.ndarray], unknown: list[float]) -> Form:
+    tables: list[Entries] = []
+    never_missing = []
+    for position, (categories, code) in enumerate(zip(estimator.categories_, codes)):
+        # None among the categories is never met: missing values arrive as NaN.
+        is_nan = np.array([value is not None and pd.isna(value) for value in categories], bool)
+        present = ~pd.isna(categories)
+        missing = code[is_nan][0] if is_nan.any() else unknown[position]
+        tables.append(
+            (flow.keys(position, categories[present]), code[present].tolist(), missing, unknown[position])
+        )
+        if not is_nan.any():
+            never_missing.append(position)
+    strict = estimator.handle_unknown == "error"
+    return chain(
+        Finite(True) if any(column.dtype != "object" for column in flow.columns) else chain(),
+        on_columns(Finite(False), never_missing if strict else [], len(flow)),
+        lookup(tables, strict),
+    )
+
+
+_ENCODING = "categories dtype handle_unknown max_categories min_frequency "
+
+TRANSFORMERS = {
+    **entries(
+        "sklearn",
+        "SimpleImputer",
+        imputer,
+        "add_indicator copy fill_value keep_empty_features missing_values strategy",
+    ),
+    **entries("sklearn", "OneHotEncoder", one_hot, _ENCODING + "drop feature_name_combiner sparse_output"),
+    **entries("sklearn", "OrdinalEncoder", ordinal, _ENCODING + "encoded_missing_value unknown_value"),
+}

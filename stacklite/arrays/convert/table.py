@@ -1,0 +1,45 @@
+"""The table of converters, and the way in."""
+
+from typing import Any
+
+from stacklite.arrays.convert import composites, encoders, lightgbm, numeric, transformers, trees
+from stacklite.arrays.convert.flow import Column, Decline, Flow, NeedsValues, Survey, predictor_form
+from stacklite.arrays.model import ArrayModel, Vocabulary
+from stacklite.data.schema import ColumnType, Schema
+
+PREDICTORS = composites.PREDICTORS | lightgbm.PREDICTORS | numeric.PREDICTORS | trees.PREDICTORS
+TRANSFORMERS = composites.TRANSFORMERS | encoders.TRANSFORMERS | transformers.TRANSFORMERS
+
+
+def convert(estimator: Any, method: str, schema: Schema) -> tuple[ArrayModel, bool]:
+    """One method of an estimator that was fitted on a table of this schema, as arrays. Raises Decline.
+
+    Returns
+    -------
+    model : ArrayModel
+    float32 : bool
+        Whether the estimator computes in float32, so that the two agree only to that precision.
+    """
+    by_value: set[int] = set()
+    while True:
+        survey = Survey(schema, PREDICTORS, TRANSFORMERS)
+        columns = tuple(_column(fitted, p, p in by_value) for p, fitted in enumerate(schema.types))
+        try:
+            form = predictor_form(estimator, method, Flow(schema.container, columns, survey))
+            break
+        except NeedsValues as needed:
+            by_value.update(needed.args)
+    words = {p: tuple(codes)[len(schema.types[p].levels) :] for p, codes in sorted(survey.codes.items())}
+    vocabularies = tuple(Vocabulary(p, tuple(map(str, own))) for p, own in words.items() if own)
+    model = ArrayModel(form, len(schema), vocabularies, tuple(sorted(by_value)))
+    try:
+        model.check(schema)
+    except ValueError as error:
+        raise Decline(f"its fitted state does not fit a form ({error})") from error
+    return model, survey.float32
+
+
+def _column(fitted: ColumnType, position: int, by_value: bool) -> Column:
+    if fitted.kind == "number" or by_value:
+        return Column(fitted.kind, fitted.dtype or "float64")
+    return Column(fitted.kind, "object", position if fitted.kind in ("category", "text") else None)
