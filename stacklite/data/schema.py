@@ -69,6 +69,8 @@ class Inputs:
         The estimator gets its one column as a vector, as a text vectorizer must.
     known_levels_only
         A category that is new at predict time reaches the estimator as missing.
+    may_write
+        The estimator might change the table that it is given, so each call must get a copy of its own.
     """
 
     source: Schema
@@ -76,6 +78,7 @@ class Inputs:
     schema: Schema
     flat: bool = False
     known_levels_only: bool = False
+    may_write: bool = False
 
     @property
     def columns(self) -> tuple[Hashable, ...]:

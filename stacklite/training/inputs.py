@@ -19,6 +19,7 @@ from sklearn.preprocessing import (
 
 from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.data.tables import Table, library_of, take_columns, take_rows
+from stacklite.dates import DateNumbers, with_dates
 from stacklite.errors import InputError, listing, quote
 from stacklite.spec import StackSpec
 from stacklite.training.training_set import TrainingSet
@@ -48,14 +49,15 @@ def shape_inputs(
     types = schema.types
     if ColumnType("number", "object") in set(types) and not any(map(_selects_by_dtype, pieces)):
         types = tuple(replace(t, dtype="float64") if t.dtype == "object" else t for t in types)
+    if schema.container == "frame" and any(type(piece) is DateNumbers for piece in pieces):
+        types = with_dates(reader, take_columns(table, positions), types)
     if schema.container == "frame" and _wants_categories(reader):
         chosen = take_columns(table, positions)
         types = tuple(_as_category(chosen.iloc[:, p]) if t.kind == "text" else t for p, t in enumerate(types))
     names = _accepted_names(schema.names, pieces) if schema.container == "frame" else schema.names
     flat = _wants_vector(reader, schema, scalar)
-    return Inputs(
-        source, positions, Schema(schema.container, names, types), flat, family(reader) == "xgboost"
-    )
+    seen_as = Schema(schema.container, names, types)
+    return Inputs(source, positions, seen_as, flat, family(reader) == "xgboost", any(map(_may_write, pieces)))
 
 
 def check_readable(
@@ -121,7 +123,12 @@ def _accepted_names(names: Sequence[Hashable], pieces: list[Any]) -> Sequence[Ha
 
 
 def _may_run_user_code(piece: Any) -> bool:
-    return isinstance(piece, FunctionTransformer) or family(piece) not in ("sklearn", *BOOSTERS)
+    return isinstance(piece, FunctionTransformer) or library_of(piece) not in ("sklearn", *BOOSTERS)
+
+
+def _may_write(piece: Any) -> bool:
+    in_place = any(parameters(piece).get(key) is False for key in ("copy", "copy_X", "copy_x"))
+    return in_place or is_frozen(piece) or (_may_run_user_code(piece) and library_of(piece) != "stacklite")
 
 
 def _wants_vector(reader: Any, schema: Schema, scalar: bool) -> bool:

@@ -58,7 +58,8 @@ class Recipe:
 
     def table(self, data: TrainingSet, rows: np.ndarray | None) -> Table:
         """These rows (all, for None) as the estimator reads them."""
-        return take_rows(read(self.inputs, data.X, "X"), rows)
+        table = take_rows(read(self.inputs, data.X, "X"), rows)
+        return table.copy() if rows is None and self.inputs.may_write else table
 
     def arguments(self, data: TrainingSet, rows: np.ndarray | None) -> dict[str, Any]:
         """The keyword arguments of a fit on these rows."""

@@ -54,8 +54,8 @@ def make_folds(
     check_choice("task", task, (*TASKS, None))
     table, cv = training_table(X), checked_cv(cv)
     n_rows, index = table.shape[0], index_of(table)
-    values = read_rows("y", y, n_rows, index)
-    target, encoded = read_target(values, task or _likely_task(values), n_rows, index)
+    task = task or _likely_task(read_rows("y", y, n_rows, index))
+    target, encoded = read_target(y, task, n_rows, index)
     codes = read_groups(groups, n_rows, index)
     if isinstance(cv, Folds):
         if cv.n_rows != n_rows:

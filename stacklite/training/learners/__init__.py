@@ -10,6 +10,7 @@ from stacklite.training.jobs import Plan
 from stacklite.training.learners.early_stopping import learn_with_early_stopping
 from stacklite.training.learners.generic import Fit, Part, learn_generic
 from stacklite.training.learners.given import learn_frozen, learn_outside
+from stacklite.training.learners.least_squares import learn_least_squares
 from stacklite.training.learners.out_of_bag import learn_out_of_bag
 from stacklite.training.recipe import Recipe
 from stacklite.training.training_set import TrainingSet
@@ -31,6 +32,8 @@ LEARNERS: dict[str, Learner] = {
     "stacklite.OutOfBag": learn_out_of_bag,
     "stacklite.Outside": learn_outside,
     "sklearn.FrozenEstimator": learn_frozen,
+    "sklearn.LinearRegression": learn_least_squares,
+    "sklearn.Ridge": learn_least_squares,
     "lightgbm.LGBMClassifier": learn_with_early_stopping,
     "lightgbm.LGBMRegressor": learn_with_early_stopping,
     "xgboost.XGBClassifier": learn_with_early_stopping,
