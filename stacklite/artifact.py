@@ -33,6 +33,8 @@ class FittedModel(Value):
         One entry per serving estimator, present or not: the position in `target.classes` of each of
         its own classes. The entry is empty unless it is a classifier of a single output.
     spec : ModelSpec or None
+    description : str
+        The estimator in a few words, which a stack without estimators still has.
     fit_seconds : float
         The time of all its fits, added up.
     """
@@ -43,6 +45,7 @@ class FittedModel(Value):
     estimators: tuple[Any, ...]
     seen: tuple[tuple[int, ...], ...]
     spec: ModelSpec | None = None
+    description: str = ""
     fit_seconds: float = 0.0
     _cache: Cache = field(default_factory=Cache)
 
@@ -95,6 +98,10 @@ class Meta(FittedModel):
     ----------
     methods : tuple of str
         The predicting methods that it has.
+    default : bool
+        It was fitted with `meta=None`.
+    weights : mapping of name to float, or None
+        Each member's weight, if it is a `LogPool` or a `NonNegativeBlend`.
     matrix : MetaMatrix or None
         The out-of-fold matrix that it was fitted on.
     y : ndarray of shape (n_rows,) or (n_rows, n_outputs), or None
@@ -104,6 +111,8 @@ class Meta(FittedModel):
     """
 
     methods: tuple[str, ...]
+    default: bool = False
+    weights: Mapping[str, float] | None = None
     matrix: MetaMatrix | None = None
     y: np.ndarray | None = None
     sample_weight: np.ndarray | None = None

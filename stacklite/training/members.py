@@ -15,6 +15,7 @@ from stacklite.training.learners import learn
 from stacklite.training.learners.generic import Fit, Part
 from stacklite.training.recipe import Recipe
 from stacklite.training.training_set import TrainingSet
+from stacklite.training.traits import summary
 
 
 def plan_member(
@@ -54,6 +55,7 @@ def serving_fields(recipe: Recipe, data: TrainingSet, fits: Sequence[Fit]) -> di
         "estimators": tuple(fit.estimator for fit in serving),
         "seen": tuple(fit.seen for fit in serving),
         "spec": recipe.spec,
+        "description": summary(recipe.spec.estimator),
         "fit_seconds": sum(fit.seconds for fit in fits),
     }
 

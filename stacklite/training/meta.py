@@ -117,7 +117,10 @@ def plan_meta(meta: Any, matrix: MetaMatrix | Table, rows: TrainingSet, seed: in
     fields: dict[str, Any] = serving_fields(recipe, data, fits) | {
         "inputs": replace(recipe.inputs, source=source),
         "spec": None if meta is None else ModelSpec("meta", meta),
+        "default": meta is None,
     }
+    if type(final := fields["estimators"][0]) in (LogPool, NonNegativeBlend):
+        fields["weights"] = dict(final.weights_)
     methods = methods_of(recipe.estimator, data.target.task)
     kept = matrix if isinstance(matrix, MetaMatrix) else None
     return Meta(**fields, methods=methods, matrix=kept, y=rows.y, sample_weight=rows.weights, seed=seed)
