@@ -23,23 +23,30 @@ from stacklite.serving.predict import (
 from stacklite.spec import ModelSpec, OutOfBag, Outside, StackSpec
 
 if TYPE_CHECKING:
+    from stacklite.dates import DateNumbers
     from stacklite.finals import LogPool, NonNegativeBlend
+    from stacklite.starter import starter_spec
     from stacklite.training.fit import fit_stack
     from stacklite.training.meta import fit_meta
     from stacklite.training.oof import oof_predict
+    from stacklite.training.prune import prune
     from stacklite.training.splits import make_folds
 
 # These need scikit-learn, which loading and predicting must not import.
 _ON_FIRST_USE = {
+    "DateNumbers": "dates",
     "LogPool": "finals",
     "NonNegativeBlend": "finals",
     "fit_meta": "training.meta",
     "fit_stack": "training.fit",
     "make_folds": "training.splits",
     "oof_predict": "training.oof",
+    "prune": "training.prune",
+    "starter_spec": "starter",
 }
 
 __all__ = [
+    "DateNumbers",
     "Folds",
     "LogPool",
     "Member",
@@ -65,8 +72,10 @@ __all__ = [
     "oof_predict",
     "predict",
     "predict_proba",
+    "prune",
     "select_features",
     "spec_from_config",
+    "starter_spec",
     "transform",
 ]
 

@@ -38,7 +38,7 @@ class DateNumbers(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """The numbers, of shape (n_rows, 4 * n_columns): first every column's seconds since 1970, and so on."""
+        """The numbers, of shape (n_rows, 4 * n_columns); those since 1970 come first."""
         validate_data(self, X, reset=False, skip_check_array=True)
         since = np.column_stack([_seconds(column) for _, column in pd.DataFrame(X).items()])
         return np.hstack([since, *((since + lead) % length for lead, length in self.cycles)])

@@ -13,9 +13,9 @@ from stacklite.data.casting import describe
 from stacklite.data.tables import Table, as_table, index_of, is_sparse, names_of, take_columns, take_rows
 from stacklite.data.vectors import read_groups, read_weights
 from stacklite.errors import InputError, blaming, check_choice, listing, quote
-from stacklite.finals.correction import fit_correction, inner_splits
+from stacklite.finals.correction import fit_correction
 from stacklite.finals.losses import Loss
-from stacklite.finals.raw import fit_encoder
+from stacklite.finals.raw import RawEncoder, fit_encoder
 
 KINDS = ("probability", "score", "label", "value")
 Members = tuple[tuple[Any, str, int], ...]
@@ -55,6 +55,10 @@ class Head:
 class Final(BaseEstimator):
     members: Members | None
     penalty: float
+    members_: Members
+    encoder_: RawEncoder | None
+    heads_: tuple[Head, ...]
+    weights_: dict[Any, float]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -93,14 +97,13 @@ class Final(BaseEstimator):
             self.members_ = _checked_members(self.members, table.shape[1])
         columns, raw = self._split(table)
         self.encoder_ = fit_encoder(raw) if raw.shape[1] else None
-        if self.encoder_:
-            design, splits = self.encoder_(raw), inner_splits(len(y), groups, time_ordered)
+        design = self.encoder_(raw) if self.encoder_ else None
         heads, weights = [], np.zeros(len(self.members_))
         for output in range(y.shape[1]):
             sources = _sources(self.members_, output, y.shape[1])
             head, loss, shown = self._fit_head(sources, columns, y[:, output], row_weights)
-            if self.encoder_:
-                scale, coef, shift = fit_correction(design, head(columns), loss, splits)
+            if design is not None:
+                scale, coef, shift = fit_correction(design, head(columns), loss, groups, time_ordered)
                 raw_coef, intercept = coef if coef.any() else None, scale * head.intercept + shift
                 head = replace(head, weights=scale * head.weights, intercept=intercept, raw_coef=raw_coef)
                 shown = scale * shown
@@ -204,8 +207,9 @@ def favour_the_best(losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     if not len(losses):
         return np.empty(0), np.empty(0)
-    behind = losses - losses[losses.sum(axis=1).argmin()]
-    standard_errors = behind.sum(axis=1) / (np.sqrt(np.einsum("mr,mr->m", behind, behind)) + 1e-300)
+    best = losses[losses.sum(axis=1).argmin()]
+    behind, rounding = losses - best, 1e-4 * np.linalg.norm(best) + 1e-300
+    standard_errors = behind.sum(axis=1) / (np.sqrt(np.einsum("mr,mr->m", behind, behind)) + rounding)
     shares = np.exp(-(standard_errors**2) / 2)
     shares /= shares.sum()
     return shares, shares + 0.5 / len(shares)

@@ -85,17 +85,29 @@ class NonNegativeBlend(RegressorMixin, Final):
             sources, terms = tuple(s for s, keep in zip(sources, helps) if keep), terms[helps]
         count = len(sources)
         fit = loss.minimise(terms, Fit(np.zeros(count), np.zeros(1)), np.zeros((count, count)))
-        outputs = fit(terms)[0]
-        squares = (y - outputs) ** 2
-        floor = 1e-18 * loss.mean((y - loss.mean(y)) ** 2) or 1.0
-        loss = replace(loss, variance=max(loss.mean(squares), floor))
+        squares, centred_y = (y - fit(terms)[0]) ** 2, y - loss.mean(y)
+        floor = 1e-18 * loss.mean(centred_y**2) or 1.0
+        loss = replace(loss, variance=float(max(loss.mean(squares), floor)))
         if self.penalty and count:
-            errors = terms[:, 0] - y
-            errors -= loss.mean(errors)[:, None]
-            shares, freedom = favour_the_best(errors**2 * row_weights)
+            centred = terms[:, 0] - loss.mean(terms)
+            units = _units(centred, centred_y, row_weights)
+            centred *= units[:, None]
+            shares, freedom = favour_the_best((centred - centred_y) ** 2 * row_weights)
             # Errors count for more where they fall on the rows that decide the weights.
-            sway = row_weights * (np.var(terms[:, 0] - loss.mean(terms), axis=0) + floor)
+            sway = row_weights * (centred.var(axis=0) + floor)
             doubt = max(squares @ sway / sway.sum() / loss.variance, 1)
-            penalty = self.penalty * doubt * (np.diag(1 / freedom) + SUM_PENALTY)
-            fit = loss.minimise(terms, Fit(shares, fit.intercept), penalty)
+            penalty = self.penalty * doubt * (np.diag(1 / freedom) + SUM_PENALTY) / np.outer(units, units)
+            fit = loss.minimise(terms, Fit(shares * units, fit.intercept), penalty)
         return Head(sources, fit.weights[:, None], fit.intercept, None), loss, fit.weights
+
+
+def _units(centred: np.ndarray, y: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+    """The factor that puts each member on y's scale: 1, unless its own slope clearly says otherwise."""
+    weighted = centred * row_weights
+    spreads = np.einsum("mr,mr->m", weighted, centred)
+    slopes = weighted @ y / spreads
+    pulls = centred * (y - slopes[:, None] * centred)
+    variances = (pulls**2 @ row_weights) / spreads**2
+    # The two stand even at four standard errors.
+    for_slope, for_one = (slopes - 1) ** 4, (4**2 * variances) ** 2 + 1e-300
+    return (for_slope * slopes + for_one) / (for_slope + for_one)

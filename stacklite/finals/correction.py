@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import stdtrit
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 from stacklite.finals.losses import Fit, Loss
 
 FOLDS = 4
-FEWEST_ROWS = 20
+FEWEST_ROWS = 40
 MOST_COLUMNS = 256
 BLOCK_ROWS = 8192
 PENALTIES = np.array([1e-3, 0.3, 10.0, 300.0])
-EVIDENCE = 1.5  # standard errors by which the held-out loss must fall
+CONFIDENCE = 0.99  # that the held-out loss falls
 
 Splits = list[tuple[np.ndarray, np.ndarray]]
 
@@ -32,7 +33,7 @@ def inner_splits(n_rows: int, groups: np.ndarray | None, time_ordered: bool) -> 
 
 
 def fit_correction(
-    design: Any, outputs: np.ndarray, loss: Loss, splits: Splits
+    design: Any, outputs: np.ndarray, loss: Loss, groups: np.ndarray | None, time_ordered: bool
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The (scale, coef, shift) for which `scale * outputs + (design @ coef + shift).T` is a better output.
 
@@ -41,6 +42,7 @@ def fit_correction(
     """
     width = len(outputs)
     unchanged = 1.0, np.zeros((design.shape[1], width)), np.zeros(width)
+    splits = inner_splits(design.shape[0], groups, time_ordered)
     if not splits or not design.shape[1]:
         return unchanged
     residuals, curvature = loss.slopes(outputs)
@@ -63,7 +65,7 @@ def fit_correction(
     without = held_out.minimise(alone, Fit(np.ones(1), level), np.eye(1))
     fit = held_out.minimise(terms, Fit(np.array([1.0, 1.0, 0.0]), level), np.eye(3))
     gains = held_out.of_rows(without(alone)) - held_out.of_rows(fit(terms))
-    if gains.sum() <= EVIDENCE * np.linalg.norm(gains):
+    if not _is_real(gains, None if groups is None else groups[rows], time_ordered):
         return unchanged
     scale, of_explained, of_fix = fit.weights
     ridge = _Ridge(design, pulls, curvature)
@@ -71,6 +73,15 @@ def fit_correction(
     coef = unchanged[1]
     coef[ridge.chosen] = mixed
     return scale, coef, fit.intercept - scale * level - ridge.means @ mixed
+
+
+def _is_real(gains: np.ndarray, groups: np.ndarray | None, time_ordered: bool) -> bool:
+    """A one-sided t-test of the rows' gains. Rows of one group, or close in time, count as one."""
+    if time_ordered:
+        groups = np.arange(len(gains)) // int(len(gains) ** 0.5)
+    if groups is not None:
+        gains = np.bincount(np.unique(groups, return_inverse=True)[1], gains)
+    return bool(gains.mean() > stdtrit(len(gains) - 1, CONFIDENCE) * gains.std(ddof=1) / len(gains) ** 0.5)
 
 
 class _Ridge:

@@ -40,8 +40,8 @@ class Loss:
         """Which terms rise with the targets. Of any other, a non-negative weight makes nothing good."""
         surprise = (self.targets - self.mean(self.targets)[:, None]) * self.row_weights
         flat = terms.reshape(len(terms), surprise.size)
-        rounding = 1e-12 * np.sqrt(np.einsum("tr,tr->t", flat, flat)) * np.linalg.norm(surprise)
-        return flat @ surprise.ravel() > rounding
+        rounding = 1e-14 * np.sqrt(np.einsum("tr,tr->t", flat, flat)) * np.linalg.norm(surprise)
+        return (terms - terms[..., :1]).reshape(flat.shape) @ surprise.ravel() > rounding
 
     def of_rows(self, outputs: np.ndarray) -> np.ndarray:
         """Each row's weighted loss."""

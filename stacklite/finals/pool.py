@@ -161,24 +161,24 @@ class LogPool(ClassifierMixin, Final):
         base = np.log(rates) if width > 1 else np.log(rates[1:] / rates[0])
         # What so many rows cannot tell from zero; in proportion, or a rare class would drown in it.
         floor = 2 * rates / row_weights.sum()
-        centres, kept = [], []
+        kept: list[tuple[Source, Calibration | None]] = []
         sources = tuple(part for source in sources for part in self._readable(source, width, columns))
-        terms = np.empty((len(sources), 2, width, len(y)))
-        losses = []
+        pairs = np.empty((len(sources), 2, width, len(y)))
+        centres, losses = [], []
         for source in sources:
             calibration = None if source.kind == "probability" else _calibrate(source, columns, loss, base)
             shares = _probabilities(source, calibration, columns)
             if loss.helps(shares[None])[0]:
                 # Centred, so that a member's own idea of the class rates (from class weights, say) is undone.
                 centre = np.array(_terms(loss.mean(shares)[:, None], floor))
-                pair = terms[len(kept)]
+                pair = pairs[len(kept)]
                 pair[0], pair[1] = _terms(shares, floor)
                 pair -= centre
                 losses.append(loss.of_rows(pair[0] + base[:, None]))
                 centres.append(centre[..., 0])
                 kept.append((source, calibration))
         count = len(kept)
-        terms = terms[:count].reshape(2 * count, width, len(y))
+        terms = pairs[:count].reshape(2 * count, width, len(y))
         shares, freedom = favour_the_best(np.reshape(losses, (count, len(y))))
         prior = np.column_stack([shares, np.zeros(count)]).ravel()
         # Growing all weights together only sharpens the pool, and is held back less.

@@ -19,7 +19,8 @@ REACH = 6.0  # standard deviations; a wilder value would let one column outvote 
 class RawEncoder:
     """Numbers and dates standardised and clipped, then flags for missing ones, then one column per level.
 
-    A sparse matrix is not centred, and is clipped to its range at fit time. Positions count from the first raw column.
+    A sparse matrix is not centred, and is clipped to its range at fit time.
+    Positions count from the first raw column.
     """
 
     schema: Schema

@@ -60,17 +60,18 @@ def _heads(estimator: Any, flow: Flow, members: Any) -> Form:
 
 def _pooled(head: Any) -> list[Part]:
     width = len(head.intercept)
-    plain, calibrated = [], []
-    for number in np.flatnonzero(head.weights.any(axis=1)):
-        (plain if head.calibrations[number] is None else calibrated).append(number)
+    weighty = np.flatnonzero(head.weights.any(axis=1))
+    plain = [number for number in weighty if head.calibrations[number] is None]
+    calibrated = [number for number in weighty if head.calibrations[number] is not None]
     columns = (c for n in plain for c in range(head.sources[n].columns.start, head.sources[n].columns.stop))
     branches = [chain(select(columns), columnwise("maximum", 0), columnwise("minimum", 1))]
     branches += [_calibrated(head.sources[n], head.calibrations[n]) for n in calibrated]
     on_log, on_linear = (np.kron(w[:, None], np.eye(width)) for w in head.weights[plain + calibrated].T)
     count = len(plain + calibrated)
+    floored: Form
     if width == 1:  # the log odds need both classes
         floored = affine(
-            np.hstack([np.eye(count), -np.eye(count)]), np.repeat(head.floor[::-1] + [0, 1], count)
+            np.hstack([np.eye(count), -np.eye(count)]), np.repeat([head.floor[1], 1 + head.floor[0]], count)
         )
         on_log = np.vstack([on_log, -on_log])
     else:
@@ -112,11 +113,11 @@ def _raw(encoder: Any, coef: np.ndarray, flow: Flow, first: int, places: dict[in
     if len(of_flags):
         parts.append((chain(pick(numbers[encoder.flagged]), Link("isnan")), of_flags))
     for (position, levels), of_level in zip(encoder.levels.items(), of_levels):
-        if (used := np.flatnonzero(of_level.any(axis=1))).size:
-            keys = flow.keys(first + position, [levels[level] for level in used])
+        if (kept := np.flatnonzero(of_level.any(axis=1))).size:
+            keys = flow.keys(first + position, [levels[level] for level in kept])
             codes = lookup([(keys, range(len(keys)), -1, -1)], strict=False)
             parts.append(
-                (chain(pick([position]), codes, OneHot(np.array([len(keys)], np.int32))), of_level[used])
+                (chain(pick([position]), codes, OneHot(np.array([len(keys)], np.int32))), of_level[kept])
             )
     return parts
 

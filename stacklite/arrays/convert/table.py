@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from stacklite.arrays.convert import composites, encoders, lightgbm, numeric, transformers, trees
+from stacklite.arrays.convert import composites, encoders, finals, lightgbm, numeric, transformers, trees
 from stacklite.arrays.convert.flow import Column, Decline, Flow, NeedsValues, Survey, predictor_form
 from stacklite.arrays.model import ArrayModel, Vocabulary
 from stacklite.data.schema import ColumnType, Schema
 
-PREDICTORS = composites.PREDICTORS | lightgbm.PREDICTORS | numeric.PREDICTORS | trees.PREDICTORS
-TRANSFORMERS = composites.TRANSFORMERS | encoders.TRANSFORMERS | transformers.TRANSFORMERS
+PREDICTORS = composites.PREDICTORS | finals.PREDICTORS | lightgbm.PREDICTORS | numeric.PREDICTORS | trees.PREDICTORS
+TRANSFORMERS = composites.TRANSFORMERS | encoders.TRANSFORMERS | finals.TRANSFORMERS | transformers.TRANSFORMERS
 
 
 def convert(estimator: Any, method: str, schema: Schema) -> tuple[ArrayModel, bool]:

@@ -1,0 +1,17 @@
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from stacklite import LogPool, NonNegativeBlend
+
+ON_PURPOSE = {
+    "check_sample_weight_equivalence_on_dense_data": "only the weights' proportions count",
+    "check_sample_weight_equivalence_on_sparse_data": "only the weights' proportions count",
+    "check_dtype_object": "columns of objects are categories",
+    "check_supervised_y_2d": "a single column is taken as a vector, with no warning",
+}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@parametrize_with_checks([LogPool(), NonNegativeBlend()], expected_failed_checks=lambda _: ON_PURPOSE)
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)

@@ -1,0 +1,108 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMClassifier
+from sklearn.datasets import make_classification, make_multilabel_classification
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import TimeSeriesSplit
+from sklearn.neighbors import KNeighborsClassifier
+
+import stacklite as sl
+
+
+def table(n_classes=2):
+    X, y = make_classification(
+        1500,
+        8,
+        n_informative=4,
+        n_redundant=0,
+        n_classes=n_classes,
+        n_clusters_per_class=1,
+        shuffle=False,
+        random_state=1,
+    )
+    rows = np.random.default_rng(0).permutation(len(y))
+    return pd.DataFrame(X[rows], columns=list("abcdefgh")), np.array(list("zxy"))[y[rows]]
+
+
+MODELS = [
+    sl.ModelSpec("noise", LogisticRegression(), list("efgh")),
+    sl.ModelSpec("first", LogisticRegression(), list("ab")),
+    sl.ModelSpec("guess", DummyClassifier()),
+    sl.ModelSpec("second", LogisticRegression(), list("cd")),
+]
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("meta", [None, LogisticRegression(), sl.LogPool(penalty=1.0)])
+def test_it_gives_the_stack_that_the_smaller_spec_gives(n_classes, meta):
+    X, y = table(n_classes)
+    given = {"sample_weight": np.linspace(0.5, 2, len(y)), "groups": np.arange(len(y)) // 10}
+    stack = sl.fit_stack(sl.StackSpec(MODELS, meta, passthrough=["a"]), X, y, **given)
+    pruned = sl.prune(stack)
+    assert list(pruned.members) == ["first", "second"]
+    assert all(member is stack.members[name] for name, member in pruned.members.items())
+    assert pruned.spec == sl.StackSpec(MODELS[1::2], meta, passthrough=["a"])
+    expected = sl.predict_proba(sl.fit_stack(pruned.spec, X, y, **given), X)
+    assert sl.predict_proba(pruned, X[list("abcd")]) == pytest.approx(expected, abs=1e-9)
+    assert len(stack.members) == 4
+    assert sl.prune(pruned) is pruned
+
+
+def test_a_tree_as_the_final_model():
+    X, y = table()
+    stack = sl.fit_stack(
+        sl.StackSpec(MODELS, LGBMClassifier(n_estimators=20, num_leaves=4, verbose=-1)), X, y
+    )
+    assert list(sl.prune(stack).members) == ["first", "second"]
+
+
+def test_the_heaviest_member_always_stays():
+    X, y = table()
+    assert len(sl.prune(sl.fit_stack(sl.StackSpec(MODELS), X, y), tolerance=0.99).members) == 1
+    useless = sl.StackSpec([sl.ModelSpec(name, DummyClassifier()) for name in "pq"])
+    assert list(sl.prune(sl.fit_stack(useless, X, y)).members) == ["p"]
+
+
+class Thousandfold(LinearRegression):
+    def predict(self, X):
+        return 1000 * super().predict(X)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_small_coefficient_on_a_large_scale_is_weight():
+    X = np.random.default_rng(0).normal(size=(600, 4))
+    models = [
+        sl.ModelSpec("large", Thousandfold(), [0]),
+        *(sl.ModelSpec(f"m{c}", LinearRegression(), [c]) for c in (1, 2)),
+    ]
+    with pytest.warns(sl.StackliteWarning, match="never held out"):
+        stack = sl.fit_stack(
+            sl.StackSpec(models, cv=TimeSeriesSplit(3), passthrough=[3]), X, X @ [1, 1, 0, 1]
+        )
+    pruned = sl.prune(stack)
+    assert list(pruned.members) == ["large", "m1"]
+    assert np.std(sl.predict(pruned, X) - X @ [1, 1, 0, 1]) < 0.2
+
+
+def test_several_labels():
+    X, y = make_multilabel_classification(300, n_classes=3, random_state=0)
+    spec = sl.StackSpec(
+        [sl.ModelSpec("guess", DummyClassifier()), sl.ModelSpec("near", KNeighborsClassifier())]
+    )
+    pruned = sl.prune(sl.fit_stack(spec, X, y))
+    assert list(pruned.members) == ["near"]
+    assert sl.predict(pruned, X).shape == y.shape
+
+
+def test_bad_input():
+    stack = sl.fit_stack(sl.StackSpec(MODELS[1:2]), *table())
+    with pytest.raises(TypeError, match="not a StackSpec"):
+        sl.prune(stack.spec)
+    with pytest.raises(ValueError, match="tolerance must be"):
+        sl.prune(stack, tolerance=5)
+    with pytest.raises(ValueError, match="needs the out-of-fold results"):
+        sl.prune(replace(stack, meta=replace(stack.meta, matrix=None)))
