@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from stacklite.artifact import Meta, StackArtifact, assemble_stack
-from stacklite.data.casting import read
 from stacklite.data.schema import Schema
 from stacklite.data.tables import take_rows
 from stacklite.errors import InputError, InputTypeError, quote
 from stacklite.finals import LogPool, NonNegativeBlend
 from stacklite.predictions import MetaMatrix
-from stacklite.serving.predict import estimator_output
+from stacklite.serving.predict import model_outputs
 from stacklite.training.meta import plan_meta
 from stacklite.training.scheduler import run_plan
 from stacklite.training.training_set import TrainingSet
@@ -101,8 +100,7 @@ def _weights(meta: Meta, matrix: MetaMatrix) -> np.ndarray:
             replace(block, values=block.values[np.roll(rows, int(block.name == moved))], index=None)
             for block in matrix.predictions
         )
-        table = read(meta.inputs, MetaMatrix(blocks, raw).to_table(), meta.title)
-        values = estimator_output(meta.estimator, method, table, meta.seen[0], meta)
+        values = model_outputs(meta, method, MetaMatrix(blocks, raw).to_table(), forms=False)[0]
         # Raising every class alike changes nothing.
         by_class = meta.target.n_classes > 2 and method != "predict"
         return values - values.mean(axis=1, keepdims=True) if by_class else values

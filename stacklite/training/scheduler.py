@@ -136,7 +136,8 @@ class _Round:
 
     def _in_turn(self, queue: list[int], cores: int) -> None:
         for number in queue:
-            threads = cores if self.jobs[number].seconds > _POOL_SECONDS else 1
+            job = self.jobs[number]
+            threads = cores if job.seconds > _POOL_SECONDS and (job.threaded or not job.native) else 1
             self._record(_execute(*self._arguments(number, threads)))
 
     def _on_threads(self, queue: list[int], cores: int, may_pass: bool) -> None:

@@ -14,6 +14,7 @@ from stacklite.errors import InputError, blaming
 from stacklite.spec import fresh
 from stacklite.training.jobs import Job, Plan
 from stacklite.training.learners.generic import Fit, Part, fit_part, job_for, learn_generic, timed
+from stacklite.training.learners.shared_bins import learn_on_shared_bins
 from stacklite.training.recipe import Recipe
 from stacklite.training.splits import inner_cut
 from stacklite.training.training_set import TrainingSet
@@ -31,7 +32,7 @@ def learn_with_early_stopping(recipe: Recipe, data: TrainingSet, parts: Sequence
     prefix, booster = last_step(recipe.estimator)
     given = booster.get_params()
     if not any(given.get(key) for key in _PATIENCE):
-        return (yield from learn_generic(recipe, data, parts))
+        return (yield from learn_on_shared_bins(recipe, data, parts))
     if any(key.startswith(f"{prefix}eval_") and key != f"{prefix}eval_metric" for key in recipe.fit_params):
         raise InputError(f"{recipe.title} stops on a cut of each training fold; drop its own evaluation set")
     refits = [part for part in parts if part.test is None]

@@ -60,8 +60,12 @@ def learn_generic(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> P
 def job_for(recipe: Recipe, data: TrainingSet, part: Part, run: Callable[[TrainingSet, int], Any]) -> Job:
     """A job that costs about one fit of the recipe on the part."""
     last = last_step(recipe.estimator)[1]
-    seconds = guess_seconds(last, data, data.n_rows if part.train is None else len(part.train), recipe.inputs)
-    return Job(recipe.title, part.name, run, data, seconds, uses_threads(last), family(last) in BOOSTERS)
+    n_rows, boosts = data.n_rows if part.train is None else len(part.train), family(last) in BOOSTERS
+    # A booster's threads meet at every split, which on a small table costs more than it brings.
+    threaded = uses_threads(last) and not (boosts and n_rows * len(recipe.inputs.positions) < 30_000)
+    return Job(
+        recipe.title, part.name, run, data, guess_seconds(last, data, n_rows, recipe.inputs), threaded, boosts
+    )
 
 
 def timed(done: Sequence[Done]) -> list[Fit]:

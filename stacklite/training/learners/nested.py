@@ -69,5 +69,5 @@ def _fit_stack(
 def _held_out_columns(
     recipe: Recipe, stack: StackArtifact, rows: np.ndarray, data: TrainingSet, threads: int
 ) -> np.ndarray:
-    output = stack_output(stack, recipe.method, take_rows(data.X, rows))
+    output = stack_output(stack, recipe.method, take_rows(data.X, rows), forms=False)
     return member_columns(output, recipe.kind or "label", data.target)
