@@ -1,0 +1,76 @@
+"""A fitted final model, taken further: fitted again on some members or rows, and asked whom it heeds."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stacklite.artifact import Meta
+from stacklite.data.schema import Schema
+from stacklite.data.tables import take_rows
+from stacklite.errors import InputError
+from stacklite.finals import LogPool, NonNegativeBlend
+from stacklite.predictions import MetaMatrix
+from stacklite.serving.engine import model_server
+from stacklite.training.jobs import Plan
+from stacklite.training.meta import plan_meta
+from stacklite.training.training_set import TrainingSet
+
+MOST_ROWS = 20_000  # enough to measure a spread
+
+
+def can_refit(meta: Meta) -> bool:
+    """Whether the final model's parameters are known. Of a loaded one, that can take pickles."""
+    return meta.default or meta.spec is not None
+
+
+def plan_refit(
+    meta: Meta, matrix: MetaMatrix, rows: np.ndarray | None = None, title: str = "the meta model"
+) -> Plan[Meta]:
+    """Fit the same final model on `matrix`: its own training rows, of all members or some.
+
+    `rows` are the rising positions to train on; all by default.
+    """
+    if meta.y is None or not can_refit(meta):
+        raise InputError("the meta model cannot be fitted again; load the stack with allow_pickle=True")
+    final = meta.spec.estimator if meta.spec else None
+    whole = meta.matrix is None or len(matrix.predictions) == len(meta.matrix.predictions)
+    if isinstance(final, LogPool | NonNegativeBlend) and not whole:
+        final.set_params(members=None)  # a layout of the user's own no longer fits
+    time_ordered = matrix.provenance["time_ordered"]
+    data = TrainingSet(
+        None, Schema("array", (), ()), meta.target, meta.y, meta.sample_weight, matrix.groups, time_ordered
+    )
+    matrix = matrix if rows is None else matrix_rows(matrix, rows)
+    return plan_meta(final, matrix, data.subset(rows), meta.seed, title)
+
+
+def influence(meta: Meta, matrix: MetaMatrix, sample_weight: np.ndarray | None) -> np.ndarray:
+    """How far the final model's output moves when one member speaks of other rows; shape (n_members,).
+
+    Unlike a coefficient, this does not depend on the scale of a member's predictions, and any model has it.
+    """
+    weights = matrix.covered * (1.0 if sample_weight is None else sample_weight)
+    rows = np.random.default_rng(meta.seed).permutation(np.flatnonzero(weights))[:MOST_ROWS]
+    sample = matrix_rows(matrix, rows)
+    method = next(m for m in ("decision_function", "predict_proba", "predict") if m in meta.methods)
+    server = model_server(meta, method, forms=not meta.estimators)
+
+    def output(moved: str | None) -> np.ndarray:
+        blocks = (
+            replace(b, values=np.roll(b.values, int(b.name == moved), axis=0)) for b in sample.predictions
+        )
+        values = server.from_table(replace(sample, predictions=tuple(blocks)).to_table())[0]
+        # Raising every class alike changes nothing.
+        by_class = meta.target.n_classes > 2 and method != "predict"
+        return values - values.mean(axis=1, keepdims=True) if by_class else values
+
+    usual = output(None)
+    return np.sqrt(
+        [weights[rows] @ np.sum((output(b.name) - usual) ** 2, axis=1) for b in sample.predictions]
+    )
+
+
+def matrix_rows(matrix: MetaMatrix, rows: np.ndarray) -> MetaMatrix:
+    """Some rows of a matrix, without its index and folds."""
+    blocks = (replace(b, values=b.values[rows], index=None, folds=None) for b in matrix.predictions)
+    return MetaMatrix(tuple(blocks), None if matrix._raw is None else take_rows(matrix._raw, rows))

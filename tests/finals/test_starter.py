@@ -1,0 +1,207 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.datasets import make_multilabel_classification
+from sklearn.metrics import r2_score
+
+import stacklite as sl
+
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*never held out")
+
+
+def raw_table(rows=400):
+    """A table in which the target needs the text, the missing values and the dates."""
+    rng = np.random.default_rng(0)
+    sold = pd.Series(pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(0, 700, rows), "D"))
+    X = pd.DataFrame(
+        {
+            "size: m²": rng.normal(size=rows),
+            "age": pd.array(np.where(rng.random(rows) < 0.3, None, rng.integers(0, 9, rows)), "Int64"),
+            "city [name]": rng.choice(np.array(["Oslo", "Lima", "Pune", None]), rows),
+            "grade": pd.Categorical(rng.integers(0, 3, rows)),
+            "new": rng.random(rows) < 0.5,
+            "sold": sold.dt.strftime("%Y-%m-%d").where(np.arange(rows) > 2),
+            "listed": (sold - pd.Timedelta(days=9)).dt.tz_localize("UTC"),
+            "currency": "EUR",
+            "empty": np.nan,
+        }
+    )
+    effects = [X["size: m²"] / 2, X.age.isna(), X["city [name]"] == "Lima", sold.dt.day_of_week > 4]
+    return X, 2 * np.sum(effects, axis=0) + 0.1 * rng.normal(size=rows)
+
+
+def served(X, y, tmp_path, groups=None, **options):
+    """The starter stack on two folds, saved and loaded without pickles."""
+    spec = sl.starter_spec(X, y, groups=groups, **options)
+    stack = sl.fit_stack(replace(spec, cv=2) if spec.cv == 5 else spec, X, y, groups=groups, n_jobs=1)
+    sl.save(stack, tmp_path / "starter.stack", pickles=False)
+    return sl.load(tmp_path / "starter.stack")
+
+
+def columns_of(X, y=None):
+    y = np.linspace(0, 1, len(X)) if y is None else y
+    return sl.starter_spec(X, y).models[0].features
+
+
+@pytest.mark.parametrize("dates", [True, False])
+def test_regression_on_a_raw_table(dates, tmp_path):
+    X, y = raw_table(600)
+    X = X if dates else X.drop(columns=["sold", "listed"])
+    stack = served(X[:400], y[:400], tmp_path)
+    assert r2_score(y[400:], sl.predict(stack, X[400:])) > (0.9 if dates else 0.65)
+    strange = X[:3].assign(**{"size: m²": np.nan, "city [name]": "Bern", "grade": 9})
+    assert np.isfinite(sl.predict(stack, strange.drop(columns=["currency", "empty"]))).all()
+
+
+@pytest.mark.parametrize("labels", [["low", "high"], ["low", "middle", "high"]])
+def test_classes_on_a_raw_table(labels, tmp_path):
+    X, y = raw_table(600)
+    y = np.asarray(pd.qcut(y, len(labels), labels))
+    assert np.mean(sl.predict(served(X[:400], y[:400], tmp_path), X[400:]) == y[400:]) > 0.75
+
+
+@pytest.mark.parametrize(
+    "reshape",
+    [
+        lambda X: X.select_dtypes("float").to_numpy(),
+        lambda X: X.iloc[:, [7, 0, 2]].to_numpy(),
+        lambda X: X.set_axis(range(9, 0, -1), axis=1),
+        lambda X: X.convert_dtypes(),
+        lambda X: sparse.csr_matrix(X.iloc[:, [0, 4]].astype(float)),
+        lambda X: X.iloc[:, [0]].astype("float32"),
+    ],
+    ids=["array", "objects", "numbered", "nullable", "sparse", "float32"],
+)
+def test_other_kinds_of_table(reshape, tmp_path):
+    X, _ = raw_table(120)
+    y, X = (X["size: m²"] > 0).to_numpy(), reshape(X)
+    assert np.mean(sl.predict(served(X, y, tmp_path), X) == y) > 0.9
+
+
+@pytest.mark.parametrize("column", ["city [name]", "sold", "new"])
+def test_a_single_column_that_is_not_a_number(column, tmp_path):
+    X = raw_table(80)[0][[column]]
+    y = X[column].astype(str).fillna("") > X[column].dropna().astype(str).sort_values().iloc[25]
+    assert np.mean(sl.predict(served(X, y, tmp_path), X) == y) > 0.9
+
+
+def test_ten_rows_and_a_class_of_one(tmp_path):
+    X, y = np.arange(20.0).reshape(10, 2) / 3, list("aaaabbbbbc")
+    with pytest.warns(sl.StackliteWarning):
+        assert sl.predict(served(X, y, tmp_path), X[[0, 7]]).tolist() == ["a", "b"]
+
+
+def test_several_outputs(tmp_path):
+    X, y = raw_table(100)
+    y = np.column_stack([y, -y])
+    assert r2_score(y, sl.predict(served(X.iloc[:, :3], y, tmp_path), X)) > 0.6
+    X, y = make_multilabel_classification(150, n_classes=3, random_state=0)
+    assert np.mean(sl.predict(served(X, y, tmp_path), X) == y) > 0.9
+
+
+def test_out_of_bag_only_where_it_is_safe():
+    X, y = raw_table(5000)
+
+    def out_of_bag(rows=5000, **options):
+        spec = sl.starter_spec(X[:rows], y[:rows], **options)
+        return any(isinstance(model.estimator, sl.OutOfBag) for model in spec.models)
+
+    assert out_of_bag()
+    assert not out_of_bag(500)
+    assert not out_of_bag(groups=np.arange(5000) // 9)
+    assert not out_of_bag(time_ordered=True)
+
+
+def test_groups_and_time_order(tmp_path):
+    X, y = raw_table(150)
+    X, y = X.iloc[:, :3], y > 2
+    assert sl.starter_spec(X, y, groups=np.arange(150) % 3).cv == 3
+    assert np.mean(sl.predict(served(X, y, tmp_path, np.arange(150) % 2), X) == y) > 0.75
+    stack = sl.fit_stack(sl.starter_spec(X, y, time_ordered=True), X, y, n_jobs=1)
+    assert stack.folds.time_ordered
+    assert {member.serve for member in stack.members.values()} == {"refit"}
+
+
+ROWS = np.arange(400)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("Unnamed: 0", ROWS[::-1]),
+        ("customer", 1000 + ROWS * 4 // 3),
+        ("orderId", ROWS**3),
+        ("token", [f"{row:x}-u" for row in ROWS]),
+        ("notes", [[row] for row in ROWS]),
+    ],
+)
+def test_identifiers_are_left_out_with_a_warning(name, values):
+    with pytest.warns(sl.StackliteWarning, match=f'leaves out "{name}"'):
+        assert columns_of(pd.DataFrame({name: values, "x": np.sin(ROWS)})) == ("x",)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ROWS**2,
+        1_600_000_000 + 3600 * ROWS,
+        pd.date_range("2020", periods=400).strftime("%Y%m%d").astype(int),
+        pd.date_range("2020", periods=400).astype(str),
+        np.arange(1950, 2020),
+        np.where(ROWS % 2, 1, np.nan),
+        [f"{row % 150:05}" for row in ROWS],
+        pd.to_timedelta(ROWS % 7, "D").total_seconds(),
+    ],
+)
+def test_measurements_that_look_like_identifiers_stay(values):
+    assert columns_of(pd.DataFrame({"paid": values, "x": np.sin(np.arange(len(values)))})) is None
+
+
+def test_a_lone_counter_is_all_there_is_to_learn_from():
+    assert columns_of(ROWS[:, None]) is None
+
+
+@pytest.mark.parametrize(
+    ("y", "task"),
+    [
+        (ROWS % 2 == 0, "classification"),
+        (ROWS % 7 + 3.0, "classification"),
+        (ROWS % 26, "classification"),
+        (pd.Categorical(ROWS % 40 * 3), "classification"),
+        (np.random.default_rng(0).geometric(0.1, 400), "regression"),
+        (ROWS % 4 / 2, "regression"),
+    ],
+)
+def test_the_task_follows_from_y(y, task):
+    assert sl.starter_spec(np.sin(ROWS)[:, None], y).task == task
+
+
+def test_it_is_an_ordinary_spec():
+    X, y = raw_table()
+    before = X.copy()
+    assert sl.starter_spec(X, y) == sl.starter_spec(X, y) != sl.starter_spec(X, y, seed=1)
+    pd.testing.assert_frame_equal(X, before)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"X": np.ones((400, 2))}, "nothing to learn from"),
+        ({"X": np.ones((5, 2))}, "at least 10 rows"),
+        ({"X": pd.DataFrame({"a": [np.inf, *ROWS[1:]]})}, '"a" holds infinity'),
+        (
+            {"X": pd.DataFrame({"a": ["?", *map(str, ROWS[1:] / 2)]})},
+            r'"a" holds numbers as text, beside "\?"',
+        ),
+        ({"y": ROWS[:9]}, "y has 9 rows"),
+        ({"y": ROWS.astype(str)}, "no class with two rows"),
+        ({"groups": 0 * ROWS}, "only one group"),
+        ({"task": "binary"}, "task must be one of"),
+    ],
+)
+def test_bad_input(change, message):
+    with pytest.raises(sl.StackliteError, match=message):
+        sl.starter_spec(**{"X": np.sin(ROWS)[:, None], "y": ROWS % 2, **change})
