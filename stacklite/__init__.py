@@ -20,6 +20,7 @@ from stacklite.serving.predict import (
     predict_proba,
     transform,
 )
+from stacklite.serving.summary import serving_summary
 from stacklite.spec import ModelSpec, OutOfBag, Outside, StackSpec
 
 if TYPE_CHECKING:
@@ -74,6 +75,7 @@ __all__ = [
     "predict_proba",
     "prune",
     "select_features",
+    "serving_summary",
     "spec_from_config",
     "starter_spec",
     "transform",

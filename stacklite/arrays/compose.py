@@ -9,6 +9,9 @@ import numpy as np
 
 from stacklite.arrays.base import MAX_NESTING, Form, Refusal
 
+# The most values that a block of rows holds at its widest: 16 MB.
+BLOCK_VALUES = 2**21
+
 
 @dataclass(frozen=True, eq=False)
 class Chain(Form):
@@ -27,11 +30,24 @@ class Chain(Form):
             for step in self.steps:
                 out = step.apply(out)
         except Refusal as refusal:
-            self.trace(refusal, self.steps.index(step), x.shape[1])
+            self._trace(refusal, self.steps.index(step), x.shape[1])
             raise
         return out
 
-    def trace(self, refusal: Refusal, place: int, width: int) -> None:
+    def apply_sparse(self, x: Any) -> Any:
+        out = x
+        try:
+            for place, step in enumerate(self.steps):
+                if isinstance(out, np.ndarray) or (result := step.apply_sparse(out)) is None:
+                    rest, width = Chain(self.steps[place:]), out.shape[1]
+                    return dense_blocks(rest, out, max(width, rest.widest(width)))
+                out = result
+        except Refusal as refusal:
+            self._trace(refusal, place, x.shape[1])
+            raise
+        return out
+
+    def _trace(self, refusal: Refusal, place: int, width: int) -> None:
         """Make the refusal of the step at `place` point at an input of the chain."""
         if refusal.column is not None:
             refusal.column = Chain(self.steps[:place]).origin(refusal.column, width)
@@ -67,6 +83,14 @@ class Concat(Form):
     def apply(self, x: np.ndarray) -> np.ndarray:
         return np.concatenate([branch.apply(x).T for branch in self.branches]).T
 
+    def apply_sparse(self, x: Any) -> Any:
+        from scipy.sparse import csr_matrix, hstack  # whoever has sparse rows has scipy
+
+        parts = [Chain(steps_of(branch)).apply_sparse(x) for branch in self.branches]
+        if all(isinstance(part, np.ndarray) for part in parts):
+            return np.hstack(parts)
+        return hstack([csr_matrix(part) for part in parts], format="csr")
+
     def outputs(self, width: int) -> int:
         return sum(branch.outputs(width) for branch in self.branches)
 
@@ -90,6 +114,18 @@ def chain(*forms: Form) -> Form:
 def concat(*forms: Form) -> Form:
     """These forms side by side."""
     return forms[0] if len(forms) == 1 else Concat(forms)
+
+
+def dense_blocks(form: Form, x: Any, widest: int) -> np.ndarray:
+    """A form applied to an array or a CSR matrix, in dense blocks of bounded size."""
+    n, size = x.shape[0], BLOCK_VALUES // (widest + 1) + 1
+    if n <= size and isinstance(x, np.ndarray):
+        return form.apply(x)
+    out = np.empty((n, form.outputs(x.shape[1])), order="F")
+    for start in range(0, n, size):
+        block = x[start : start + size]
+        out[start : start + size] = form.apply(block if isinstance(block, np.ndarray) else block.toarray("F"))
+    return out
 
 
 def steps_of(form: Form) -> tuple[Form, ...]:

@@ -6,13 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.arrays.base import Form, FormError, Refusal
-from stacklite.arrays.compose import Chain, steps_of
+from stacklite.arrays.base import Form, FormError
+from stacklite.arrays.compose import Chain, dense_blocks, steps_of
 from stacklite.data.schema import Schema
 from stacklite.frozen import Value
-
-# The most values that a block of rows holds at its widest: 8 MB.
-BLOCK_VALUES = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,27 +71,6 @@ class ArrayModel(Value):
         """The outputs, of shape (n, m), for float64 rows of shape (n, width): an array or a CSR matrix."""
         with np.errstate(all="ignore"):
             if isinstance(x, np.ndarray):
-                return _in_blocks(self.form, x, self._widest)
-            whole = Chain(steps_of(self.form))
-            place = 0
-            try:
-                while place < len(whole.steps) and not isinstance(x, np.ndarray):
-                    if (out := whole.steps[place].apply_sparse(x)) is None:
-                        break
-                    x, place = out, place + 1
-                rest = Chain(whole.steps[place:])
-                return _in_blocks(rest, x, max(x.shape[1], rest.widest(x.shape[1])))
-            except Refusal as refusal:
-                whole.trace(refusal, place, self.width)
-                raise
-
-
-def _in_blocks(form: Form, x: Any, widest: int) -> np.ndarray:
-    n, size = x.shape[0], BLOCK_VALUES // (widest + 1) + 1
-    if n <= size and isinstance(x, np.ndarray):
-        return form.apply(x)
-    out = np.empty((n, form.outputs(x.shape[1])), order="F")
-    for start in range(0, n, size):
-        block = x[start : start + size]
-        out[start : start + size] = form.apply(block if isinstance(block, np.ndarray) else block.toarray("F"))
-    return out
+                return dense_blocks(self.form, x, self._widest)
+            out = Chain(steps_of(self.form)).apply_sparse(x)
+            return out if isinstance(out, np.ndarray) else out.toarray()

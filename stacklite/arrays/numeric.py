@@ -39,6 +39,7 @@ OPERATIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "add": np.add,
     "multiply": np.multiply,
     "divide": np.divide,
+    "remainder": np.remainder,
     "minimum": np.minimum,
     "maximum": np.maximum,
     "greater": lambda x, operand: (x > operand).astype(np.float64),

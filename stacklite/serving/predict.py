@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from stacklite.artifact import FittedModel, Member, StackArtifact
-from stacklite.data.casting import read
-from stacklite.data.columns import locate
 from stacklite.data.outside import read_outside
-from stacklite.data.tables import Table, as_table, index_of
+from stacklite.data.tables import Table, index_of
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
 from stacklite.predictions import MetaMatrix, Predictions
-from stacklite.serving.responses import align, combine, member_columns, respond
+from stacklite.serving.engine import Engine, Given, engine_for, member_engine, model_server
+from stacklite.serving.responses import align, combine, member_columns
 
 OutsideColumns = Mapping[str, Any] | None
 
@@ -25,7 +24,8 @@ def predict(stack: StackArtifact, X: Any, *, outside: OutsideColumns = None) -> 
     ----------
     stack : StackArtifact
     X : table of shape (n_rows, n_columns)
-        A frame is read by name, an array by position.
+        A frame is read by name, an array by position. One row may be a dict or a vector, several a list
+        of dicts.
     outside : mapping of model name to predictions, optional
         For each `Outside` member, its predictions on these rows.
 
@@ -52,12 +52,12 @@ def decision_function(stack: StackArtifact, X: Any, *, outside: OutsideColumns =
 
 def transform(stack: StackArtifact, X: Any, *, outside: OutsideColumns = None) -> pd.DataFrame:
     """The meta-features of new rows. For the training rows use `oof_matrix`: these would be in-sample."""
-    return _meta_matrix(_checked(stack), X, outside).to_frame()
+    return meta_matrix(stack, X, outside).to_frame()
 
 
 def oof_matrix(stack: StackArtifact) -> pd.DataFrame:
     """The out-of-fold meta-features of the training rows, in their order. A row never held out is NaN."""
-    if (matrix := _checked(stack).meta.matrix) is None:
+    if (matrix := checked_stack(stack).meta.matrix) is None:
         raise InputError("this stack has no out-of-fold results: it was loaded or imported without them")
     return matrix.to_frame()
 
@@ -76,16 +76,32 @@ def blend_predict(fitted: Member, X: Any) -> Predictions:
         raise InputTypeError(
             f"expected one member, such as stack.members[name], not a {type(fitted).__name__}"
         )
-    return _member_predictions(fitted, _rows(as_table(X, like=fitted.inputs.source)), {})
+    return _matrix(member_engine(fitted), X, None).predictions[0]
 
 
-def stack_output(stack: StackArtifact, method: str, X: Any, outside: OutsideColumns = None) -> np.ndarray:
-    """The meta model's answer, as `align` gives it."""
-    if method not in _checked(stack).meta.methods:
+def stack_output(
+    stack: StackArtifact, method: str, X: Any, outside: OutsideColumns = None, forms: bool = True
+) -> np.ndarray:
+    """The meta model's answer, as `align` gives it. Without `forms`, estimators that are present give it."""
+    if method not in checked_stack(stack).meta.methods:
         raise InputError(
             f"this {stack.task} stack has no {method}: its meta model has {listing(stack.meta.methods)}"
         )
-    return _outputs(stack.meta, method, _meta_matrix(stack, X, outside).to_table())[0]
+    engine = engine_for(stack, method, forms)
+    if outside or engine.outside:
+        X = engine.checked(X)
+        return np.ascontiguousarray(engine.run(X, _given(engine, X, outside or {})))
+    return np.ascontiguousarray(engine.run(X, {}))
+
+
+def meta_matrix(stack: StackArtifact, X: Any, outside: OutsideColumns = None) -> MetaMatrix:
+    """What the meta model reads for these rows."""
+    return _matrix(engine_for(checked_stack(stack), None), X, outside)
+
+
+def model_outputs(model: FittedModel, method: str, table: Table, forms: bool = True) -> list[np.ndarray]:
+    """Each of one model's estimators' answers, as `align` gives them. For a single use, forms do not pay."""
+    return model_server(model, method, forms).from_table(table)
 
 
 def outside_columns(member: Member, given: Any, n_rows: int, index: pd.Index | None) -> np.ndarray:
@@ -99,58 +115,29 @@ def outside_columns(member: Member, given: Any, n_rows: int, index: pd.Index | N
     )
 
 
-def _checked(stack: StackArtifact) -> StackArtifact:
+def checked_stack(stack: StackArtifact) -> StackArtifact:
     if not isinstance(stack, StackArtifact):
         raise InputTypeError(f"expected a fitted stack from fit_stack or load, not a {type(stack).__name__}")
     return stack
 
 
-def _rows(table: Table) -> Table:
-    if table.shape[0] == 0:
-        raise InputError("X has no rows")
-    return table
+def _matrix(engine: Engine, X: Any, outside: OutsideColumns) -> MetaMatrix:
+    table = engine.checked(X)
+    return engine.matrix(table, engine.run(table, _given(engine, table, outside or {})), index_of(table))
 
 
-def _meta_matrix(stack: StackArtifact, X: Any, outside: OutsideColumns) -> MetaMatrix:
-    table = _rows(as_table(X, like=stack.schema))
-    expected = [name for name, member in stack.members.items() if member.serve == "outside"]
-    if strangers := [name for name in outside or () if name not in expected]:
+def _given(engine: Engine, table: Table, outside: Mapping[str, Any]) -> Given:
+    """The columns of the members that were fitted elsewhere."""
+    if strangers := [name for name in outside if name not in {member.name for member in engine.outside}]:
         raise InputError(f"outside has {listing(strangers)}, which is not an Outside member of this stack")
-    for member in stack.members.values():
-        locate(member.inputs, table, member.title)
-    raw = read(stack.passthrough, table, "passthrough") if stack.passthrough else None
-    return MetaMatrix(
-        tuple(_member_predictions(m, table, outside or {}) for m in stack.members.values()), raw
-    )
-
-
-def _member_predictions(member: Member, table: Table, outside: Mapping[str, Any]) -> Predictions:
-    n_rows, index = table.shape[0], index_of(table)
-    if member.serve != "outside":
-        outputs = _outputs(member, member.method, table)
-        parts = [(slice(None), member_columns(output, member.kind, member.target)) for output in outputs]
-        values = combine(parts, n_rows, member.kind, member.target)
-    elif member.name not in outside:
-        raise InputError(
-            f"{member.title} was fitted elsewhere; pass its columns {listing(member.outputs)} "
-            f"for these rows as outside={{{quote(member.name)}: ...}}"
-        )
-    elif np.isnan(values := outside_columns(member, outside[member.name], n_rows, index)).any():
-        raise InputError(f"{member.title}: the outside prediction lacks some of the rows of X")
-    return Predictions(member.name, member.kind, member.target, values, index)
-
-
-def _outputs(model: FittedModel, method: str, table: Table) -> list[np.ndarray]:
-    table = read(model.inputs, table, model.title)
-    with blaming(model.title):
-        return [
-            estimator_output(e, method, table, seen, model) for e, seen in zip(model.estimators, model.seen)
-        ]
-
-
-def estimator_output(
-    estimator: Any, method: str, table: Table, seen: tuple[int, ...], model: Any
-) -> np.ndarray:
-    if isinstance(estimator, StackArtifact):
-        return stack_output(estimator, method, table)
-    return align(respond(estimator, method, table, seen), method, seen, model.target)
+    given = {}
+    for member in engine.outside:
+        if member.name not in outside:
+            raise InputError(
+                f"{member.title} was fitted elsewhere; pass its columns {listing(member.outputs)} "
+                f"for these rows as outside={{{quote(member.name)}: ...}}"
+            )
+        given[member.name] = outside_columns(member, outside[member.name], table.shape[0], index_of(table))
+        if np.isnan(given[member.name]).any():
+            raise InputError(f"{member.title}: the outside prediction lacks some of the rows of X")
+    return given

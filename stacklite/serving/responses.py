@@ -41,7 +41,7 @@ def align(raw: np.ndarray, method: str, seen: Sequence[int], target: Target) -> 
     widths = (len(target.outputs),) if target.outputs else widths
     if raw.shape[1] not in widths:
         raise ModelError(f"{method} returned shape {raw.shape}, where {widths[0]} columns belong")
-    if not np.isfinite(raw).all():
+    if np.count_nonzero(np.isfinite(raw)) < raw.size:
         raise ModelError(
             f"{method} returned NaN or infinity for {(~np.isfinite(raw)).any(axis=1).sum()} rows"
         )
@@ -80,6 +80,16 @@ def combine(
         return np.where(count > 0, total.argmax(axis=1, keepdims=True), np.nan)
     count[count == 0] = np.nan
     return np.divide(total, count, out=total)
+
+
+def blend(outputs: Sequence[np.ndarray], kind: OutputKind, target: Target) -> np.ndarray:
+    """A member's columns from its serving estimators' aligned answers for the same rows."""
+    parts = [member_columns(output, kind, target) for output in outputs]
+    if len(parts) == 1:
+        return parts[0]
+    if kind == "label":
+        return combine([(slice(None), part) for part in parts], len(parts[0]), kind, target)
+    return sum(parts[1:], parts[0]) / len(parts)
 
 
 def _both(second: np.ndarray, first: np.ndarray) -> np.ndarray:

@@ -1,0 +1,160 @@
+"""Members and a meta model at work on a batch: the short path if the rows allow it, in blocks if they are many."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stacklite.artifact import FittedModel, Member, StackArtifact
+from stacklite.data.casting import read
+from stacklite.data.columns import locate
+from stacklite.data.schema import Inputs
+from stacklite.data.tables import Table, is_sparse
+from stacklite.predictions import MetaMatrix, Predictions
+from stacklite.serving.blocks import in_blocks, thread_count
+from stacklite.serving.encoding import Unusual
+from stacklite.serving.responses import blend
+from stacklite.serving.rows import Layout, Rows, checked_table, slice_rows
+from stacklite.serving.servers import Server
+
+# A block is what one thread works on. An estimator, which may not be fit for threads and pays more for
+# each call, gets a span of several blocks in the caller's thread.
+_BLOCK_ROWS, _BLOCK_VALUES, _BLOCKS_IN_SPAN = 16384, 2**21, 8
+
+Given = Mapping[str, np.ndarray]
+
+
+def engine_for(stack: StackArtifact, method: str | None, forms: bool = True) -> "Engine":
+    """The stack's engine for a method of its meta model; for None, one that stops at the members' columns."""
+
+    def build() -> Engine:
+        meta = None if method is None else Server(stack.meta, method, partial(_nested, forms), forms)
+        return Engine(tuple(stack.members.values()), stack.passthrough, meta, forms)
+
+    return stack._cache.get((method, forms), build)
+
+
+def member_engine(member: Member) -> "Engine":
+    # By identity, because `dataclasses.replace` hands the cache on. The engine keeps the member alive.
+    return member._cache.get(id(member), lambda: Engine([member], None, None, True))
+
+
+def model_server(model: FittedModel, method: str, forms: bool) -> Server:
+    return Server(model, method, partial(_nested, forms), forms)
+
+
+def _nested(forms: bool, stack: StackArtifact, method: str, X: Any) -> np.ndarray:
+    return engine_for(stack, method, forms).run(X, {})
+
+
+class Engine:
+    """All that can be worked out about serving before the rows are known."""
+
+    def __init__(
+        self, members: Sequence[Member], raw: Inputs | None, meta: Server | None, forms: bool
+    ) -> None:
+        self.members, self.raw, self.meta = members, raw, meta
+        self.readers = [(m.inputs, m.title) for m in members] + ([(raw, "passthrough")] if raw else [])
+        source = members[0].inputs.source
+        self.layout = layout = Layout(source, (inputs.positions for inputs, _ in self.readers))
+        self.outside = [member for member in members if member.serve == "outside"]
+        self.servers = {m.name: model_server(m, m.method, forms) for m in members if m.serve != "outside"}
+        self.widths = [len(member.outputs) for member in members]
+        self.short = {
+            name: (layout.index_of(positions), server.short_path(source.select(positions).types))
+            for name, server in self.servers.items()
+            for positions in [server.model.inputs.positions]
+        }
+        if meta is not None:
+            self.raw_index = layout.index_of(raw.positions) if raw else None
+            self.short_meta = meta.short_path(raw.schema.types if raw else (), sum(self.widths))
+        self.block = min(_BLOCK_ROWS, _BLOCK_VALUES // (len(layout.positions) + sum(self.widths)) + 1)
+
+    def run(self, X: Any, given: Given) -> np.ndarray:
+        """The meta model's aligned answer, or without one the members' columns. `given` are outside ones'."""
+        small = type(X) is dict or (type(X) in (pd.DataFrame, list, np.ndarray) and len(X) <= self.block)
+        if small and (values := self.layout.values(X)) is not None:
+            rows = Rows(X, self.layout, values)
+            return self._finish(rows, self._columns(rows, given))
+        table = self.checked(X)
+        stays_sparse = is_sparse(table) and self.layout.source.container == "sparse"
+        block = _BLOCK_ROWS if stays_sparse else self.block
+        if (n := table.shape[0]) <= block:
+            return self._span(table, given, block, 1, slice(0, n))
+        threads = thread_count()
+        span = max(_BLOCKS_IN_SPAN, threads) * block
+        return in_blocks(partial(self._span, table, given, block, threads), n, span)
+
+    def checked(self, X: Any) -> Table:
+        """X as a table that has every column that is needed."""
+        table = checked_table(X, self.layout.source)
+        for inputs, title in self.readers:
+            locate(inputs, table, title)
+        return table
+
+    def uses_forms_for(self, n_rows: int) -> bool:
+        return all(_on_forms(server, n_rows) for server in [*self.servers.values(), self.meta] if server)
+
+    def _span(self, whole: Table, given: Given, block: int, threads: int, span: slice) -> np.ndarray:
+        n = span.stop - span.start
+        table = whole if n == whole.shape[0] else slice_rows(whole, span)
+        known = {name: columns[span] for name, columns in given.items()}
+        for member in self.members:
+            if member.name in self.servers and not _on_forms(self.servers[member.name], n):
+                known[member.name] = blend(
+                    self.servers[member.name].from_table(table), member.kind, member.target
+                )
+        meta_too = self.meta is None or _on_forms(self.meta, n)
+
+        def answer(part: slice) -> np.ndarray:
+            own = table if n <= block else slice_rows(table, part)
+            rows = Rows(own, self.layout, self.layout.values(own))
+            columns = self._columns(rows, {name: columns[part] for name, columns in known.items()})
+            return self._finish(rows, columns) if meta_too else columns
+
+        out = in_blocks(answer, n, block, threads)
+        return out if meta_too else self._finish(Rows(table, self.layout, None), out)
+
+    def _columns(self, rows: Rows, given: Given) -> np.ndarray:
+        columns = []
+        for member in self.members:
+            if member.name in given:
+                columns.append(given[member.name].T)
+                continue
+            outputs = None
+            if rows.values is not None:
+                index, short_path = self.short[member.name]
+                try:
+                    outputs = short_path(rows.values[:, index])
+                except Unusual:
+                    outputs = None
+            outputs = outputs or self.servers[member.name].from_table(rows.table)
+            columns.append(blend(outputs, member.kind, member.target).T)
+        return np.concatenate(columns).T
+
+    def _finish(self, rows: Rows, columns: np.ndarray) -> np.ndarray:
+        if self.meta is None:
+            return columns
+        if self.raw is None or rows.values is not None:
+            with suppress(Unusual):
+                values = None if self.raw is None or rows.values is None else rows.values[:, self.raw_index]
+                return self.short_meta(values, columns)[0]
+        return self.meta.from_table(self.matrix(rows.table if self.raw else None, columns, None).to_table())[
+            0
+        ]
+
+    def matrix(self, table: Table, columns: np.ndarray, index: pd.Index | None) -> MetaMatrix:
+        """The members' columns beside the table's raw ones."""
+        parts = np.split(columns, np.cumsum(self.widths)[:-1], axis=1)
+        blocks = (Predictions(m.name, m.kind, m.target, part, index) for m, part in zip(self.members, parts))
+        return MetaMatrix(tuple(blocks), read(self.raw, table, "passthrough") if self.raw else None)
+
+
+def _on_forms(server: Server, n_rows: int) -> bool:
+    """Whether a batch of this size meets no estimator in this model."""
+    if not server.stacks or not server.forms:
+        return n_rows <= server.most_rows
+    return all(engine_for(stack, server.method).uses_forms_for(n_rows) for stack in server.stacks)

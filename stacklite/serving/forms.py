@@ -1,0 +1,146 @@
+"""A fitted model's array forms: built on first use, and trusted only once they match its estimators."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from stacklite.arrays import Affine, ArrayModel, Refusal, Select, chain
+from stacklite.artifact import FittedModel, Member, Meta, StackArtifact
+from stacklite.cache import Cache
+from stacklite.data.casting import cast
+from stacklite.data.schema import Inputs
+from stacklite.data.tables import Table, is_sparse, take_rows
+from stacklite.serving.encoding import Encoder
+from stacklite.serving.responses import respond
+from stacklite.serving.synthetic import synthetic_rows
+
+Model = TypeVar("Model", bound=FittedModel)
+
+_PROBE_ROWS, _ODD_ROWS = 48, 12
+
+
+@dataclass(frozen=True)
+class Declined:
+    """Why an estimator has no array form."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Built:
+    """An estimator's form or the reason why it has none, and whether the estimator computes in float32."""
+
+    estimator: Any
+    form: ArrayModel | Declined
+    float32: bool = False
+
+
+def served_methods(model: FittedModel) -> tuple[str, ...]:
+    """The methods of its estimators that a stack can call."""
+    if isinstance(model, Member):
+        return () if model.serve == "outside" else (model.method,)
+    return model.methods if isinstance(model, Meta) else ()
+
+
+def array_forms(model: FittedModel, method: str) -> tuple[ArrayModel | Declined, ...]:
+    """For each of the model's serving estimators, its verified form of `method`, or why there is none."""
+    return tuple(built.form for built in built_forms(model, method))
+
+
+def with_forms(model: Model, forms: Mapping[str, Sequence[ArrayModel | Declined]]) -> Model:
+    """The model, serving from these checked forms: for each method, what `array_forms` gave."""
+    return replace(model, _cache=Cache({method: tuple(entries) for method, entries in forms.items()}))
+
+
+def built_forms(model: FittedModel, method: str) -> tuple[Built, ...]:
+    estimators = model.estimators or (None,) * len(model.seen)
+    if method in model._cache.given:  # a given form's estimator may come from another environment
+        return tuple(Built(e, form, True) for e, form in zip(estimators, model._cache.given[method]))
+    # By identity, because `dataclasses.replace` hands the cache to a model with other estimators.
+    return model._cache.get(
+        (method, *map(id, estimators)),
+        lambda: tuple(_build(e, method, seen, model.inputs) for e, seen in zip(estimators, model.seen)),
+    )
+
+
+def accepted_rows(model: ArrayModel, x: Any) -> np.ndarray:
+    """A mask of the rows that an array model answers with finite numbers."""
+    try:
+        return np.isfinite(model.apply(x)).all(axis=1)
+    except Refusal:
+        if not (half := x.shape[0] // 2):
+            return np.zeros(1, bool)
+        return np.concatenate([accepted_rows(model, x[:half]), accepted_rows(model, x[half:])])
+
+
+def _build(estimator: Any, method: str, seen: tuple[int, ...], inputs: Inputs) -> Built:
+    if isinstance(estimator, StackArtifact):
+        return Built(estimator, Declined("it is a stack, whose models have forms of their own"))
+    if len(seen) == 1:  # a fold with a single class has one answer
+        zero = chain(Select(np.empty(0, np.int32)), Affine(np.empty((0, 1)), np.zeros(1)))
+        return Built(estimator, ArrayModel(zero, len(inputs.schema)))
+    if estimator is None:
+        return Built(estimator, Declined("it came without one"))
+    # Here, so that a stack that was loaded with its forms pays for neither.
+    from stacklite.arrays.convert.flow import Decline
+    from stacklite.arrays.convert.table import convert
+    from stacklite.training.process_state import recorded_warnings
+
+    with recorded_warnings([]), np.errstate(all="ignore"):
+        try:
+            model, float32 = convert(estimator, method, inputs.schema)
+            doubt = _probe(model, float32, estimator, method, seen, inputs)
+        except Decline as decline:
+            doubt = str(decline)
+        except Exception as error:  # whatever stops a form, the estimator itself can still serve
+            doubt = f"converting and probing it raised {type(error).__name__}: {error}"
+    return Built(estimator, Declined(doubt)) if doubt else Built(estimator, model, float32)
+
+
+def _probe(
+    model: ArrayModel, float32: bool, estimator: Any, method: str, seen: tuple[int, ...], inputs: Inputs
+) -> str:
+    """What speaks against the form on made-up rows; empty if nothing does."""
+    schema = inputs.schema
+    table = synthetic_rows(schema, _PROBE_ROWS, [(model, schema, range(len(schema)))], _ODD_ROWS)
+    table = cast(table, schema, schema.names, inputs.known_levels_only)
+    x = Encoder(inputs, model).from_table(table)
+    accepted = accepted_rows(model, x)
+    if not accepted.any():
+        return "its form takes none of the probe rows"
+
+    def theirs(rows: np.ndarray) -> np.ndarray:
+        own: Table = take_rows(table, rows)
+        return respond(estimator, method, own, seen)
+
+    if not accepted.all():
+        try:
+            if np.isfinite(theirs(np.flatnonzero(~accepted)[-1:])).all():
+                return "its form refuses a probe row that it takes itself"
+        except ValueError:
+            pass
+    rows = np.flatnonzero(accepted)
+    expected, found = theirs(rows), model.apply(x[rows])
+    if found.shape != expected.shape:
+        return f"its form gives {found.shape[1]} columns, not {expected.shape[1]}"
+    tolerance, nudge = (1e-4, 3e-6) if float32 else (1e-9, 1e-13)
+    error = np.abs(found - expected)
+    allowed = tolerance * np.maximum(np.abs(expected), max(1.0, np.median(np.abs(expected))))
+    close = (error <= allowed).all(axis=1)
+    if close.all() or (
+        close.mean() >= 0.5 and _is_rounding(model, x[rows[~close]], error[~close], allowed[~close], nudge)
+    ):
+        return ""
+    return f"its form is off by {error.max():.2g} on probe rows"
+
+
+def _is_rounding(model: ArrayModel, x: Any, error: np.ndarray, allowed: np.ndarray, nudge: float) -> bool:
+    """Whether the last bits of these rows move the form as far as it is off. Made-up rows can be that wild."""
+    if is_sparse(x):
+        return False
+    random, own = np.random.default_rng(0), model.apply(x)
+    nudged = (np.where(x % 1 == 0, x, x * (1 + nudge * random.standard_normal(x.shape))) for _ in range(8))
+    noise = np.max([np.abs(model.apply(rows) - own) for rows in nudged], axis=0)
+    return bool((error <= allowed + 4 * noise).all())
