@@ -1,0 +1,1 @@
+"""Reading a stack: tables, plots and HTML. Nothing is imported here, so that `html` stays light."""

@@ -1,0 +1,90 @@
+"""What each member adds to the stack."""
+
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stacklite.artifact import Meta, StackArtifact
+from stacklite.errors import InputError, quote
+from stacklite.predictions import MetaMatrix
+from stacklite.report.leaderboard import labelled
+from stacklite.report.metrics import stack_metric
+from stacklite.report.refits import cross_answers, usable_splits
+from stacklite.report.samples import training_sample
+from stacklite.report.scoring import FoldScorer, mean_and_std
+from stacklite.spec import StackSpec
+from stacklite.training.inputs import reads_names
+from stacklite.training.process_state import warnings_once
+from stacklite.training.traits import parts
+
+
+def contributions(stack: StackArtifact, *, metric: Any = None, n_jobs: int | None = None) -> pd.DataFrame:
+    """Leave each member out in turn, and cross-validate the final model without it.
+
+    No member is refitted; the final model is, once for each member and fold. Two members that are alike
+    each add little, since the other stands in: see `error_correlation`.
+
+    Parameters
+    ----------
+    stack : StackArtifact
+        It must hold its out-of-fold results.
+    metric, n_jobs
+        As for `leaderboard`.
+
+    Returns
+    -------
+    DataFrame of shape (n_members, 3)
+        Indexed by model, largest gain first. `gain` is how much better the stack scores with the member
+        than without, so positive is good for any metric; `std` is its standard deviation over folds, and
+        `score_without` the stack's score without the member.
+
+    Examples
+    --------
+    >>> import stacklite as sl
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> spec = sl.StackSpec([sl.ModelSpec("bayes", GaussianNB()), sl.ModelSpec("guess", DummyClassifier())])
+    >>> contributions(sl.fit_stack(spec, *load_iris(return_X_y=True)))["gain"].abs().round(1).to_dict()
+    {'bayes': 1.0, 'guess': 0.0}
+    """
+    sample, splits = training_sample(stack), usable_splits(stack, trains=True)
+    if not splits:
+        raise InputError(
+            "the meta model cannot be cross-validated: no fold trains on rows that another holds out, "
+            "as with a single holdout"
+        )
+    judge = stack_metric(metric, stack, sample.y)
+    variants = (
+        (f"the meta model without {quote(name)}", _without(name, sample.matrix, stack.meta))
+        for name in stack.members
+    )
+    with warnings_once():
+        scorer = FoldScorer(judge, stack.target, sample.y, sample.weights, [test for _, test in splits])
+        matrices = chain([(stack.meta.title, sample.matrix)], variants)
+        whole, *others = map(scorer, cross_answers(stack.meta, matrices, splits, n_jobs))
+    table = pd.DataFrame(
+        [(*mean_and_std(judge.sign * (whole - scores)), scores.mean()) for scores in others],
+        pd.Index(list(stack.members), name="model"),
+        ["gain", "std", "score_without"],
+    )
+    return labelled(table.sort_values("gain", ascending=False, kind="stable"), judge)
+
+
+def _without(name: str, matrix: MetaMatrix, meta: Meta) -> MetaMatrix:
+    final = meta.spec and meta.spec.estimator
+    if len(matrix.predictions) > 1 and not isinstance(final, StackSpec) and not reads_names(parts(final)):
+        return replace(matrix, predictions=tuple(b for b in matrix.predictions if b.name != name))
+    # The final model needs these columns to exist, so they stay and say the same of every row.
+    return replace(
+        matrix,
+        predictions=tuple(
+            replace(b, values=0 * b.values + (0 if b.kind == "label" else np.nanmean(b.values, axis=0)))
+            if b.name == name
+            else b
+            for b in matrix.predictions
+        ),
+    )

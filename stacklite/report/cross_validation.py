@@ -1,0 +1,113 @@
+"""Nested cross-validation of a whole spec."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
+
+from stacklite.data.tables import take_rows, training_table
+from stacklite.errors import InputError, InputTypeError, listing
+from stacklite.folds import Folds
+from stacklite.report.answers import final_answers, member_answers
+from stacklite.report.leaderboard import fit_seconds, ranking
+from stacklite.report.metrics import read_metric, stack_metric
+from stacklite.report.samples import Sample, weights_of
+from stacklite.report.scoring import FoldScorer
+from stacklite.report.weights import weights_on
+from stacklite.serving.predict import meta_matrix
+from stacklite.spec import ModelSpec, Outside, StackSpec, checked_cv
+from stacklite.training.oof import oof_predict
+from stacklite.training.process_state import warnings_once
+from stacklite.training.splits import make_folds
+from stacklite.training.training_set import read_training_set
+from stacklite.training.traits import decide_task
+
+
+def cross_validate_stack(
+    spec: StackSpec,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = None,
+    metric: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> pd.DataFrame:
+    """Fit the whole stack on each outer fold, and score it and its members on the rows held out.
+
+    Unlike the leaderboard's, these scores are free of optimism. They cost one whole stack per fold.
+
+    Parameters
+    ----------
+    spec : StackSpec
+        Its `cv` makes the inner folds. If it lists fixed rows, the inner folds are five new ones.
+    X : table of shape (n_rows, n_columns)
+    y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+    cv : int, splitter, iterable of (train, test) or Folds, optional
+        The outer folds; by default the spec's. An integer keeps time order if the spec's folds do.
+    metric : str, scorer or function, optional
+        As for `leaderboard`.
+    groups, sample_weight, n_jobs, progress
+        As for `fit_stack`. The weights count in the scores too.
+
+    Returns
+    -------
+    DataFrame of shape (n_members + 1, 4)
+        As from `leaderboard`; `weight` and `fit_seconds` are means over the outer folds.
+
+    Examples
+    --------
+    >>> import stacklite as sl
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> spec = sl.StackSpec([sl.ModelSpec("sepals", GaussianNB(), [0, 1]), sl.ModelSpec("all", GaussianNB())])
+    >>> cross_validate_stack(spec, *load_iris(return_X_y=True), cv=3).index[-1]
+    'sepals'
+    """
+    if not isinstance(spec, StackSpec):
+        hint = "; pass its spec" * hasattr(spec, "spec")
+        raise InputTypeError(f"spec must be a StackSpec, not a {type(spec).__name__}{hint}")
+    if given := [model.name for model in spec.models if isinstance(model.estimator, Outside)]:
+        raise InputError(
+            f"model {listing(given)} was fitted elsewhere, so it cannot be fitted on other folds"
+        )
+    table, task = training_table(X), decide_task(spec.task, spec.meta, spec.models, y)
+    folds = _outer_folds(spec, cv, table, y, groups, task)
+    data = read_training_set(table, y, task, sample_weight, folds)
+    judge = None if metric is None else read_metric(metric, data.target, data.y)
+
+    inner = replace(spec, cv=5) if isinstance(spec.cv, Folds | tuple | PredefinedSplit) else spec
+    shared: dict[str, Any] = {"sample_weight": sample_weight, "n_jobs": n_jobs, "progress": progress}
+    model = ModelSpec("stack", inner, serve="blend")
+    stacks = oof_predict([model], table, y, folds, task=task, seed=spec.seed, **shared)["stack"].estimators
+
+    scored = [
+        (stack, test)
+        for stack, (_, test) in zip(stacks, folds)
+        if data.weights is None or data.weights[test].any()
+    ]
+    judge = judge or stack_metric(None, stacks[0], data.y, members=True)
+    answers, weights = [], []
+    with warnings_once():
+        for stack, test in scored:
+            matrix = meta_matrix(stack, take_rows(table, test), None)
+            answers.append([*map(member_answers, matrix.predictions), final_answers(stack.meta, matrix)])
+            weights.append(weights_on(stack, Sample(matrix, data.y[test], weights_of(data.weights, test))))
+        scorer = FoldScorer(judge, data.target, data.y, data.weights, [test for _, test in scored])
+        scores = [scorer(by_fold) for by_fold in zip(*answers)]
+    seconds = np.mean([fit_seconds(stack) for stack in stacks], axis=0)
+    return ranking(stacks[0].members, judge, scores, np.mean(weights, axis=0), seconds)
+
+
+def _outer_folds(spec: StackSpec, cv: Any, X: Any, y: Any, groups: Any, task: str) -> Folds:
+    def folds(cv: Any) -> Folds:
+        return make_folds(cv, X, y, groups=groups, shuffle=spec.shuffle, seed=spec.seed, task=task)
+
+    cv = spec.cv if cv is None else checked_cv(cv)
+    if isinstance(cv, int) and not isinstance(spec.cv, int) and folds(spec.cv).time_ordered:
+        return folds(TimeSeriesSplit(cv, gap=getattr(spec.cv, "gap", 0)))
+    return folds(cv)

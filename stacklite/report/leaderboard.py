@@ -1,0 +1,126 @@
+"""The members and the stack, best first."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stacklite.artifact import StackArtifact
+from stacklite.report.answers import final_answers, member_answers
+from stacklite.report.metrics import Metric, stack_metric
+from stacklite.report.refits import out_of_fold
+from stacklite.report.samples import Sample, has_training_sample, held_out_sample, training_sample
+from stacklite.report.scoring import FoldScorer, mean_and_std
+from stacklite.report.weights import weights_on
+from stacklite.serving.predict import OutsideColumns
+from stacklite.training.process_state import warnings_once
+
+
+def leaderboard(
+    stack: StackArtifact,
+    X: Any = None,
+    y: Any = None,
+    *,
+    metric: Any = None,
+    sample_weight: Any = None,
+    outside: OutsideColumns = None,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Score the members and the stack out of fold, and on held-out rows if they are given.
+
+    For the stack's row the final model is fitted again on each fold's training rows, so that it is never
+    scored on rows that it saw. No member is refitted. All rows of the table use the same folds.
+
+    Parameters
+    ----------
+    stack : StackArtifact
+    X : table of shape (n_rows, n_columns), optional
+    y : array-like of shape (n_rows,) or (n_rows, n_outputs), optional
+        Rows that the stack was not fitted on.
+    metric : str, scorer or function, optional
+        A scorer's name, with or without "neg_"; a scorer; or a function of `(y_true, y_pred)`. By default
+        RMSE for regression; for classes log loss, or accuracy if some model gives no probabilities.
+    sample_weight : array-like of shape (n_rows,), optional
+        Of the held-out rows. The out-of-fold scores use the weights that the stack was fitted with.
+    outside : mapping of model name to predictions, optional
+        As for `predict`.
+    n_jobs : int, optional
+        As for `fit_stack`.
+
+    Returns
+    -------
+    DataFrame of shape (n_members + 1, 4 or 5)
+        Best first, indexed by model; the stack's row is "stack". `score` and `std` are the mean and the
+        standard deviation over folds; then come `test_score` (with X and y), `weight` and `fit_seconds`.
+        A score is NaN for a model that lacks what the metric needs.
+
+    Examples
+    --------
+    >>> import stacklite as sl
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> spec = sl.StackSpec([sl.ModelSpec("bayes", GaussianNB()), sl.ModelSpec("guess", DummyClassifier())])
+    >>> board = leaderboard(sl.fit_stack(spec, *load_iris(return_X_y=True)), metric="accuracy")
+    >>> board.loc["guess", ["score", "std", "weight"]].round(2).to_dict()
+    {'score': 0.33, 'std': 0.0, 'weight': 0.0}
+    """
+    held_out = held_out_sample(stack, X, y, sample_weight, outside)
+    trained = has_training_sample(stack)
+    sample = held_out if held_out and not trained else training_sample(stack, "; pass held-out X and y")
+    judge = stack_metric(metric, stack, sample.y, members=True)
+    with warnings_once():
+        scores = _over_folds(stack, judge, n_jobs) if trained else [np.empty(0)] * (len(stack.members) + 1)
+        tested = None if held_out is None else _on_held_out(stack, judge, held_out)
+    return ranking(stack.members, judge, scores, weights_on(stack, sample), fit_seconds(stack), tested)
+
+
+def ranking(
+    members: Iterable[str],
+    metric: Metric,
+    scores: Sequence[np.ndarray],
+    weights: np.ndarray,
+    seconds: np.ndarray,
+    tested: Sequence[float] | None = None,
+) -> pd.DataFrame:
+    """The table. `scores`, `seconds` and `tested` have an entry for each member and one for the stack."""
+    names = list(members)
+    index = pd.Index([*names, own := stack_label(names)], name="model")
+    board = pd.DataFrame([mean_and_std(row) for row in scores], index, ["score", "std"])
+    if tested is not None:
+        board["test_score"] = tested
+    board["weight"], board["fit_seconds"] = [*weights, np.nan], seconds
+    by = "test_score" if tested is not None and np.isnan(board["score"].iloc[-1]) else "score"
+    board = board.sort_values(by, ascending=not metric.greater_is_better, kind="stable")
+    return labelled(board, metric, stack=own)
+
+
+def labelled(table: pd.DataFrame, metric: Metric, **more: Any) -> pd.DataFrame:
+    """The table, naming its metric in its corner and in `attrs`."""
+    table = table.rename_axis(columns=metric.name)
+    table.attrs = {"metric": metric.name, "greater_is_better": metric.greater_is_better, **more}
+    return table
+
+
+def stack_label(members: Sequence[str] | Mapping[str, Any], label: str = "stack") -> str:
+    """What the stack is called among its members."""
+    return stack_label(members, f"({label})") if label in members else label
+
+
+def fit_seconds(stack: StackArtifact) -> np.ndarray:
+    """Each member's time, and last that of all fits."""
+    seconds = [member.fit_seconds for member in stack.members.values()]
+    return np.array([*seconds, sum(seconds) + stack.meta.fit_seconds])
+
+
+def _over_folds(stack: StackArtifact, metric: Metric, n_jobs: int | None) -> list[np.ndarray]:
+    sample, (tests, own) = training_sample(stack), out_of_fold(stack, n_jobs)
+    scorer = FoldScorer(metric, stack.target, sample.y, sample.weights, tests)
+    members = [scorer([member_answers(block, rows) for rows in tests]) for block in sample.matrix.predictions]
+    return [*members, scorer(own) if own else np.empty(0)]
+
+
+def _on_held_out(stack: StackArtifact, metric: Metric, sample: Sample) -> list[float]:
+    scores = [metric(member_answers(block), sample.y, sample.weights) for block in sample.matrix.predictions]
+    return [*scores, metric(final_answers(stack.meta, sample.matrix), sample.y, sample.weights)]

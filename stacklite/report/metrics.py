@@ -1,0 +1,210 @@
+"""Any scikit-learn metric, applied to predictions that exist already."""
+
+import inspect
+import numbers
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from sklearn import metrics
+from sklearn.base import BaseEstimator
+from sklearn.utils.metaestimators import available_if
+
+from stacklite.artifact import StackArtifact
+from stacklite.data.labels import Target
+from stacklite.errors import InputError, InputTypeError, blaming, closest, quote
+from stacklite.report.answers import Answers, perfect_answers
+
+Measure: TypeAlias = Callable[[Answers, np.ndarray, np.ndarray | None], float]
+
+_RANKING = ("decision_function", "predict_proba")
+# What a metric function wants, by the name that scikit-learn gives its second parameter.
+_WANTS = {
+    "y_prob": "predict_proba",
+    "y_proba": "predict_proba",
+    "y_score": _RANKING,
+    "pred_decision": "decision_function",
+}
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Called with answers, encoded targets and weights. It is NaN where the answers lack what it needs."""
+
+    name: str
+    greater_is_better: bool
+    measure: Measure
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.greater_is_better else -1
+
+    def __call__(self, answers: Answers, y: np.ndarray, weights: np.ndarray | None) -> float:
+        with blaming(f"metric {quote(self.name)}"):
+            value = self.measure(answers, y, weights)
+            if not isinstance(value, numbers.Real):
+                raise InputError(f"it must give one number, not a {type(value).__name__}")
+        return float(value)
+
+
+def read_metric(metric: Any, target: Target, y: np.ndarray) -> Metric:
+    """A scorer's name, a scorer or a metric function, tried once on some of the encoded targets `y`."""
+    firsts = np.unique(y, return_index=True)[1] if target.n_classes else np.arange(0)
+    y = y[np.union1d(firsts, np.linspace(0, len(y) - 1, 200).astype(np.intp))]
+    if isinstance(metric, str):
+        return _named(metric, target)
+    if not callable(metric):
+        raise InputTypeError(
+            f"metric must be one name, scorer or metric function, not a {type(metric).__name__}"
+        )
+    function = metric.func if isinstance(metric, partial) else metric
+    name, parameters = getattr(function, "__name__", repr(metric)), list(inspect.signature(metric).parameters)
+    if parameters[1:2] in (["X"], ["x"]) or parameters[:1] == ["estimator"]:
+        return Metric(name, True, partial(_by_scorer, metric, target))
+    # Before scikit-learn 1.8 these two call their probabilities y_pred.
+    logs = function in (metrics.log_loss, metrics.d2_log_loss_score)
+    wants = "predict_proba" if logs else _WANTS.get("".join(parameters[1:2]), "predict")
+    stock = function is metric and getattr(metric, "__module__", "").startswith("sklearn.")
+    scorer = metrics.make_scorer(metric, response_method=wants)
+    found = Metric(name, True, partial(_by_scorer, scorer, _coded(target) if stock else target))
+    wrong = np.roll(y, 1, axis=0) if target.classes is None else (y + 1) % len(target.classes)
+    with warnings.catch_warnings(action="ignore"):
+        best, worst = (found(perfect_answers(guess, target), y, None) for guess in (y, wrong))
+    return replace(found, greater_is_better=best > worst)
+
+
+def default_metric(stack: StackArtifact, members: bool) -> str:
+    """Log loss if the stack, and its members where they are scored too, give probabilities."""
+    if stack.task == "regression":
+        return "root_mean_squared_error"
+    theirs = not members or all(member.kind == "probability" for member in stack.members.values())
+    return "log_loss" if theirs and "predict_proba" in stack.meta.methods else "accuracy"
+
+
+def stack_metric(metric: Any, stack: StackArtifact, y: np.ndarray, members: bool = False) -> Metric:
+    """The metric to judge a stack by; with `members`, its members too."""
+    found = read_metric(default_metric(stack, members) if metric is None else metric, stack.target, y)
+    if not members:  # the final model's is the only score, so it must not be NaN
+        rows = np.linspace(0, len(y) - 1, min(len(y), 200)).astype(np.intp)
+        perfect = perfect_answers(y[rows], stack.target)
+        own = {method: perfect[method] for method in stack.meta.methods}
+        with warnings.catch_warnings(action="ignore"):
+            if np.isnan(found(own, y[rows], None)) and not np.isnan(found(perfect, y[rows], None)):
+                raise InputError(
+                    f"metric {quote(found.name)} needs probabilities or scores that the meta model lacks"
+                )
+    return found
+
+
+def _named(name: str, target: Target) -> Metric:
+    known = metrics.get_scorer_names()
+    spellings = [*known, *(scorer.removeprefix("neg_") for scorer in known)]
+    if name not in spellings:
+        hint = f"; did you mean {guess}?" if (guess := closest(name, spellings)) else ""
+        raise InputError(f"metric {quote(name)} is not among sklearn.metrics.get_scorer_names(){hint}")
+    scorer = name if name in known else f"neg_{name}"
+    own = _OWN.get((scorer, target.task))
+    measure = partial(own, target) if own else partial(_by_scorer, metrics.get_scorer(scorer), _coded(target))
+    if name in known:
+        return Metric(name, True, measure)
+    return Metric(name, False, lambda *arguments: -measure(*arguments))
+
+
+def _coded(target: Target) -> Target:
+    """Text labels as their positions: far faster, and the second of two is the default `pos_label`."""
+    if target.classes is None or target.classes.dtype.kind in "biuf":
+        return target
+    return Target(np.arange(len(target.classes)))
+
+
+def _by_scorer(
+    scorer: Any, target: Target, answers: Answers, y: np.ndarray, weights: np.ndarray | None
+) -> float:
+    model = _Replay(answers, target)
+    truth = y if target.classes is None else target.classes[y]
+    try:
+        return scorer(model, np.arange(len(y))[:, None], truth, **_weighted(weights))
+    except AttributeError as error:
+        if not any(method in str(error) and method not in answers for method in _RANKING):
+            raise
+        if target.classes is None:
+            raise InputError("it needs probabilities or scores, but the task is regression") from None
+        return np.nan
+    except ValueError:
+        absent = np.setdiff1d(np.arange(target.n_classes), y)
+        if target.classes is None or not absent.size:
+            raise
+    # Metrics of probabilities find the classes in y, so each absent one gets a row that weighs nothing.
+    rows = np.concatenate([np.arange(len(y)), 0 * absent])
+    weights = np.concatenate([np.ones(len(y)) if weights is None else weights, 0 * absent])
+    return scorer(
+        model, rows[:, None], np.concatenate([truth, target.classes[absent]]), sample_weight=weights
+    )
+
+
+def _weighted(weights: np.ndarray | None) -> dict[str, np.ndarray]:
+    return {} if weights is None else {"sample_weight": weights}
+
+
+class _Replay(BaseEstimator):
+    """Stands in for a fitted model before a scorer. Its X is a column of row numbers."""
+
+    def __init__(self, answers: Answers, target: Target) -> None:
+        self.answers, self.target = answers, target
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "regressor" if self.target.classes is None else "classifier"
+        return tags
+
+    @property
+    def classes_(self) -> Any:
+        classes, outputs = np.asarray(self.target.classes), self.target.outputs
+        return np.tile(classes, (len(outputs), 1)) if outputs else classes
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        output = self._answer("predict", X)
+        return output if self.target.classes is None else self.target.classes[output.astype(np.intp)]
+
+    @available_if(lambda self: "predict_proba" in self.answers)
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return self._answer("predict_proba", X)
+
+    @available_if(lambda self: "decision_function" in self.answers)
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
+        return self._answer("decision_function", X)
+
+    def _answer(self, method: str, X: np.ndarray) -> np.ndarray:
+        output = self.answers[method]()[X[:, 0]]
+        return output[:, 0] if output.shape[1] == 1 else output
+
+
+# The defaults are computed here: scikit-learn's input checks cost many times the arithmetic, and its
+# log loss does not cover several labels per row.
+
+
+def _neg_log_loss(target: Target, answers: Answers, y: np.ndarray, weights: np.ndarray | None) -> float:
+    if "predict_proba" not in answers:
+        return np.nan
+    shares, eps = answers["predict_proba"](), np.finfo(np.float64).eps
+    given = np.where(y, shares, 1 - shares) if target.outputs else shares[np.arange(len(y)), y, None]
+    return np.average(np.log(given.clip(eps, 1 - eps)).mean(axis=1), weights=weights)
+
+
+def _accuracy(target: Target, answers: Answers, y: np.ndarray, weights: np.ndarray | None) -> float:
+    return np.average((answers["predict"]() == y.reshape(len(y), -1)).all(axis=1), weights=weights)
+
+
+def _neg_rmse(target: Target, answers: Answers, y: np.ndarray, weights: np.ndarray | None) -> float:
+    squares = (answers["predict"]() - y.reshape(len(y), -1)) ** 2
+    return -np.sqrt(np.average(squares, axis=0, weights=weights)).mean()
+
+
+_OWN = {
+    ("neg_log_loss", "classification"): _neg_log_loss,
+    ("accuracy", "classification"): _accuracy,
+    ("neg_root_mean_squared_error", "regression"): _neg_rmse,
+}

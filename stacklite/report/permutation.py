@@ -1,0 +1,177 @@
+"""Permutation importance of the raw columns, through the whole stack."""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from stacklite.artifact import Member, StackArtifact
+from stacklite.data.casting import read
+from stacklite.data.columns import locate, resolve
+from stacklite.data.tables import Table, is_sparse, names_of, take_rows
+from stacklite.predictions import MetaMatrix
+from stacklite.report.answers import Answers, final_answers
+from stacklite.report.leaderboard import labelled
+from stacklite.report.metrics import stack_metric
+from stacklite.report.samples import Sample, checked_count, read_held_out
+from stacklite.report.scoring import mean_and_std
+from stacklite.serving.predict import OutsideColumns, blend_predict, meta_matrix
+from stacklite.spec import checked_seed
+from stacklite.training.process_state import warnings_once
+from stacklite.training.refit import matrix_rows
+
+_ROWS_AT_ONCE = 50_000
+
+
+def permutation_importance(
+    stack: StackArtifact,
+    X: Any,
+    y: Any,
+    *,
+    metric: Any = None,
+    features: Any = None,
+    n_repeats: int = 5,
+    max_rows: int | None = 10_000,
+    seed: int = 0,
+    sample_weight: Any = None,
+    outside: OutsideColumns = None,
+) -> pd.DataFrame:
+    """How much worse the stack scores when one column of X is shuffled.
+
+    Only the members that read the column predict again, and only the rows whose value changed.
+
+    Parameters
+    ----------
+    stack : StackArtifact
+    X : table of shape (n_rows, n_columns)
+    y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+        Best rows that the stack was not fitted on.
+    features : selector, optional
+        The columns of X to shuffle, one at a time. By default all that the stack was fitted on.
+    n_repeats : int
+        Shuffles per column.
+    max_rows : int or None
+        Of more rows than this, a random sample is used.
+    seed : int
+    metric, sample_weight, outside
+        As for `leaderboard`. The predictions of `Outside` members stay as they are.
+
+    Returns
+    -------
+    DataFrame of shape (n_columns, 2)
+        Indexed by column, most important first. `importance` is the mean loss of score, so positive means
+        useful for any metric, and `std` is its standard deviation over the shuffles.
+
+    Examples
+    --------
+    >>> import stacklite as sl
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> stack = sl.fit_stack(sl.StackSpec([sl.ModelSpec("bayes", GaussianNB(), [1, 3])]), X[::2], y[::2])
+    >>> permutation_importance(stack, X[1::2], y[1::2]).index[0]
+    'petal width (cm)'
+    """
+    table, encoded, weights = read_held_out(stack, X, y, sample_weight)
+    n_repeats, generator = checked_count("n_repeats", n_repeats), np.random.default_rng(checked_seed(seed))
+    columns, judge = _columns(stack, table, features), stack_metric(metric, stack, encoded)
+    rows = np.arange(len(encoded)) if weights is None else np.flatnonzero(weights)
+    if max_rows is not None and len(rows) > checked_count("max_rows", max_rows):
+        rows = np.sort(generator.choice(rows, max_rows, replace=False))
+    if outside:  # these are matched to the whole of X
+        matrix, table = matrix_rows(meta_matrix(stack, table, outside), rows), take_rows(table, rows)
+    else:
+        matrix = meta_matrix(stack, table := take_rows(table, rows))
+    sample = Sample(matrix, encoded[rows], None if weights is None else weights[rows])
+
+    readers: dict[int, list[Member]] = defaultdict(list)
+    for member in stack.members.values():
+        for place in locate(member.inputs, table, member.title):
+            readers[place].append(member)
+    raw = set(locate(stack.passthrough, table, "passthrough")) if stack.passthrough else set()
+    by_column = table.tocsc() if is_sparse(table) else table
+    usual, losses = final_answers(stack.meta, matrix), np.zeros((len(columns), n_repeats))
+    # Every column gets the same shuffles, so that a result does not depend on which others were asked for.
+    orders = np.array([generator.permutation(len(rows)) for _ in range(n_repeats)])
+    step = max(1, _ROWS_AT_ONCE // len(rows))
+    with warnings_once():
+        baseline = judge(usual, sample.y, sample.weights)
+        for number, place in enumerate(columns):
+            if place not in readers and place not in raw:
+                continue
+            values = _column(by_column, place)
+            for start in range(0, n_repeats, step):
+                repeat, moved, donors = _changes(values, orders[start : start + step])
+                if not moved.size:
+                    continue
+                shuffled = _with_column(take_rows(table, moved), place, values.take(donors))
+                anew = _predict_again(
+                    stack, readers[place], place in raw, shuffled, matrix_rows(matrix, moved)
+                )
+                for one in np.unique(repeat):
+                    own = np.flatnonzero(repeat == one)
+                    answers = {m: partial(_patched, usual, anew, m, moved[own], own) for m in usual}
+                    score = judge(answers, sample.y, sample.weights)
+                    losses[number, start + one] = judge.sign * (baseline - score)
+    index = pd.Index(list(columns.values()), name="column")
+    result = pd.DataFrame([mean_and_std(row) for row in losses + 0.0], index, ["importance", "std"])
+    return labelled(result.sort_values("importance", ascending=False, kind="stable"), judge)
+
+
+def _columns(stack: StackArtifact, table: Table, features: Any) -> dict[int, Any]:
+    """The user's name for each column to shuffle, by its place in the table."""
+    names = names_of(table)
+    if features is None and isinstance(table, pd.DataFrame) and stack.schema.container == "frame":
+        known = set(stack.schema.names)
+        return {place: name for place, name in enumerate(names) if name in known}
+    places = resolve(features, table, "features")
+    if isinstance(names, range) and len(names) == len(stack.schema):
+        names = stack.schema.names
+    return {place: names[place] for place in places}
+
+
+def _column(table: Table, place: int) -> Any:
+    if isinstance(table, pd.DataFrame):
+        return table.iloc[:, place].array
+    return table[:, [place]].toarray()[:, 0] if is_sparse(table) else table[:, place]
+
+
+def _changes(values: Any, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each value that a shuffle changes: which shuffle, which row, and the row that it comes from."""
+    plain = pd.api.types.infer_dtype(values) not in ("mixed", "mixed-integer", "unknown-array")
+    codes = pd.factorize(values)[0] if plain else np.arange(len(values))
+    repeat, moved = np.nonzero(codes[orders] != codes)
+    return repeat, moved, orders[repeat, moved]
+
+
+def _with_column(table: Table, place: int, values: Any) -> Table:
+    """A table of our own, with other values in one column."""
+    if is_sparse(table):
+        column = sparse.csr_matrix(values[:, None])
+        return sparse.hstack([table[:, :place], column, table[:, place + 1 :]], format="csr")
+    if isinstance(table, pd.DataFrame):
+        table = table.reset_index(drop=True)
+        table.isetitem(place, pd.Series(values, dtype=table.dtypes.iloc[place]))
+    else:
+        table[:, place] = values
+    return table
+
+
+def _predict_again(
+    stack: StackArtifact, members: list[Member], raw: bool, table: Table, matrix: MetaMatrix
+) -> Answers:
+    anew = {member.name: blend_predict(member, table) for member in members}
+    matrix = replace(matrix, predictions=tuple(anew.get(block.name, block) for block in matrix.predictions))
+    if raw and stack.passthrough:
+        matrix = replace(matrix, _raw=read(stack.passthrough, table, "passthrough"))
+    return final_answers(stack.meta, matrix)
+
+
+def _patched(usual: Answers, anew: Answers, method: str, rows: np.ndarray, among: np.ndarray) -> np.ndarray:
+    output = usual[method]().copy()
+    output[rows] = anew[method]()[among]
+    return output

@@ -1,0 +1,44 @@
+"""How much the final model leans on each member."""
+
+import numpy as np
+import pandas as pd
+
+from stacklite.artifact import StackArtifact
+from stacklite.report.samples import Sample, has_training_sample, training_sample
+from stacklite.training.refit import influence
+
+
+def member_weights(stack: StackArtifact) -> pd.Series:
+    """Each member's weight in the final model, by name.
+
+    `LogPool` and `NonNegativeBlend` tell their own `weights_`. For any other final model a weight is the
+    member's share of how far the output moves when that member speaks of other rows, which needs the
+    out-of-fold results.
+
+    Returns
+    -------
+    Series of shape (n_members,)
+
+    Examples
+    --------
+    >>> import stacklite as sl
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> spec = sl.StackSpec([sl.ModelSpec("bayes", GaussianNB()), sl.ModelSpec("guess", DummyClassifier())])
+    >>> member_weights(sl.fit_stack(spec, *load_iris(return_X_y=True))).to_dict()
+    {'bayes': 1.0, 'guess': 0.0}
+    """
+    known = not has_training_sample(stack) and stack.meta.weights is not None
+    weights = weights_on(stack, None if known else training_sample(stack))
+    return pd.Series(weights, pd.Index(list(stack.members), name="model"), name="weight")
+
+
+def weights_on(stack: StackArtifact, sample: Sample | None) -> np.ndarray:
+    """The weights, measured on these rows unless the final model tells them; NaN without either."""
+    if stack.meta.weights is not None and stack.meta.weights.keys() == stack.members.keys():
+        return np.array([stack.meta.weights[name] for name in stack.members])
+    if sample is None:
+        return np.full(len(stack.members), np.nan)
+    moves = influence(stack.meta, sample.matrix, sample.weights)
+    return moves / (moves.sum() or 1)
