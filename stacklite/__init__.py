@@ -26,6 +26,15 @@ from stacklite.spec import ModelSpec, OutOfBag, Outside, StackSpec
 if TYPE_CHECKING:
     from stacklite.dates import DateNumbers
     from stacklite.finals import LogPool, NonNegativeBlend
+    from stacklite.report.calibration import calibration
+    from stacklite.report.contributions import contributions
+    from stacklite.report.correlation import error_correlation
+    from stacklite.report.cross_validation import cross_validate_stack
+    from stacklite.report.importances import coefficients, feature_importances
+    from stacklite.report.leaderboard import leaderboard
+    from stacklite.report.permutation import permutation_importance
+    from stacklite.report.plots import plot_calibration, plot_correlation, plot_leaderboard, plot_weights
+    from stacklite.report.weights import member_weights
     from stacklite.starter import starter_spec
     from stacklite.training.fit import fit_stack
     from stacklite.training.meta import fit_meta
@@ -38,10 +47,23 @@ _ON_FIRST_USE = {
     "DateNumbers": "dates",
     "LogPool": "finals",
     "NonNegativeBlend": "finals",
+    "calibration": "report.calibration",
+    "coefficients": "report.importances",
+    "contributions": "report.contributions",
+    "cross_validate_stack": "report.cross_validation",
+    "error_correlation": "report.correlation",
+    "feature_importances": "report.importances",
     "fit_meta": "training.meta",
     "fit_stack": "training.fit",
+    "leaderboard": "report.leaderboard",
     "make_folds": "training.splits",
+    "member_weights": "report.weights",
     "oof_predict": "training.oof",
+    "permutation_importance": "report.permutation",
+    "plot_calibration": "report.plots",
+    "plot_correlation": "report.plots",
+    "plot_leaderboard": "report.plots",
+    "plot_weights": "report.plots",
     "prune": "training.prune",
     "starter_spec": "starter",
 }
@@ -65,12 +87,25 @@ __all__ = [
     "assemble_stack",
     "blend_predict",
     "build_meta_matrix",
+    "calibration",
+    "coefficients",
+    "contributions",
+    "cross_validate_stack",
     "decision_function",
+    "error_correlation",
+    "feature_importances",
     "fit_meta",
     "fit_stack",
+    "leaderboard",
     "make_folds",
+    "member_weights",
     "oof_matrix",
     "oof_predict",
+    "permutation_importance",
+    "plot_calibration",
+    "plot_correlation",
+    "plot_leaderboard",
+    "plot_weights",
     "predict",
     "predict_proba",
     "prune",

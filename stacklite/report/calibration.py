@@ -52,8 +52,8 @@ def calibration(
     >>> import stacklite as sl
     >>> from sklearn.datasets import load_iris
     >>> from sklearn.dummy import DummyClassifier
-    >>> stack = sl.fit_stack(sl.StackSpec([sl.ModelSpec("guess", DummyClassifier())]), *load_iris(return_X_y=True))
-    >>> calibration(stack, output=2).round(2).head(1)
+    >>> spec = sl.StackSpec([sl.ModelSpec("guess", DummyClassifier())])
+    >>> calibration(sl.fit_stack(spec, *load_iris(return_X_y=True)), output=2).round(2).head(1)
        model  predicted  observed  share
     0  guess       0.33      0.33    1.0
     """

@@ -43,11 +43,8 @@ def error_correlation(
     >>> from sklearn.datasets import load_iris
     >>> from sklearn.naive_bayes import GaussianNB
     >>> spec = sl.StackSpec([sl.ModelSpec("one", GaussianNB()), sl.ModelSpec("twin", GaussianNB())])
-    >>> error_correlation(sl.fit_stack(spec, *load_iris(return_X_y=True))).round(6)
-    model  one  twin
-    model
-    one    1.0   1.0
-    twin   1.0   1.0
+    >>> error_correlation(sl.fit_stack(spec, *load_iris(return_X_y=True))).round(6).loc["one"].to_dict()
+    {'one': 1.0, 'twin': 1.0}
     """
     sample = held_out_sample(stack, X, y, sample_weight, outside) or training_sample(
         stack, "; pass held-out X and y"

@@ -19,16 +19,18 @@ _NO_MATH = "tex2jax_ignore mathjax_ignore"  # or a notebook would typeset a name
 # Colours are the page's own or translucent, so that light and dark themes both work.
 _STYLE = """
 .stacklite{font:13px/1.45 system-ui,sans-serif;overflow-x:auto;max-width:1000px}
-.stacklite table.sl-flow{border-collapse:collapse;border:0;margin:6px 0;font:inherit;color:inherit;table-layout:auto}
-.stacklite table.sl-flow>tbody>tr{background:none!important;border:0}
-.stacklite table.sl-flow>tbody>tr>td{border:0;padding:2px 0;text-align:left;vertical-align:middle}
-.stacklite table.sl-flow>tbody>tr>td.sl-columns{text-align:right;max-width:330px}
-.stacklite table.sl-flow>tbody>tr>td.sl-arrow{padding:0 7px;opacity:.6}
-.stacklite table.sl-flow>tbody>tr>td.sl-final{border-left:2px solid #2a78d6;padding-left:8px;vertical-align:top}
+.stacklite table.sl-flow{border-collapse:collapse;border:0;margin:6px 0;font:inherit;color:inherit;
+ table-layout:auto}
+.stacklite .sl-flow>tbody>tr{background:none!important;border:0}
+.stacklite .sl-flow>tbody>tr>td{border:0;padding:2px 0;text-align:left;vertical-align:middle}
+.stacklite .sl-flow>tbody>tr>.sl-columns{text-align:right;max-width:330px}
+.stacklite .sl-flow>tbody>tr>.sl-arrow{padding:0 7px;opacity:.6}
+.stacklite .sl-flow>tbody>tr>.sl-final{border-left:2px solid #2a78d6;padding-left:8px;vertical-align:top}
 .stacklite .sl-column{display:inline-block;margin:1px;padding:0 6px;border-radius:9px;background:#8883;
  max-width:170px;overflow:hidden;text-overflow:ellipsis;white-space:nowrap;vertical-align:middle}
-.stacklite .sl-model{border:1px solid #8888;border-radius:6px;padding:3px 8px;min-width:150px;overflow-wrap:anywhere}
-.stacklite .sl-final>.sl-model{border-color:#2a78d6;background:#2a78d620;position:sticky;top:0;max-width:220px}
+.stacklite .sl-model{border:1px solid #8888;border-radius:6px;padding:3px 8px;min-width:150px;
+ overflow-wrap:anywhere}
+.stacklite .sl-final>.sl-model{border-color:#2a78d6;background:#2a78d620}
 .stacklite .sl-note{opacity:.7;font-size:12px;overflow-wrap:anywhere}
 .stacklite .sl-bar{height:4px;margin:2px 0;border-radius:2px;background:#2a78d6}
 .stacklite summary{cursor:pointer;display:list-item}
@@ -77,14 +79,14 @@ def _stack_spec(spec: StackSpec) -> str:
     facts = [*filter(None, [spec.task]), _count(len(spec.models), "member"), folds, f"seed {spec.seed}"]
     final = _Card("final model", "default")
     if meta is not None:
-        final = _Card("final model"(meta), details=_parameters(meta))
+        final = _Card("final model", _summary(meta), details=_parameters(meta))
     raw = None if spec.passthrough == () else _selector(spec.passthrough)
     return _heading("StackSpec", facts) + _flow([_model_spec(model) for model in spec.models], final, raw)
 
 
 def _model_spec(spec: ModelSpec) -> tuple[str, _Card]:
     estimator, notes = spec.estimator, [spec.method] * (spec.method != "auto")
-    card = _Card(spec.name(estimator), notes)
+    card = _Card(spec.name, _summary(estimator), notes)
     if isinstance(estimator, Outside):
         return _note("fitted elsewhere"), card
     card.notes, card.details = [*notes, spec.serve], _parameters(estimator)
@@ -128,6 +130,12 @@ def _fitted_details(model: FittedModel) -> str:
     if model.estimators and isinstance(model.estimators[0], StackArtifact):
         return _stack(model.estimators[0])
     return "" if model.spec is None else _parameters(model.spec.estimator)
+
+
+def _summary(estimator: Any) -> str:
+    from stacklite.training.traits import summary  # here, since only a spec needs scikit-learn
+
+    return summary(estimator)
 
 
 def _parameters(estimator: Any) -> str:

@@ -54,8 +54,8 @@ def read_metric(metric: Any, target: Target, y: np.ndarray) -> Metric:
     """A scorer's name, a scorer or a metric function, tried once on some of the encoded targets `y`."""
     firsts = np.unique(y, return_index=True)[1] if target.n_classes else np.arange(0)
     y = y[np.union1d(firsts, np.linspace(0, len(y) - 1, 200).astype(np.intp))]
-    if isinstance(metric, str):
-        return _named(metric, target)
+    if isinstance(metric, str) or metric is metrics.log_loss:
+        return _named(getattr(metric, "__name__", metric), target)
     if not callable(metric):
         raise InputTypeError(
             f"metric must be one name, scorer or metric function, not a {type(metric).__name__}"
@@ -64,7 +64,7 @@ def read_metric(metric: Any, target: Target, y: np.ndarray) -> Metric:
     name, parameters = getattr(function, "__name__", repr(metric)), list(inspect.signature(metric).parameters)
     if parameters[1:2] in (["X"], ["x"]) or parameters[:1] == ["estimator"]:
         return Metric(name, True, partial(_by_scorer, metric, target))
-    # Before scikit-learn 1.8 these two call their probabilities y_pred.
+    # In older scikit-learn these two call their probabilities y_pred.
     logs = function in (metrics.log_loss, metrics.d2_log_loss_score)
     wants = "predict_proba" if logs else _WANTS.get("".join(parameters[1:2]), "predict")
     stock = function is metric and getattr(metric, "__module__", "").startswith("sklearn.")

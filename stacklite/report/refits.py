@@ -21,7 +21,7 @@ _CELLS_AT_ONCE = 20_000_000  # each waiting fit holds its own copies of its trai
 
 
 def usable_splits(stack: StackArtifact, trains: bool) -> list[Split]:
-    """The folds, cut to the rows that every member predicted; with `trains`, only those left with some to fit."""
+    """The folds, cut to the rows that every member predicted; with `trains`, those with some to fit."""
     sample = training_sample(stack)
     covered = sample.matrix.covered
     counts = covered if sample.weights is None else covered & (sample.weights > 0)
@@ -33,7 +33,7 @@ def usable_splits(stack: StackArtifact, trains: bool) -> list[Split]:
 
 
 def out_of_fold(stack: StackArtifact, n_jobs: int | None) -> tuple[list[np.ndarray], list[Answers]]:
-    """The held-out rows of the folds to judge all models on, and the stack's answers to them if it has any."""
+    """The held-out rows of the folds to judge all models on, and the stack's answers if it has any."""
     splits = usable_splits(stack, trains=True)
     if splits and can_refit(stack.meta):
         (answers,) = cross_answers(
@@ -49,7 +49,7 @@ def out_of_fold(stack: StackArtifact, n_jobs: int | None) -> tuple[list[np.ndarr
 def cross_answers(
     meta: Meta, variants: Iterable[tuple[str, MetaMatrix]], splits: Sequence[Split], n_jobs: int | None
 ) -> Iterator[list[Answers]]:
-    """For each titled variant of the matrix, each fold's answers by a final model fitted on its other rows."""
+    """For each titled matrix, each fold's answers by a final model fitted on its other rows."""
     plans = (
         _fold(meta, matrix, split, f"{title}, fold {number} of {len(splits)}")
         for title, matrix in variants

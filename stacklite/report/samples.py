@@ -42,11 +42,10 @@ def has_training_sample(stack: StackArtifact) -> bool:
 
 def training_sample(stack: StackArtifact, remedy: str = "") -> Sample:
     """The out-of-fold predictions of all training rows; those never held out are NaN."""
-    if not has_training_sample(stack):
+    if checked_stack(stack).folds is None or stack.meta.matrix is None or stack.meta.y is None:
         raise InputError(
             f"this stack has no out-of-fold results: it was loaded or imported without them{remedy}"
         )
-    assert stack.meta.matrix is not None and stack.meta.y is not None
     return Sample(stack.meta.matrix, stack.meta.y, stack.meta.sample_weight)
 
 

@@ -14,7 +14,7 @@ from stacklite.report.samples import weights_of
 
 
 class FoldScorer:
-    """Scores every model on the same held-out rows: fold by fold, or all together where a fold is too thin."""
+    """Scores every model on the same held-out rows: fold by fold, or all together if one is too thin."""
 
     def __init__(
         self,
