@@ -88,8 +88,8 @@ def _network(problem: Problem) -> ModelSpec | None:
         return None
     model = (MLPRegressor if problem.regression else MLPClassifier)(
         hidden_layer_sizes=(128, 64),
-        alpha=float(f"{(20 if problem.regression else 100) / problem.rows:.1g}"),
-        batch_size=max(1, min(problem.rows // 8, 128 if problem.rows < 10_000 else 256)),
+        alpha=float(f"{(20 if problem.regression else 200) / problem.rows:.1g}"),
+        batch_size=max(1, min(problem.rows // 6, 128 if problem.rows < 10_000 else 256)),
         learning_rate_init=0.003,
         # A fixed number of epochs: its own early stopping would ignore groups, and `max_iter` would warn.
         tol=1.0,
@@ -101,32 +101,41 @@ def _network(problem: Problem) -> ModelSpec | None:
 
 
 def _boosters(problem: Problem) -> list[ModelSpec]:
-    bins = 63 if problem.width > 100 else 1023 if problem.rows > 10_000 and problem.width <= 30 else 255
+    large = problem.rows > 10_000
+    bins = 63 if problem.width > 100 else 1023 if large and problem.width <= 30 else 255
+    # Fixed rounds beat stopping early, which costs a tenth of the rows and is noisy on few of them.
     if problem.regression:
-        # Fixed rounds: on small tables, the rows to stop on are too few to tell when.
         plain = _booster(problem, 600, 0.05, 31, 0.6, min_child_samples=3, path_smooth=20, max_bin=bins)
         random = _booster(problem, 1200, 0.1, 12, 1.0, min_child_samples=3, extra_trees=True)
         members = [_on_raw_columns(problem, "boosted", plain), _on_raw_columns(problem, "randomized", random)]
     else:
-        plain = _booster(problem, 1000, 0.05, 12, 0.4, min_child_samples=2, reg_lambda=0.5, max_bin=bins)
+        rounds = int(np.clip(round(3 * problem.rows**0.5, -1), 80, 1000))
+        plain = _booster(problem, rounds, 0.05, 16, 0.4, min_child_samples=2, reg_lambda=0.5, max_bin=bins)
         members = [_on_raw_columns(problem, "boosted", plain)]
+    # The last one does stop early, so that classes with little noise get the longer fit that they can use.
+    stops = not (problem.regression or problem.target.outputs or problem.rows < 100 or problem.units < 12)
     components = min(16, len(problem.columns.numbers), problem.rows // 8)
-    if problem.container != "sparse" and components >= 2 and problem.rows <= 20_000:
-        model = _booster(problem, 400, 0.07, 24, 0.5, min_child_samples=5, extra_trees=True, max_bin=63)
+    if problem.container != "sparse" and components >= 2 and not large:
+        options = {"min_child_samples": 5, "extra_trees": True, "max_bin": 63}
+        model = _booster(problem, 600 if stops else 300, 0.07, 24, 0.5, stops, **options)
         members.append(problem.member("rotated", _behind(problem.steps(encoding.rotated(components)), model)))
+    elif not problem.regression:
+        model = _booster(problem, 600 if stops else 100, 0.08, 63, 0.6, stops, reg_lambda=0.5, max_bin=bins)
+        members.append(_on_raw_columns(problem, "deep", model))
     return members
 
 
-def _booster(problem: Problem, rounds: int, rate: float, leaves: int, share: float, **options: Any) -> Any:
+def _booster(
+    problem: Problem, rounds: int, rate: float, leaves: int, share: float, stops: bool = False, **options: Any
+) -> Any:
     # Many classes mean a tree for each in every round, and many rows can fill larger trees.
     haste = min(3.0, max(1.0, problem.target.n_classes / 5, problem.rows / 100_000))
     if problem.rows > 50_000:
         leaves *= 2 if problem.rows < 300_000 else 4
-    if not problem.regression:
-        if problem.target.outputs or problem.rows < 100 or problem.units < 12:
-            rounds = 150
-        else:
-            options["early_stopping_rounds"] = round(50 / haste)
+    if problem.rows <= 10_000 or leaves <= 16:  # one row's time follows the deepest tree
+        options["max_depth"] = (leaves - 1).bit_length() + (2 if leaves <= 16 else 3)
+    if stops:
+        options["early_stopping_rounds"] = round(50 / haste)
     if problem.columns.categories:
         options["max_cat_to_onehot"] = 64
     model = (LGBMRegressor if problem.regression else LGBMClassifier)(

@@ -77,7 +77,7 @@ def test_dates(zone, as_text):
     dates = pd.Series(pd.date_range("1969-06-01", periods=400, freq="31h", tz=zone)).where(
         np.arange(400) != 7
     )
-    X = pd.DataFrame({"when": dates.map(pd.Timestamp.isoformat, na_action="ignore") if as_text else dates})
+    X = pd.DataFrame({"when": dates.astype(str).where(dates.notna()) if as_text else dates})
     model = sl.ModelSpec("dates", make_pipeline(sl.DateNumbers(), SimpleImputer(), StandardScaler(), Ridge()))
     stack = sl.fit_stack(sl.StackSpec([model]), X, dates.dt.day_of_week.fillna(3))
     assert_served_alike(stack.members["dates"], "predict", X)
