@@ -103,7 +103,8 @@ def _grouped(estimator: Any, position: int, counted: np.ndarray) -> tuple[np.nda
     """Each category's code, with the infrequent ones sharing the last; and whether there are such."""
     groups = getattr(estimator, "infrequent_categories_", None)
     infrequent = [] if groups is None or groups[position] is None else groups[position]
-    rare = pd.Index(estimator.categories_[position], dtype=object).isin(list(infrequent))
+    categories = pd.Index(estimator.categories_[position], dtype=object)
+    rare = categories.isin(list(infrequent)) | (categories.isna() & np.any(pd.isna(infrequent)))
     frequent = counted & ~rare
     return np.where(rare, frequent.sum(), np.cumsum(frequent) - 1), bool(rare.any())
 

@@ -20,7 +20,7 @@ from stacklite.arrays.convert.flow import (
 from stacklite.arrays.convert.nodes import Tree, ensemble, members_of
 from stacklite.arrays.numeric import Link
 
-# LightGBM reads any value of at most this size as zero.
+# LightGBM reads any value of at most this size as zero, unless a sparse matrix holds it.
 _ZERO = float(np.float32(1e-35))
 # The bits of a split's decision type.
 _BY_SET, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
@@ -65,7 +65,7 @@ def booster(estimator: Any, method: str, flow: Flow) -> Form:
     if not blocks:
         raise Decline("its booster has no trees")
     kinds = [_numbers(block, "decision_type", int) for block in blocks]
-    trees = list(map(_tree, blocks, kinds))
+    trees = [_tree(block, kind, flow.container != "sparse") for block, kind in zip(blocks, kinds)]
     feature, kind = np.concatenate([tree.feature for tree in trees]), np.concatenate(kinds)
     n_scores = int(header["num_tree_per_iteration"])
     scores = chain(
@@ -107,7 +107,7 @@ def _numbers(block: dict[str, str], key: str, dtype: type) -> np.ndarray:
     return np.array(list(map(dtype, block.get(key, "").split())), dtype=dtype)
 
 
-def _tree(block: dict[str, str], kind: np.ndarray) -> Tree:
+def _tree(block: dict[str, str], kind: np.ndarray, dense: bool) -> Tree:
     threshold, sets = _numbers(block, "threshold", float), {}
     if block["num_cat"] != "0":
         bitsets = np.split(_numbers(block, "cat_threshold", int), _numbers(block, "cat_boundaries", int)[1:])
@@ -119,7 +119,7 @@ def _tree(block: dict[str, str], kind: np.ndarray) -> Tree:
         kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING), kind & _DEFAULT_LEFT > 0, threshold >= 0
     )
     # A threshold among the values that count as zero moves to where they all fall on zero's side.
-    among_zeros = (threshold >= -_ZERO) & (threshold < _ZERO)
+    among_zeros = dense & (threshold >= -_ZERO) & (threshold < _ZERO)
     return Tree(
         children=np.column_stack([_numbers(block, "left_child", int), _numbers(block, "right_child", int)]),
         feature=_numbers(block, "split_feature", int),
@@ -161,10 +161,8 @@ def _link(estimator: Any, objective: str, *settings: str) -> Form:
         raise unknown_option(estimator, "objective", objective)
     given = {key: value for key, _, value in (setting.partition(":") for setting in settings)}
     steps: list[Form] = [Link(name) for name in _LINKS[objective]]
-    if "sigmoid" in given:  # the text has it to six digits only
-        steps.insert(
-            0, columnwise("multiply", estimator.get_params().get("sigmoid", float(given["sigmoid"])))
-        )
+    if "sigmoid" in given:
+        steps.insert(0, columnwise("multiply", float(given["sigmoid"])))
     return chain(*steps, Link("signed_square") if "sqrt" in given else chain())
 
 

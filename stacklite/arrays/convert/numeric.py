@@ -162,9 +162,9 @@ PREDICTORS = {
     ),
     **entries(
         "sklearn",
-        "NuSVC NuSVR SVC SVR",
+        "SVC SVR",
         support_vectors,
-        _SOLVING + "C cache_size class_weight coef0 degree epsilon gamma kernel nu probability shrinking",
+        _SOLVING + "C cache_size class_weight coef0 degree epsilon gamma kernel probability shrinking",
     ),
     **entries(
         "sklearn",

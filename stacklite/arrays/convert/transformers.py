@@ -121,8 +121,8 @@ def projection(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
 def selector(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     flow.as_numbers()
     kept = estimator.get_support(indices=True)
-    allow_nan = bool(estimator.__sklearn_tags__().input_tags.allow_nan)
-    return chain(Finite(allow_nan), select(kept)), in_one_array(flow).take(kept)
+    takes_all = estimator.__sklearn_tags__().input_tags.allow_nan
+    return chain(chain() if takes_all else Finite(False), select(kept)), in_one_array(flow).take(kept)
 
 
 SCALERS = entries(

@@ -1,0 +1,208 @@
+"""For every converter, a strategy of estimators with drawn options."""
+
+import lightgbm
+import numpy as np
+from hypothesis import strategies as st
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.feature_selection import f_regression
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
+from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils import all_estimators
+
+CLASSES = dict(all_estimators()) | {
+    "LGBMClassifier": lightgbm.LGBMClassifier,
+    "LGBMRegressor": lightgbm.LGBMRegressor,
+}
+BOOL = [False, True]
+
+
+def drawn(name, *variants, **options):
+    """Instances of a class. An option is a list to choose from or a strategy; each variant adds its own."""
+
+    def of(options):
+        choices = {key: st.sampled_from(v) if isinstance(v, list) else v for key, v in options.items()}
+        return st.builds(CLASSES[name], **choices)
+
+    return st.one_of([of(options | variant) for variant in variants or [{}]])
+
+
+def alike(names, *variants, **options):
+    return {name: drawn(name, *variants, **options) for name in names.split()}
+
+
+SCALERS = {
+    **alike("StandardScaler", with_mean=BOOL, with_std=BOOL),
+    **alike("MinMaxScaler", feature_range=[(0, 1), (-2, 0.3)], clip=BOOL),
+    **alike("RobustScaler", with_centering=BOOL, with_scaling=BOOL, unit_variance=BOOL),
+    **alike("MaxAbsScaler"),
+}
+FUNCTIONS = drawn(
+    "FunctionTransformer",
+    {"func": [None, np.abs, np.arcsinh, np.square, np.tanh]},
+    {"func": [np.clip], "kw_args": [{"a_min": -0.7, "a_max": 1.3}, {"a_min": None, "a_max": 0.1}]},
+    {"func": [np.asarray], "kw_args": [{"dtype": np.float32}, {"dtype": "float64"}]},
+    validate=BOOL,
+)
+NUMERIC_STEPS = {
+    **SCALERS,
+    "FunctionTransformer": FUNCTIONS,
+    **alike("PCA", n_components=[1, 3], whiten=BOOL),
+    **alike("TruncatedSVD", random_state=[0]),
+    **alike("SelectKBest", score_func=[f_regression], k=[2]),
+    **alike("SelectPercentile", score_func=[f_regression], percentile=[60]),
+    **alike("VarianceThreshold", threshold=[0.0, 0.5]),
+    **alike(
+        "SimpleImputer",
+        {"strategy": ["mean", "median", "most_frequent"]},
+        {"strategy": ["constant"], "fill_value": [None, -3]},
+        add_indicator=BOOL,
+        keep_empty_features=BOOL,
+    ),
+}
+GROUPING = {"min_frequency": [None, 12], "max_categories": [None, 3]}
+ENCODERS = {
+    **alike(
+        "OneHotEncoder",
+        handle_unknown=["ignore", "infrequent_if_exist", "error"],
+        drop=[None, "first", "if_binary"],
+        sparse_output=BOOL,
+        dtype=[np.float64, np.float32],
+        **GROUPING,
+    ),
+    **alike(
+        "OrdinalEncoder",
+        {"handle_unknown": ["use_encoded_value"], "unknown_value": [-1, np.nan]},
+        {},
+        encoded_missing_value=[np.nan, -2],
+        **GROUPING,
+    ),
+}
+_numeric_step = st.one_of(*NUMERIC_STEPS.values())
+_word_imputer = drawn("SimpleImputer", strategy=["constant", "most_frequent"], add_indicator=BOOL)
+_encoder = st.one_of(*ENCODERS.values())
+JOINS = {
+    "Pipeline": st.builds(make_pipeline, NUMERIC_STEPS["SimpleImputer"], st.just("passthrough"), FUNCTIONS),
+    "FeatureUnion": st.builds(
+        lambda a, b, weights: FeatureUnion([("a", a), ("b", b)], transformer_weights=weights),
+        _numeric_step,
+        _numeric_step | st.just("passthrough") | st.just("drop"),
+        st.sampled_from([None, {"a": 0.3}]),
+    ),
+    "ColumnTransformer": st.builds(
+        lambda numbers, words, codes, rest, threshold: ColumnTransformer(
+            [("n", numbers, [3, 0, 1]), ("w", words, ["text", "category"]), ("c", codes, ["grade"])],
+            remainder=rest,
+            sparse_threshold=threshold,
+        ),
+        _numeric_step | st.just("passthrough"),
+        _encoder | st.builds(make_pipeline, _word_imputer, _encoder) | st.just("drop"),
+        _encoder | SCALERS["StandardScaler"] | st.builds(make_pipeline, _word_imputer, _encoder),
+        st.sampled_from(["drop", "passthrough"]),
+        st.sampled_from([0.0, 1.0]),
+    ),
+}
+TRANSFORMERS = NUMERIC_STEPS | ENCODERS | JOINS
+
+_boosting = {
+    "n_estimators": [1, 7],
+    "num_leaves": [2, 9],
+    "min_child_samples": [2],
+    "verbose": [-1],
+    "n_jobs": [1],
+}
+_boosting |= {"min_data_per_group": [2], "cat_smooth": [1], "max_cat_to_onehot": [1, 8]}
+_boosters = [
+    {"zero_as_missing": BOOL, "use_missing": [True, False]},
+    {"boosting_type": ["rf", "dart"], "subsample": [0.7], "subsample_freq": [1]},
+]
+_trees = {"max_depth": [None, 2], "min_samples_leaf": [1, 4, 200], "random_state": [0]}
+_network = {"hidden_layer_sizes": [(), (5,), (4, 3)], "max_iter": [5], "random_state": [0]}
+_network["activation"] = ["relu", "tanh", "logistic", "identity"]
+_histograms = {"max_iter": [1, 6], "min_samples_leaf": [2], "max_bins": [12, 255]}
+_objectives = "regression regression_l1 huber fair quantile mape poisson gamma tweedie cross_entropy cross_entropy_lambda"
+
+PREDICTORS = {
+    **alike(
+        "ARDRegression BayesianRidge HuberRegressor Lars LinearRegression OrthogonalMatchingPursuit Ridge RidgeCV "
+        "GammaRegressor PoissonRegressor RidgeClassifier RidgeClassifierCV",
+        fit_intercept=BOOL,
+    ),
+    **alike("ElasticNet Lasso LassoLars MultiTaskElasticNet MultiTaskLasso QuantileRegressor", alpha=[0.001]),
+    **alike("ElasticNetCV LassoCV", cv=[2]),
+    **alike(
+        "LinearSVR LinearSVC Perceptron SGDRegressor", fit_intercept=BOOL, max_iter=[20], random_state=[0]
+    ),
+    **alike("TweedieRegressor", power=[0, 1.5], link=["auto", "log"]),
+    **alike("LogisticRegression", solver=["lbfgs", "liblinear"], fit_intercept=BOOL, max_iter=[20]),
+    **alike("LogisticRegressionCV", Cs=[2], cv=[2], max_iter=[20]),
+    **alike("SGDClassifier", loss=["log_loss", "modified_huber", "hinge"], average=BOOL, random_state=[0]),
+    **alike("LinearDiscriminantAnalysis", solver=["svd", "lsqr"]),
+    **alike("SVC SVR", kernel=["linear"], max_iter=[200]),
+    **alike("MLPClassifier MLPRegressor", **_network),
+    **alike("GaussianNB", var_smoothing=[1e-9, 0.1]),
+    **alike("DummyClassifier", {"strategy": ["prior", "most_frequent"]}),
+    **alike("DummyRegressor", strategy=["mean", "median", "quantile"], quantile=[0.2]),
+    **alike("DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier ExtraTreeRegressor", **_trees),
+    **alike(
+        "ExtraTreesClassifier ExtraTreesRegressor RandomForestClassifier RandomForestRegressor",
+        n_estimators=[1, 9],
+        bootstrap=BOOL,
+        **_trees,
+    ),
+    **alike(
+        "GradientBoostingClassifier", loss=["log_loss", "exponential"], init=[None, "zero"], n_estimators=[4]
+    ),
+    **alike(
+        "GradientBoostingRegressor", loss=["squared_error", "huber", "quantile"], n_estimators=[4], **_trees
+    ),
+    **alike("HistGradientBoostingClassifier", **_histograms),
+    **alike(
+        "HistGradientBoostingRegressor",
+        loss=["squared_error", "absolute_error", "poisson", "gamma"],
+        **_histograms,
+    ),
+    **alike(
+        "LGBMClassifier",
+        *_boosters,
+        objective=[None, None, "multiclassova"],
+        sigmoid=[1, 0.123456789],
+        **_boosting,
+    ),
+    **alike("LGBMRegressor", *_boosters, objective=_objectives.split(), reg_sqrt=BOOL, **_boosting),
+    **alike(
+        "MultiOutputClassifier",
+        estimator=[LogisticRegression(), lightgbm.LGBMClassifier(n_estimators=3, verbose=-1)],
+    ),
+    **alike("MultiOutputRegressor", estimator=[Ridge(), DecisionTreeRegressor(random_state=0)]),
+    **alike("GridSearchCV", estimator=[Ridge()], param_grid=[{"alpha": [0.1, 100]}], cv=[2]),
+    **alike(
+        "RandomizedSearchCV",
+        estimator=[LogisticRegression()],
+        param_distributions=[{"C": [0.1, 9]}],
+        cv=[2],
+        n_iter=[2],
+    ),
+    "TransformedTargetRegressor": st.one_of(
+        st.builds(TransformedTargetRegressor, st.just(Ridge()), transformer=st.one_of(*SCALERS.values())),
+        st.just(TransformedTargetRegressor(Ridge(), func=np.log1p, inverse_func=np.expm1)),
+        st.just(
+            TransformedTargetRegressor(
+                DecisionTreeRegressor(random_state=0), func=np.log, inverse_func=np.exp
+            )
+        ),
+    ),
+    "Pipeline": st.builds(
+        lambda step, last: Pipeline([("step", step), ("last", last)]),
+        st.one_of(*SCALERS.values()),
+        st.sampled_from([LogisticRegression(), DecisionTreeRegressor(random_state=0)]),
+    ),
+}
+
+# The estimators that take categories themselves.
+CATEGORICAL = [
+    "LGBMClassifier",
+    "LGBMRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
+]
