@@ -7,12 +7,14 @@ from scipy import sparse
 from scipy.special import stdtrit
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
+from stacklite.data.tables import take_columns
 from stacklite.finals.losses import Fit, Loss
 
 FOLDS = 4
 FEWEST_ROWS = 40
+MOST_TESTED = 100_000
 MOST_COLUMNS = 256
-BLOCK_ROWS = 8192
+BLOCK_ROWS = 2048
 PENALTIES = np.array([1e-3, 0.3, 10.0, 300.0])
 CONFIDENCE = 0.99  # that the held-out loss falls
 
@@ -42,24 +44,28 @@ def fit_correction(
     """
     width = len(outputs)
     unchanged = 1.0, np.zeros((design.shape[1], width)), np.zeros(width)
-    splits = inner_splits(design.shape[0], groups, time_ordered)
+    # The folds settle only a penalty and three weights, for which a sample is enough.
+    sample = np.arange(n_rows := design.shape[0])
+    if n_rows > MOST_TESTED:
+        sample = np.sort(np.random.default_rng(0).choice(n_rows, MOST_TESTED, replace=False))
+    splits = inner_splits(len(sample), None if groups is None else groups[sample], time_ordered)
     if not splits or not design.shape[1]:
         return unchanged
     residuals, curvature = loss.slopes(outputs)
     level = outputs @ curvature / curvature.sum()
     outputs = outputs - level[:, None]
     pulls = np.vstack([residuals, outputs * curvature]).T
-    ridges = [_Ridge(design[train], pulls[train], curvature[train]) for train, _ in splits]
-
-    def error(penalty: int) -> float:
-        fixes = [(ridge(design[test], penalty)[:width], test) for ridge, (_, test) in zip(ridges, splits)]
-        return sum(
-            float(np.sum(fix * (fix * curvature[test] - 2 * residuals[:, test]))) for fix, test in fixes
-        )
-
-    best = min(range(len(PENALTIES)), key=error)
-    rows = np.concatenate([test for _, test in splits])
-    fix, explained = np.split(np.hstack([r(design[test], best) for r, (_, test) in zip(ridges, splits)]), 2)
+    rows = sample[np.concatenate([test for _, test in splits])]
+    trials = np.concatenate(
+        [
+            _Ridge(design[sample[train]], pulls[sample[train]], curvature[sample[train]])(design[sample[test]])
+            for train, test in splits
+        ],
+        axis=-1,
+    )
+    fixes = trials[:, :width]
+    best = np.sum(fixes * (fixes * curvature[rows] - 2 * residuals[:, rows]), axis=(1, 2)).argmin()
+    fix, explained = np.split(trials[best], 2)
     held_out, alone = loss.take(rows), outputs[None, :, rows]
     terms = np.stack([alone[0] - explained, explained, fix])
     without = held_out.minimise(alone, Fit(np.ones(1), level), np.eye(1))
@@ -101,7 +107,7 @@ class _Ridge:
         gram = np.zeros((len(self.chosen), len(self.chosen)))
         for start in range(0, n_rows, BLOCK_ROWS):
             rows = slice(start, start + BLOCK_ROWS)
-            block = design[rows][:, self.chosen]
+            block = take_columns(design[rows], self.chosen.tolist())
             block = (block.toarray() if sparse.issparse(block) else block) - self.means
             block *= np.sqrt(curvature[rows, None])
             gram += block.T @ block
@@ -110,6 +116,7 @@ class _Ridge:
         unit = np.diag(doubt * spread[self.chosen] / n_rows)
         self.coefs = np.array([np.linalg.solve(gram + p * unit, moments[self.chosen]) for p in PENALTIES])
 
-    def __call__(self, design: Any, penalty: int) -> np.ndarray:
-        coef = self.coefs[penalty]
-        return (design[:, self.chosen] @ coef - self.means @ coef).T
+    def __call__(self, design: Any) -> np.ndarray:
+        """The fitted values, of shape (n_penalties, n_pulls, n_rows)."""
+        chosen = take_columns(design, self.chosen.tolist())
+        return np.array([(chosen @ coef - self.means @ coef).T for coef in self.coefs])

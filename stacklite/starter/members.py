@@ -130,6 +130,8 @@ def _booster(
 ) -> Any:
     # Many classes mean a tree for each in every round, and many rows can fill larger trees.
     haste = min(3.0, max(1.0, problem.target.n_classes / 5, problem.rows / 100_000))
+    if problem.regression and problem.rows < 600:  # so few rows are fitted long before the last round
+        rounds = rounds * max(problem.rows, 150) // 600
     if problem.rows > 50_000:
         leaves *= 2 if problem.rows < 300_000 else 4
     if problem.rows <= 10_000 or leaves <= 16:  # one row's time follows the deepest tree

@@ -110,3 +110,10 @@ def test_inner_splits_keep_groups_and_time_order():
     assert [set(groups[a]) & set(groups[b]) for a, b in inner_splits(60, groups, False)] == [set()] * 3
     assert [a.max() < b.min() for a, b in inner_splits(60, groups, True)] == [True] * 4
     assert inner_splits(60, 0 * groups, False) == []
+
+
+def test_many_rows_are_tested_on_a_sample(monkeypatch):
+    monkeypatch.setattr("stacklite.finals.correction.MOST_TESTED", 300)
+    X, y = messy()
+    blend = fitted(NonNegativeBlend(ONE_VALUE), X, y, groups=np.arange(1500) // 3)
+    assert rmse(blend.predict(X), y) < 0.08
