@@ -22,6 +22,8 @@ from stacklite.serving.predict import (
 )
 from stacklite.serving.summary import serving_summary
 from stacklite.spec import ModelSpec, OutOfBag, Outside, StackSpec
+from stacklite.storage.load import load, read_manifest
+from stacklite.storage.save import save
 
 if TYPE_CHECKING:
     from stacklite.dates import DateNumbers
@@ -97,6 +99,7 @@ __all__ = [
     "fit_meta",
     "fit_stack",
     "leaderboard",
+    "load",
     "make_folds",
     "member_weights",
     "oof_matrix",
@@ -109,6 +112,8 @@ __all__ = [
     "predict",
     "predict_proba",
     "prune",
+    "read_manifest",
+    "save",
     "select_features",
     "serving_summary",
     "spec_from_config",

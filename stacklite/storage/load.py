@@ -1,0 +1,159 @@
+"""Opening a stack file."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from stacklite.artifact import FittedModel, Meta, StackArtifact
+from stacklite.errors import InputTypeError, StackliteError, StackliteWarning
+from stacklite.frozen import FrozenMap
+from stacklite.serving.forms import Declined, served_methods, with_forms
+from stacklite.spec import ModelSpec
+from stacklite.storage.archive import Archive, Entries, PathOrFile, open_archive
+from stacklite.storage.checks import Model, Unchecked, difference
+from stacklite.storage.environment import Environment, read_environment
+from stacklite.storage.errors import FileFormatError, PickleError, UnusableModelError
+from stacklite.storage.forms import Forms
+from stacklite.storage.limits import VERSION
+from stacklite.storage.pickles import open_pickle
+from stacklite.storage.stored import Stored, keeping, kept_by
+from stacklite.storage.structure import read_file
+
+_ALLOW_PICKLE = (
+    "load(..., allow_pickle=True) serves it from its pickle. Unpickling runs whatever code the file holds, "
+    "so allow it only for a file that you trust"
+)
+
+
+def load(path: PathOrFile, *, allow_pickle: bool = False) -> StackArtifact:
+    """Open a stack that `save` wrote, in this environment or any other.
+
+    Each model must answer its check rows as it did when it was saved; what does not is never used.
+
+    Parameters
+    ----------
+    path : path or binary file
+    allow_pickle : bool
+        Bring the estimators back too. That runs whatever code the file holds, so it is only for files that
+        you trust. Without it nothing is unpickled, and the stack serves from its array forms.
+
+    Raises
+    ------
+    FileFormatError
+        The file is damaged, foreign, of a newer format or past a limit.
+    UnusableModelError
+        A model has neither a verified array form nor, where that is allowed, a verified pickle.
+    """
+    if not isinstance(allow_pickle, bool):  # "false" from a settings file must not run code
+        raise InputTypeError(f"allow_pickle must be True or False, not {allow_pickle!r}")
+    with open_archive(path) as archive:
+        entries = _entries(archive)
+        reviver = _Reviver(read_environment(entries.manifest["environment"]), allow_pickle)
+        stack = reviver.stack(read_file(entries), "")
+    if reviver.faults:
+        raise UnusableModelError("\n".join(dict.fromkeys(reviver.faults)))
+    for note in dict.fromkeys(reviver.notes):
+        warnings.warn(note, StackliteWarning, stacklevel=2)
+    return stack
+
+
+def read_manifest(path: PathOrFile) -> dict[str, Any]:
+    """A stack file's manifest, whatever its format version or its models. Nothing else is read.
+
+    Parameters
+    ----------
+    path : path or binary file
+
+    Returns
+    -------
+    dict
+        Plain JSON values, as specs/format.md describes them.
+    """
+    with open_archive(path) as archive:
+        return archive.manifest
+
+
+def _entries(archive: Archive) -> Entries:
+    if (version := Entries(archive.manifest, {}).manifest["version"].integer(1)) > VERSION:
+        raise FileFormatError(
+            f"it has format version {version}, and this stacklite reads up to {VERSION}; upgrade stacklite"
+        )
+    return archive.entries()
+
+
+class _Reviver:
+    """Gives each model those of its faces that pass their checks, and words what became of the others."""
+
+    def __init__(self, environment: Environment, allow_pickle: bool) -> None:
+        self.environment, self.allow_pickle = environment, allow_pickle
+        self.faults: list[str] = []
+        self.notes: list[str] = []
+
+    def stack(self, stack: StackArtifact, within: str) -> StackArtifact:
+        members = FrozenMap((name, self.model(member, within)) for name, member in stack.members.items())
+        return replace(stack, members=members, meta=self.model(stack.meta, within))
+
+    def model(self, model: Model, within: str) -> Model:
+        kept, title = kept_by(model), f"{within}{model.title}"
+        assert kept is not None
+        if (stored := kept.stored) is None:
+            inner = tuple(self.stack(stack, f"{title} > ") for stack in model.estimators)
+            return keeping(replace(model, estimators=inner), None, kept.folds)
+
+        forms, form_fault = self._forms(model, stored)
+        opened, pickle_fault = self._opened(model, stored, title)
+        if isinstance(forms, Declined):
+            if opened is None:
+                self.faults.append(f"{title} {form_fault}; {pickle_fault}")
+            elif not isinstance(stored.forms, Declined):
+                self.notes.append(f"{title} {form_fault}; it serves from its pickle")
+            declined = dict.fromkeys(served_methods(model), (forms,) * len(model.seen))
+            return keeping(with_forms(opened or model, declined), stored, kept.folds)
+        if opened is None and self.allow_pickle and stored.pickle:
+            self.notes.append(f"{title} serves from its array form, without estimators: {pickle_fault}")
+        return keeping(with_forms(opened or model, forms), stored, kept.folds)
+
+    def _forms(self, model: FittedModel, stored: Stored) -> tuple[Forms | Declined, str]:
+        if isinstance(stored.forms, Declined):
+            return stored.forms, f"has no array form ({stored.forms.reason})"
+        if fault := difference(with_forms(model, stored.forms), stored.form_check):
+            return Declined(f"it {fault}"), f"has an array form that {fault}{_changed(self.environment)}"
+        return stored.forms, ""
+
+    def _opened(self, model: Model, stored: Stored, title: str) -> tuple[Model | None, str]:
+        """The model with its estimators, or why not."""
+        if stored.pickle is None:
+            return None, "the file has no pickle of it"
+        if not self.allow_pickle:
+            return None, _ALLOW_PICKLE
+        environment = stored.pickle.environment
+        try:
+            estimators, template = open_pickle(stored.pickle)
+        except PickleError as error:
+            return None, f"{error}{_changed(environment)}"
+        if len(estimators) != len(model.seen):
+            return None, f"its pickle holds {len(estimators)} estimators, not {len(model.seen)}"
+        opened = replace(model, estimators=estimators, spec=_spec(model, template))
+        if fault := difference(opened, stored.pickle_check):
+            return None, f"its pickle {fault}{_changed(environment)}"
+        if isinstance(stored.pickle_check, Unchecked) and environment.changes():
+            self.notes.append(
+                f"{title} has no check rows, so nothing shows that its pickle still predicts the same"
+                f"{_changed(environment)}"
+            )
+        return opened, ""
+
+
+def _spec(model: FittedModel, template: Any) -> ModelSpec | None:
+    """The meta model's spec, with which `prune` and the reports fit it again."""
+    if template is None or not isinstance(model, Meta):
+        return None
+    try:
+        return ModelSpec(model.name, template)
+    except StackliteError:  # another version cannot clone it; the fitted one can serve all the same
+        return None
+
+
+def _changed(environment: Environment) -> str:
+    changes = environment.changes()
+    return f"; changed since it was saved: {', '.join(changes)}" if changes else "; no library has changed"

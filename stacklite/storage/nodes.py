@@ -1,0 +1,124 @@
+"""Strict JSON, and a way to read it that trusts nothing and says where a fault is."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from stacklite.errors import listing
+from stacklite.storage.errors import FileFormatError
+from stacklite.storage.limits import TOTALS
+
+_TYPE_NAMES = {dict: "an object", list: "a list", str: "text", bool: "true or false", int: "an integer"}
+
+
+def dump_json(value: Any, indent: int | None = None) -> bytes:
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False, indent=indent)
+    # UTF-8 has no lone surrogates. Values keep theirs (see values.py); this touches descriptions alone.
+    return (text + "\n").encode("utf-8", "replace")
+
+
+def parse_json(data: bytes, name: str) -> Any:
+    try:
+        return json.loads(
+            data.decode(), object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite
+        )
+    except (ValueError, RecursionError) as error:
+        raise FileFormatError(f"{name} is not strict JSON: {error}") from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(entries := dict(pairs)) < len(pairs):
+        raise ValueError("an object has the same key twice")
+    return entries
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError("a number is not finite")
+    return number
+
+
+class Node:
+    """A JSON value and its place in a file. All nodes of one file share `spent`, its running totals."""
+
+    def __init__(self, value: Any, place: str, spent: Counter[str]) -> None:
+        self.value, self.place, self.spent = value, place, spent
+
+    def __getitem__(self, key: str) -> "Node":
+        self.demand(key in self._typed(dict), f'lacks "{key}"')
+        return self.child(self.value[key], key)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._typed(dict)
+
+    def __bool__(self) -> bool:
+        """Whether it is anything but null."""
+        return self.value is not None
+
+    def child(self, value: Any, key: object) -> "Node":
+        return Node(value, f"{self.place}/{key}", self.spent)
+
+    def mapping(self) -> dict[str, Any]:
+        """The plain entries of an object."""
+        return self._typed(dict)
+
+    def items(self, length: int | None = None) -> list["Node"]:
+        return [self.child(item, place) for place, item in enumerate(self.listed(length))]
+
+    def listed(self, length: int | None = None) -> list[Any]:
+        """The plain entries of a list."""
+        self.demand(length in (None, len(self._typed(list))), f"must have {length} entries")
+        return self.value
+
+    def text(self, pattern: str | None = None) -> str:
+        text = self._typed(str)
+        self.demand(pattern is None or re.fullmatch(pattern, text), f"cannot be {listing([text[:40]])}")
+        return text
+
+    def choice(self, choices: Collection[str]) -> Any:
+        if self.text() not in choices:
+            raise self.error(f"must be one of {listing(choices, 20)}, not {listing([self.value[:40]])}")
+        return self.value
+
+    def flag(self) -> bool:
+        return self._typed(bool)
+
+    def integer(self, low: int = 0, high: int = 2**53) -> int:
+        self.demand(low <= self._typed(int) <= high, f"must lie in {low} to {high}")
+        return self.value
+
+    def number(self) -> float:
+        return self.value if type(self.value) is float else float(self.integer(-(2**53)))
+
+    def spend(self, what: str, amount: int) -> None:
+        """Count towards one of the file's `TOTALS`, before the memory or time is taken."""
+        self.spent[what] += amount
+        self.demand(
+            self.spent[what] <= TOTALS[what], f"passes the limit of {TOTALS[what]:,} {what} in a file"
+        )
+
+    def demand(self, holds: object, fault: str) -> None:
+        if not holds:
+            raise self.error(fault)
+
+    def error(self, fault: str) -> FileFormatError:
+        return FileFormatError(f"{self.place} {fault}")
+
+    @contextmanager
+    def constructing(self) -> Iterator[None]:
+        """Blame this node for whatever a constructor refuses; each library has its own errors for that."""
+        try:
+            yield
+        except (FileFormatError, MemoryError):
+            raise
+        except Exception as error:
+            raise self.error(f"is not valid: {str(error)[:200]}") from None
+
+    def _typed(self, kind: type) -> Any:
+        if type(self.value) is not kind:
+            raise self.error(f"must be {_TYPE_NAMES[kind]}")
+        return self.value

@@ -1,0 +1,164 @@
+"""Writing a stack file."""
+
+from typing import Any
+
+from stacklite.artifact import FittedModel, Member, Meta, StackArtifact
+from stacklite.errors import InputError, InputTypeError, blaming
+from stacklite.serving.predict import checked_stack
+from stacklite.storage.archive import MANIFEST, Entries, PathOrFile, is_path, listed, pack
+from stacklite.storage.atomic import write_atomically
+from stacklite.storage.blobs import BlobWriter
+from stacklite.storage.capture import Rows, capture, first_rows
+from stacklite.storage.environment import LIBRARIES, environment_of, write_environment
+from stacklite.storage.errors import FileFormatError
+from stacklite.storage.limits import FORMAT, MAX_STACK_DEPTH, VERSION
+from stacklite.storage.nodes import dump_json, parse_json
+from stacklite.storage.out_of_fold import write_out_of_fold
+from stacklite.storage.schemas import write_inputs, write_schema, write_target
+from stacklite.storage.stored import kept_by, write_stored
+from stacklite.storage.structure import read_file
+from stacklite.storage.values import write_value
+
+
+def save(
+    stack: StackArtifact,
+    path: PathOrFile,
+    *,
+    oof: bool | None = None,
+    pickles: bool = True,
+    check_rows: Any = None,
+) -> None:
+    """Write a stack as one zip: a manifest, the array forms, and a pickle of each model.
+
+    A path holds the old file until the new one is whole and on the disk.
+
+    Parameters
+    ----------
+    stack : StackArtifact
+    path : path or binary file
+    oof : bool, optional
+        Keep the out-of-fold results, which `oof_matrix`, the reports, `prune` and `reuse` need. They include
+        the training targets, weights, index and passthrough columns. By default they are left out, unless
+        the stack was loaded with them.
+    pickles : bool
+        False gives a small file that only serves; every model must then have an array form. An estimator's
+        own pickle may hold training rows, as those of k-NN and SVC do.
+    check_rows : table of shape (n_rows, n_columns), optional
+        Up to 1,000 rows to check each model on at load, instead of synthetic ones. They go into the file.
+
+    Examples
+    --------
+    >>> import io
+    >>> import stacklite as sl
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.linear_model import RidgeClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> stack = sl.fit_stack(sl.StackSpec([sl.ModelSpec("ridge", RidgeClassifier())]), X, y)
+    >>> file = io.BytesIO()
+    >>> sl.save(stack, file)
+    >>> sl.predict(sl.load(file), X[[0, 60, 140]]).tolist()
+    [0, 1, 2]
+    >>> sl.read_manifest(file)["stack"]["members"][0]["estimator"]["form"]["check"]
+    {'rows': 'synthetic', 'count': 16, 'methods': ['decision_function']}
+    """
+    meta, to_path = checked_stack(stack).meta, is_path(path, "write")
+    if not isinstance(pickles, bool) or not isinstance(oof, bool | None):
+        raise InputTypeError(f"oof and pickles must be True or False, not {oof!r} and {pickles!r}")
+    if oof is None:
+        oof = kept_by(meta) is not None and meta.y is not None
+    try:
+        data = _file(stack, oof, pickles, check_rows)
+    except FileFormatError as error:
+        raise InputError(f"this stack does not fit the file format: {error}") from None
+    if to_path:
+        write_atomically(path, data)  # type: ignore[arg-type]
+    else:
+        _write_all(path, data)
+
+
+def _file(stack: StackArtifact, oof: bool, pickles: bool, check_rows: Any) -> bytes:
+    writer = _Writer(pickles)
+    results = writer.out_of_fold(stack) if oof else None
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "environment": write_environment(environment_of(LIBRARIES)),
+        "stack": writer.stack(stack, first_rows(stack, check_rows), 0),
+        "out_of_fold": results,
+        "files": listed(writer.entries),
+    }
+    # A file that the reader would refuse must never take the place of one that it opens.
+    read_file(Entries(parse_json(dump_json(manifest), MANIFEST), writer.entries))
+    return pack(manifest, writer.entries)
+
+
+def _write_all(file: Any, data: bytes) -> None:
+    # An unbuffered file may take a part only. Home-made writers take it all and return None.
+    while data and (written := file.write(data)) is not None:
+        data = data[written:]
+    if hasattr(file, "flush"):
+        file.flush()
+
+
+class _Writer:
+    """Collects a file's entries. They are numbered, so that no name of the user's becomes a path."""
+
+    def __init__(self, pickles: bool) -> None:
+        self.pickles, self.count = pickles, 0
+        self.entries: dict[str, bytes] = {}
+
+    def out_of_fold(self, stack: StackArtifact) -> dict[str, str]:
+        blob, names = BlobWriter(), {"json": "out_of_fold.json", "arrays": "out_of_fold.bin"}
+        self.entries[names["json"]] = dump_json(write_out_of_fold(stack, blob))
+        self.entries[names["arrays"]] = bytes(blob.data)
+        return names
+
+    def stack(self, stack: StackArtifact, rows: Rows, depth: int) -> dict[str, Any]:
+        if depth > MAX_STACK_DEPTH:
+            raise FileFormatError(f"it is nested more than {MAX_STACK_DEPTH} stacks deep")
+        kept = kept_by(stack.meta)
+        return {
+            "schema": write_schema(stack.schema),
+            "target": write_target(stack.target),
+            "folds": stack.folds.fingerprint if stack.folds else kept.folds if kept else None,
+            "members": [self._member(member, rows, depth) for member in stack.members.values()],
+            "passthrough": write_inputs(stack.passthrough) if stack.passthrough else None,
+            "meta": self._meta(stack.meta, rows.after_members(stack), depth),
+        }
+
+    def _member(self, member: Member, rows: Rows, depth: int) -> dict[str, Any]:
+        own = {"method": member.method, "kind": member.kind, "serve": member.serve, "key": member.key}
+        return self._model(member, own, rows, depth)
+
+    def _meta(self, meta: Meta, rows: Rows, depth: int) -> dict[str, Any]:
+        weights = meta.weights
+        own = {
+            "methods": list(meta.methods),
+            "default": meta.default,
+            "weights": None if weights is None else [[write_value(n), float(w)] for n, w in weights.items()],
+            "seed": meta.seed,
+            "source": write_schema(meta.inputs.source),
+        }
+        return self._model(meta, own, rows, depth)
+
+    def _model(self, model: FittedModel, own: dict[str, Any], rows: Rows, depth: int) -> dict[str, Any]:
+        estimator = stacks = None
+        if any(isinstance(inner, StackArtifact) for inner in model.estimators):
+            given = rows.of(model)
+            with blaming(model.title):
+                stacks = [self.stack(inner, given, depth + 1) for inner in model.estimators]
+        elif model.seen:
+            stored = capture(model, rows, self.pickles)
+            with blaming(model.title):
+                estimator = write_stored(stored, f"models/{self.count}", self.entries)
+            self.count += 1
+        return {
+            "name": write_value(model.name),
+            "description": model.description,
+            **own,
+            "inputs": write_inputs(model.inputs),
+            "seen": [list(map(int, seen)) for seen in model.seen],
+            "fit_seconds": float(model.fit_seconds),
+            "estimator": estimator,
+            "stacks": stacks,
+        }

@@ -1,0 +1,113 @@
+"""What a file holds of one model. A loaded model keeps it, so that saving it again loses nothing."""
+
+import operator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stacklite.artifact import FittedModel
+from stacklite.cache import Cache
+from stacklite.serving.forms import Declined, served_methods
+from stacklite.storage.archive import Entries
+from stacklite.storage.blobs import BlobReader, BlobWriter
+from stacklite.storage.checks import Check, Model, Unchecked, read_check, write_check
+from stacklite.storage.environment import read_environment, write_environment
+from stacklite.storage.forms import Forms, read_forms, write_forms
+from stacklite.storage.nodes import Node, dump_json
+from stacklite.storage.pickles import Pickle
+
+_KEY = "stored"
+_ABSENT = Unchecked("there is nothing to check")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A model's two faces, each with the answers that it gave when it was made.
+
+    Attributes
+    ----------
+    about
+        The estimator's class and parameters, for people to read.
+    """
+
+    about: dict[str, Any]
+    forms: Forms | Declined
+    form_check: Check | Unchecked = _ABSENT
+    pickle: Pickle | None = None
+    pickle_check: Check | Unchecked = _ABSENT
+
+
+@dataclass(frozen=True)
+class Kept:
+    """What a loaded model remembers of its file.
+
+    Attributes
+    ----------
+    stored
+        None for a nested stack and for an outside member.
+    estimators
+        Those that it was loaded with. `dataclasses.replace` may hand this on to a model with others.
+    folds
+        For a meta model, the fingerprint of its stack's folds.
+    """
+
+    stored: Stored | None
+    estimators: tuple[Any, ...]
+    folds: str | None = None
+
+
+def keeping(model: Model, stored: Stored | None, folds: str | None = None) -> Model:
+    return replace(model, _cache=Cache(model._cache.given | {_KEY: Kept(stored, model.estimators, folds)}))
+
+
+def kept_by(model: FittedModel) -> Kept | None:
+    kept = model._cache.given.get(_KEY)
+    if kept is None or not model.estimators:
+        return kept
+    same = len(kept.estimators) == len(model.estimators) and all(
+        map(operator.is_, kept.estimators, model.estimators)
+    )
+    return kept if same else None
+
+
+def write_stored(stored: Stored, stem: str, entries: dict[str, bytes]) -> dict[str, Any]:
+    """Add its entries, whose names start with `stem`, and return its part of the manifest."""
+    blob = BlobWriter()
+    data: dict[str, Any] = {"forms": None, "form_check": None, "pickle_check": None}
+    written = stored.about | {"json": f"{stem}.json", "arrays": f"{stem}.bin", "pickle": None}
+    if isinstance(stored.forms, Declined):
+        written["form"] = {"present": False, "reason": stored.forms.reason}
+    else:
+        data["forms"] = write_forms(stored.forms, blob)
+        summary, data["form_check"] = write_check(stored.form_check, blob)
+        written["form"] = {"present": True, "check": summary}
+    if stored.pickle:
+        summary, data["pickle_check"] = write_check(stored.pickle_check, blob)
+        entries[f"{stem}.pickle.gz"] = stored.pickle.data
+        written["pickle"] = {
+            "entry": f"{stem}.pickle.gz",
+            "environment": write_environment(stored.pickle.environment),
+            "bytecode": stored.pickle.bytecode,
+            "check": summary,
+        }
+    entries |= {f"{stem}.json": dump_json(data), f"{stem}.bin": bytes(blob.data)}
+    return written
+
+
+def read_stored(node: Node, entries: Entries, model: FittedModel) -> Stored:
+    data, blob = entries.take_json(node["json"]), BlobReader(entries.take(node["arrays"]))
+    about = {"class": node["class"].text(), "parameters": node["parameters"].mapping()}
+    if (form := node["form"])["present"].flag():
+        check, n_rows = read_check(form["check"], data["form_check"], blob, model), 0
+        if isinstance(check, Check):
+            form.demand(len(check.answers) == len(served_methods(model)), "checks a method that it lacks")
+            n_rows = check.rows.shape[0]
+        stored = Stored(about, read_forms(data["forms"], blob, model, n_rows), check)
+    else:
+        stored = Stored(about, Declined(form["reason"].text()))
+    if not (own := node["pickle"]):
+        return stored
+    bytecode = own["bytecode"].text() if own["bytecode"] else None
+    packed = Pickle(entries.take(own["entry"]), read_environment(own["environment"]), bytecode)
+    return replace(
+        stored, pickle=packed, pickle_check=read_check(own["check"], data["pickle_check"], blob, model)
+    )

@@ -1,0 +1,129 @@
+"""From a manifest to a stack: parse, check, construct. Nothing is run, and no model can serve yet."""
+
+from typing import Any, TypeVar
+
+from stacklite.artifact import Member, Meta, StackArtifact
+from stacklite.data.labels import Target
+from stacklite.data.schema import Schema
+from stacklite.frozen import FrozenMap
+from stacklite.predictions import meta_names
+from stacklite.spec import METHODS
+from stacklite.storage.archive import Entries
+from stacklite.storage.blobs import BlobReader
+from stacklite.storage.limits import COLUMNS_PER_NAME, MAX_STACK_DEPTH
+from stacklite.storage.nodes import Node
+from stacklite.storage.out_of_fold import read_out_of_fold
+from stacklite.storage.schemas import read_inputs, read_schema, read_target
+from stacklite.storage.stored import keeping, read_stored
+from stacklite.storage.values import read_text
+
+Model = TypeVar("Model", Member, Meta)
+
+_DIGEST = "[0-9a-f]{64}"
+_KINDS = {"predict_proba": ["probability"], "decision_function": ["score"], "predict": ["label", "value"]}
+
+
+def read_file(entries: Entries) -> StackArtifact:
+    """The stack, whose models keep what the file holds of them."""
+    manifest = entries.manifest
+    stack = _read_stack(manifest["stack"], entries, 0)
+    if kept := manifest["out_of_fold"]:
+        stack = read_out_of_fold(
+            entries.take_json(kept["json"]), BlobReader(entries.take(kept["arrays"])), stack
+        )
+    manifest["files"].demand(not entries.left, "lists an entry that nothing refers to")
+    return stack
+
+
+def _read_stack(node: Node, entries: Entries, depth: int) -> StackArtifact:
+    node.demand(depth <= MAX_STACK_DEPTH, f"is nested more than {MAX_STACK_DEPTH} stacks deep")
+    schema, target = read_schema(node["schema"]), read_target(node["target"])
+    members = [_read_member(own, entries, schema, target, depth) for own in node["members"].items()]
+    node.demand(
+        members and len({m.name for m in members}) == len(members), "must have members with distinct names"
+    )
+    raw = read_inputs(node["passthrough"], schema) if node["passthrough"] else None
+    folds = node["folds"].text(_DIGEST) if node["folds"] else None
+    meta = _read_meta(node["meta"], entries, target, depth, folds)
+
+    raw_names = raw.schema.names if raw else ()
+    width = sum(len(member.outputs) for member in members) + len(raw_names)
+    fits = len(meta.inputs.source) == len(meta.inputs.positions) == width
+    node.demand(
+        fits and meta.columns == meta_names((m.outputs for m in members), raw_names),
+        "has a meta model that reads other columns than its members and passthrough give",
+    )
+    return StackArtifact(FrozenMap((member.name, member) for member in members), meta, raw)
+
+
+def _read_member(node: Node, entries: Entries, source: Schema, target: Target, depth: int) -> Member:
+    method = node["method"].choice(METHODS)
+    kind = node["kind"].choice(_KINDS[method])
+    serve = node["serve"].choice(("refit", "blend") + ("outside",) * (depth == 0))
+    key = node["key"].text(_DIGEST) if node["key"] else None
+    node.spend("columns", max(target.n_classes, len(target.outputs or ())) * COLUMNS_PER_NAME)
+    fields = _read_fields(node, entries, source, target, depth, [method])
+    member = Member(**fields, method=method, kind=kind, serve=serve, key=key)
+    node.demand(
+        (serve == "outside") == (not member.seen), "must have estimators unless it is an outside member"
+    )
+    return _with_stored(member, node, entries)
+
+
+def _read_meta(node: Node, entries: Entries, target: Target, depth: int, folds: str | None) -> Meta:
+    methods = tuple(method.choice(METHODS) for method in node["methods"].items())
+    node.demand(methods and len(set(methods)) == len(methods), "must have distinct methods")
+    pairs = (pair.items(2) for pair in node["weights"].items()) if node["weights"] else None
+    meta = Meta(
+        **_read_fields(node, entries, read_schema(node["source"]), target, depth, methods),
+        methods=methods,
+        default=node["default"].flag(),
+        weights=None if pairs is None else {read_text(name): weight.number() for name, weight in pairs},
+        seed=node["seed"].integer(0, 2**32 - 1),
+    )
+    node.demand(len(meta.seen) == 1, "must have one estimator")
+    node.demand(meta.seen[0] or not target.n_classes, "must say which classes its estimator has seen")
+    return _with_stored(meta, node, entries, folds)
+
+
+def _read_fields(
+    node: Node, entries: Entries, source: Schema, target: Target, depth: int, methods: Any
+) -> dict[str, Any]:
+    """Those of a `FittedModel`."""
+    inputs = read_inputs(node["inputs"], source)
+    seen = tuple(_read_seen(own, target) for own in node["seen"].items())
+    stacks = []
+    for own in node["stacks"].items(len(seen)) if node["stacks"] else ():
+        stacks.append(inner := _read_stack(own, entries, depth + 1))
+        own.demand(
+            len(inner.schema) == len(inputs.schema), "reads another number of columns than it is given"
+        )
+        own.demand(_shape(inner.target) == _shape(target), "predicts something else than the stack around it")
+        own.demand(set(inner.meta.methods) >= set(methods), "lacks a method that is asked of it")
+    return {
+        "name": read_text(node["name"]),
+        "description": node["description"].text(),
+        "inputs": inputs,
+        "target": target,
+        "estimators": tuple(stacks),
+        "seen": seen,
+        "fit_seconds": node["fit_seconds"].number(),
+    }
+
+
+def _read_seen(node: Node, target: Target) -> tuple[int, ...]:
+    seen = tuple(place.integer(0, target.n_classes - 1) for place in node.items())
+    node.demand(len(set(seen)) == len(seen), "has the same class twice")
+    return seen
+
+
+def _with_stored(model: Model, node: Node, entries: Entries, folds: str | None = None) -> Model:
+    own = node["estimator"]
+    node.demand(
+        bool(own) == bool(model.seen and not model.estimators), "must have either estimators or stacks"
+    )
+    return keeping(model, read_stored(own, entries, model) if own else None, folds)
+
+
+def _shape(target: Target) -> tuple[str, int, int]:
+    return target.task, target.n_classes, len(target.outputs or ())
