@@ -1,7 +1,9 @@
 """Timing side by side, and printing the result as a Markdown table."""
 
+import contextlib
 import gc
 import statistics
+import sys
 import time
 
 
@@ -37,3 +39,25 @@ def print_header(*names):
 
 def print_row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def peak_memory(module, function, *arguments):
+    """Peak megabytes of a fresh process that calls the function, with all its children.
+
+    Pages that they share count once (PSS), sampled every 20 ms.
+    """
+    import psutil
+
+    process, peak = (
+        psutil.Popen([sys.executable, "-c", f"import {module}; {module}.{function}(*{arguments!r})"]),
+        0,
+    )
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            peak = max(
+                peak, sum(p.memory_full_info().pss for p in [process, *process.children(recursive=True)])
+            )
+        time.sleep(0.02)
+    if process.returncode:
+        raise SystemExit(f"{module}.{function}{arguments} failed")
+    return round(peak / 1e6)

@@ -100,7 +100,10 @@ def wine():
     _, X, quality = read("winequality-red")
     members = {
         "linear": (LogisticRegression(), ["fixed acidity", "volatile acidity"]),
-        "trees": (LGBMClassifier(n_estimators=200, learning_rate=0.05, verbose=-1), ["citric acid", "residual sugar"]),
+        "trees": (
+            LGBMClassifier(n_estimators=200, learning_rate=0.05, verbose=-1),
+            ["citric acid", "residual sugar"],
+        ),
     }
     meta, raw = LGBMClassifier(n_estimators=50, verbose=-1), ["chlorides", "free sulfur dioxide"]
     return Workload(*_split(X, np.digitize(quality, [6, 7]), test_size=0.3), members, meta, raw)
@@ -120,7 +123,9 @@ def mixed():
 def boosted():
     _, X, y = read("diamonds")
     X = X.astype(dict.fromkeys(["cut", "color", "clarity"], "category"))
-    members = {f"leaves{n}": (LGBMRegressor(n_estimators=150, num_leaves=n, verbose=-1), None) for n in (15, 31, 63)}
+    members = {
+        f"leaves{n}": (LGBMRegressor(n_estimators=150, num_leaves=n, verbose=-1), None) for n in (15, 31, 63)
+    }
     return Workload(*_split(X, y.astype(float), test_size=1000), members, RidgeCV())
 
 

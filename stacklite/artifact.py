@@ -13,7 +13,7 @@ from stacklite.data.labels import Target
 from stacklite.data.schema import Inputs, Schema
 from stacklite.errors import InputError, InputTypeError, listing, quote
 from stacklite.folds import Folds
-from stacklite.frozen import FrozenMap, Value
+from stacklite.frozen import Drawn, FrozenMap, Value
 from stacklite.predictions import MetaMatrix, OutputKind, Predictions, meta_names, output_names
 from stacklite.spec import ModelSpec, StackSpec
 
@@ -61,7 +61,7 @@ class FittedModel(Value):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Member(FittedModel):
+class Member(FittedModel, Drawn):
     """One fitted model of the first layer; see also `FittedModel`.
 
     Attributes
@@ -135,7 +135,7 @@ class Meta(FittedModel):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StackArtifact(Value):
+class StackArtifact(Value, Drawn):
     """A fitted stack, from `fit_stack`, `assemble_stack` or `load`.
 
     Attributes

@@ -3,9 +3,12 @@
 import difflib
 import importlib
 import json
+import sys
+import traceback
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, takewhile
 from types import ModuleType
 
 
@@ -31,6 +34,13 @@ class MissingExtraError(StackliteError, ImportError):
 
 class StackliteWarning(UserWarning):
     """Something that the caller should know, but that leaves the result sound."""
+
+
+def warn(message: str) -> None:
+    """Raise a `StackliteWarning` at the first line outside this package."""
+    modules = (frame.f_globals.get("__package__") or "" for frame, _ in traceback.walk_stack(sys._getframe()))
+    ours = takewhile(lambda module: module.partition(".")[0] == "stacklite", modules)
+    warnings.warn(message, StackliteWarning, stacklevel=len(list(ours)) + 1)
 
 
 def quote(value: object) -> str:

@@ -1,5 +1,6 @@
 """When two pieces of configuration are the same: a digest of classes and parameters, or doubt."""
 
+import copyreg
 import hashlib
 import sys
 import types
@@ -59,7 +60,9 @@ def _spell(value: Any, depth: int) -> object:
         return kind.__name__, _spell(parts, depth + 1)
     if isinstance(value, _CODE):
         return _spell_code(value, depth)
-    reduced = value.__reduce_ex__(4)
+    reduced = (
+        copyreg.dispatch_table[kind](value) if kind in copyreg.dispatch_table else value.__reduce_ex__(4)
+    )
     if isinstance(reduced, str):
         return _spell(kind, depth + 1), getattr(value, "__module__", None), reduced
     return _spell([list(part) if isinstance(part, Iterator) else part for part in reduced], depth + 1)

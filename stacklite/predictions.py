@@ -187,9 +187,7 @@ def meta_names(members: Iterable[Sequence[str]], raw: Sequence[Hashable]) -> tup
 
 
 def _sparse_frame(matrix: Any) -> pd.DataFrame:
-    # `DataFrame.sparse.from_spmatrix` would read the absent entries of a float matrix as NaN.
-    frame = pd.DataFrame.sparse.from_spmatrix(matrix)
-    arrays = (column.array for _, column in frame.items())
-    return pd.DataFrame(
-        {p: pd.arrays.SparseArray(a.sp_values, a.sp_index, fill_value=0) for p, a in enumerate(arrays)}
-    )
+    columns = {place: column.array for place, column in pd.DataFrame.sparse.from_spmatrix(matrix).items()}
+    for column in columns.values():
+        column.fill_value = matrix.dtype.type(0)  # pandas reads the absent entries of a float matrix as NaN
+    return pd.DataFrame(columns)

@@ -10,7 +10,7 @@ from typing import Any
 from stacklite.data.columns import freeze_selector
 from stacklite.errors import InputError, InputTypeError, blaming, check_choice, listing, quote
 from stacklite.folds import Folds, freeze_splits
-from stacklite.frozen import FrozenMap, Value
+from stacklite.frozen import Drawn, FrozenMap, Value
 from stacklite.identity import digest
 
 METHODS = ("predict_proba", "decision_function", "predict")
@@ -24,7 +24,24 @@ def fresh(estimator: Any) -> Any:
         return estimator
     from sklearn.base import clone  # here, so that serving from arrays needs no scikit-learn
 
-    return clone(estimator, safe=False)
+    try:
+        return clone(estimator, safe=False)
+    except (
+        RuntimeError
+    ):  # scikit-learn objects to a constructor that copies its arguments, as CatBoost's does
+        if isinstance(estimator, list | tuple):
+            return type(estimator)(map(fresh, estimator))
+        return type(estimator)(
+            **{key: fresh(value) for key, value in estimator.get_params(deep=False).items()}
+        )
+
+
+def summary(estimator: Any) -> str:
+    """The estimator in a few words, such as "StandardScaler > Ridge"."""
+    name = type(estimator).__name__
+    if name == "Pipeline":
+        return " > ".join(summary(step) for _, step in estimator.steps if step not in (None, "passthrough"))
+    return f"{name}({summary(estimator.estimator)})" if name in ("OutOfBag", "FrozenEstimator") else name
 
 
 def checked_estimator(estimator: Any) -> Any:
@@ -70,7 +87,7 @@ def _copy_splitter(cv: Any) -> Any:
     return copy.deepcopy(cv) if hasattr(cv, "split") else cv
 
 
-class _Spec(Value):
+class _Spec(Value, Drawn):
     """Specs compare by class and parameters; where that is in doubt, they differ."""
 
     def __eq__(self, other: object) -> bool:

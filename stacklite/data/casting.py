@@ -110,7 +110,7 @@ def _column_type(column: pd.Series) -> ColumnType:
     if dtype.kind in "biuf":
         plain = dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype.numpy_dtype
         return _number(plain if plain.kind == "f" or not column.hasnans else np.float64)
-    content = pd.api.types.infer_dtype(column, skipna=True)
+    content = _content(column)
     if content in _NUMERIC_OBJECTS:
         return ColumnType("number", "object")
     if dtype.kind == "M" or content in _DATE_OBJECTS:
@@ -118,6 +118,12 @@ def _column_type(column: pd.Series) -> ColumnType:
             first = pd.to_datetime(column.dropna().iloc[:1].astype(object))
         return ColumnType("datetime", f"datetime64[us, {first.dt.tz}]" if first.dt.tz else "datetime64[us]")
     return ColumnType("text" if content == "string" else "other")
+
+
+def _content(column: pd.Series) -> str:
+    """pandas' word for what the column holds, whichever way its missing values are spelled."""
+    content = pd.api.types.infer_dtype(column, skipna=True)
+    return pd.api.types.infer_dtype(column.dropna()) if content.startswith("mixed") else content
 
 
 def _dtype_for(given: np.dtype, fitted: str) -> np.dtype:
@@ -151,8 +157,7 @@ def _cast_column(column: pd.Series, wanted: ColumnType, closed: bool) -> pd.Seri
     if wanted.kind == "text":
         if isinstance(column.dtype, pd.CategoricalDtype) or column.isna().all():
             column = column.astype(object)
-        content = pd.api.types.infer_dtype(column, skipna=True)
-        if content != "string" and column.notna().any():
+        if (content := _content(column)) != "string" and column.notna().any():
             raise InputError(f"it held text at fit time and now holds {content} values; pass strings")
     return _with_nan(column)
 

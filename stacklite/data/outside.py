@@ -26,6 +26,11 @@ def read_outside(given: Any, method: str, target: Target, n_rows: int, index: pd
     names: Any = target.outputs or (target.classes.tolist() if target.classes is not None else [])
     if isinstance(given, pd.DataFrame):
         frame = _in_column_order(frame, list(names))
+    lone = frame.shape[1] == 1 and not target.outputs and len(names) <= 2
+    if not lone and frame.shape[1] != len(names):
+        raise InputError(
+            f"the outside prediction has shape {frame.shape}, which is not what {method} gives here"
+        )
     return frame.to_numpy(dtype=np.float64, na_value=np.nan)
 
 

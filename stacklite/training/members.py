@@ -9,13 +9,12 @@ from stacklite.artifact import Member
 from stacklite.folds import Folds
 from stacklite.predictions import OutputKind, Predictions
 from stacklite.serving.responses import combine
-from stacklite.spec import Outside
+from stacklite.spec import Outside, summary
 from stacklite.training.jobs import Plan
 from stacklite.training.learners import learn
 from stacklite.training.learners.generic import Fit, Part
 from stacklite.training.recipe import Recipe
 from stacklite.training.training_set import TrainingSet
-from stacklite.training.traits import summary
 
 
 def plan_member(

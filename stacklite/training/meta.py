@@ -1,6 +1,5 @@
 """Step five: the final model, fitted on out-of-fold predictions only."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from stacklite.data.labels import read_target
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table, index_of, library_of, training_table
 from stacklite.data.vectors import read_groups, read_weights
-from stacklite.errors import InputError, InputTypeError, StackliteWarning, blaming, check_choice, quote
+from stacklite.errors import InputError, InputTypeError, blaming, check_choice, quote, warn
 from stacklite.finals import LogPool, NonNegativeBlend
 from stacklite.folds import Folds
 from stacklite.predictions import PROVENANCE, MetaMatrix, Predictions, output_names
@@ -97,8 +96,7 @@ def fit_meta(
     )
     fitted = run_plan(plan_meta(meta, matrix, rows, seed, _TITLE), n_jobs)
     if left_out := n_rows - np.count_nonzero(_covered(matrix)):
-        text = f"{left_out} of {n_rows} rows were never held out, so they do not train the meta model"
-        warnings.warn(text, StackliteWarning, stacklevel=2)
+        warn(f"{left_out} of {n_rows} rows were never held out, so they do not train the meta model")
     return fitted
 
 

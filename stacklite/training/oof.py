@@ -1,6 +1,5 @@
 """Step three: out-of-fold predictions, and the models that serve."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,10 +8,10 @@ import numpy as np
 
 from stacklite.artifact import Member
 from stacklite.data.tables import training_table
-from stacklite.errors import StackliteWarning, listing, quote
+from stacklite.errors import listing, quote, warn
 from stacklite.folds import Folds
 from stacklite.frozen import FrozenMap
-from stacklite.spec import ModelSpec, checked_models, checked_seed
+from stacklite.spec import ModelSpec, Outside, checked_models, checked_seed
 from stacklite.training.jobs import together
 from stacklite.training.members import plan_member
 from stacklite.training.recipe import make_recipe
@@ -20,7 +19,7 @@ from stacklite.training.reuse import adopt, reusable, reuse_keys
 from stacklite.training.scheduler import run_plan
 from stacklite.training.splits import make_folds
 from stacklite.training.training_set import TrainingSet, read_training_set
-from stacklite.training.traits import decide_task
+from stacklite.training.traits import decide_task, is_frozen
 
 
 def oof_predict(
@@ -67,7 +66,8 @@ def oof_predict(
     keys = reuse_keys(recipes, data, folds)
     new = [recipe for recipe, key in zip(recipes, keys) if key not in earlier]
     fitted = iter(run_plan(together(plan_member(recipe, data, folds) for recipe in new), n_jobs, progress))
-    _warn_of_rare_classes(data, folds)
+    if not all(isinstance(recipe.estimator, Outside) or is_frozen(recipe.estimator) for recipe in recipes):
+        _warn_of_rare_classes(data, folds)
     return FrozenMap(
         (
             recipe.spec.name,
@@ -87,6 +87,4 @@ def _warn_of_rare_classes(data: TrainingSet, folds: Folds) -> None:
         text = f"has fewer rows than there are folds ({len(folds)})"
     else:
         return
-    warnings.warn(
-        f"class {listing(data.target.classes[lacking].tolist())} {text}", StackliteWarning, stacklevel=3
-    )
+    warn(f"class {listing(data.target.classes[lacking].tolist())} {text}")

@@ -15,9 +15,9 @@ import sklearn
 from joblib.parallel import LokyBackend, ThreadingBackend, get_active_backend
 
 from stacklite.errors import InputError, StackliteError, blaming, import_extra
+from stacklite.process_state import native_threads, recorded_warnings, warnings_once
 from stacklite.training.cancellation import Cancellation
 from stacklite.training.jobs import Done, Job, Plan
-from stacklite.training.process_state import native_threads, recorded_warnings, warnings_once
 from stacklite.training.training_set import TrainingSet
 
 T = TypeVar("T")
@@ -33,12 +33,13 @@ def run_plan(plan: Plan[T], n_jobs: int | None = None, progress: bool = False) -
         # Weights and fit parameters are routed by us, so that the user's setting changes nothing.
         config = sklearn.get_config() | {"enable_metadata_routing": False}
         done: Any = None
+        sent: dict[TrainingSet, Any] = {}
         while True:
             try:
                 jobs = plan.send(done)
             except StopIteration as stop:
                 return stop.value
-            done = _Round(jobs, backend, cores, config, caught, bar).run()
+            done = _Round(jobs, backend, cores, config, caught, bar, sent).run()
 
 
 def _backend_and_cores(n_jobs: int | None) -> tuple[Any, int]:
@@ -100,6 +101,7 @@ class _Round:
     config: dict[str, Any]
     caught: list[warnings.WarningMessage]
     bar: Any
+    sent: dict[TrainingSet, Any]
     done: dict[int, Done] = field(default_factory=dict)
     waits: dict[str, float] = field(default_factory=dict)
 
@@ -110,7 +112,7 @@ class _Round:
         if self.bar is not None:
             self.bar.total += len(queue)
             self.bar.refresh()
-        if len(queue) > 1 and not getattr(self.backend, "uses_threads", True):
+        if len(queue) > 1 and self.backend is not None and not getattr(self.backend, "uses_threads", False):
             self._on_backend(queue, self.backend)
         else:
             self._here(queue, min(self.cores, joblib.cpu_count()))
@@ -161,16 +163,23 @@ class _Round:
     def _on_backend(self, queue: list[int], backend: Any) -> None:
         # Processes on this machine split the budget; a cluster has a slot for each of its threads.
         threads = max(1, self.cores // len(queue)) if isinstance(backend, LokyBackend) else 1
+        for data in {self.jobs[number].data for number in queue} - set(self.sent):
+            # joblib would send the table to a Dask cluster again with each round.
+            if hasattr(backend, "client"):
+                (self.sent[data],) = backend.client.scatter([data], hash=False)
         streams = getattr(backend, "supports_return_generator", False)
         pool = joblib.Parallel(
             self.cores, backend, "generator_unordered" if streams else "list", batch_size=1
         )
-        for outcome in pool(joblib.delayed(_execute)(*self._arguments(number, threads)) for number in queue):
+        for outcome in pool(
+            joblib.delayed(_execute)(*self._arguments(number, threads, remote=True)) for number in queue
+        ):
             self._record(outcome)
 
-    def _arguments(self, number: int, threads: int) -> tuple[Any, ...]:
+    def _arguments(self, number: int, threads: int, remote: bool = False) -> tuple[Any, ...]:
         job = self.jobs[number]
-        return number, f"{job.model}, {job.part}", job.run, job.data, threads, self.config
+        data = self.sent.get(job.data, job.data) if remote else job.data
+        return number, f"{job.model}, {job.part}", job.run, data, threads, self.config
 
     def _record(self, outcome: _Outcome) -> None:
         job, self.done[outcome.number] = self.jobs[outcome.number], outcome.done

@@ -11,9 +11,9 @@ from stacklite.data.tables import Table, index_of, take_rows, training_table
 from stacklite.data.vectors import read_groups, read_numbers, read_rows
 from stacklite.errors import InputError, blaming, check_choice
 from stacklite.folds import Folds, Split
+from stacklite.process_state import warnings_once
 from stacklite.spec import TASKS, checked_cv, checked_seed
 from stacklite.training.clones import fill_seeds
-from stacklite.training.process_state import warnings_once
 from stacklite.training.training_set import TrainingSet
 
 

@@ -49,10 +49,6 @@ class TrainingSet:
         by_row = {name: getattr(self, name) for name in ("X", "y", "weights", "groups")}
         return replace(self, **{name: take_rows(v, rows) for name, v in by_row.items() if v is not None})
 
-    def __sizeof__(self) -> int:
-        # Dask sends an argument to its workers once, rather than with each job, only if it is large.
-        return 1024 + 8 * self.n_rows * (len(self.schema) + 1)
-
 
 def read_training_set(table: Table, y: Any, task: str, sample_weight: Any, folds: Folds) -> TrainingSet:
     n_rows, index, schema = table.shape[0], index_of(table), describe(table)

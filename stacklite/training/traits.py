@@ -67,14 +67,6 @@ def wrapped(estimator: Any) -> Any:
     return given.get("estimator", given.get("regressor"))
 
 
-def summary(estimator: Any) -> str:
-    """The estimator in a few words, such as "StandardScaler > Ridge"."""
-    if isinstance(estimator, Pipeline):
-        return " > ".join(summary(step) for _, step in estimator.steps if step not in (None, "passthrough"))
-    inner = estimator.estimator if isinstance(estimator, OutOfBag) or is_frozen(estimator) else None
-    return type(estimator).__name__ + ("" if inner is None else f"({summary(inner)})")
-
-
 def tags(estimator: Any) -> Tags | None:
     """scikit-learn's tags, where the estimator and all that it defers to have them."""
     if not hasattr(last_step(estimator)[1], "__sklearn_tags__"):

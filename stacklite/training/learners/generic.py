@@ -11,12 +11,12 @@ from sklearn.dummy import DummyClassifier
 
 from stacklite.data.tables import take_rows
 from stacklite.finals import LogPool
+from stacklite.process_state import svm_generator
 from stacklite.serving.responses import align, member_columns, respond
 from stacklite.spec import fresh
 from stacklite.training.clones import encode_labels, thread_budget, uses_threads
 from stacklite.training.costs import guess_seconds
 from stacklite.training.jobs import Done, Job, Plan
-from stacklite.training.process_state import svm_generator
 from stacklite.training.recipe import Recipe
 from stacklite.training.training_set import TrainingSet
 from stacklite.training.traits import BOOSTERS, family, last_step, parameters

@@ -31,7 +31,8 @@ def learn_nested(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Pl
     if any(isinstance(model.estimator, Outside) for model in spec.models):
         raise InputError(f"{recipe.title} has an Outside member, which only the outermost stack can have")
     # Inner stacks address the rows of this one table, so that there is no copy of it per fold.
-    own = replace(data, X=recipe.table(data, None), schema=recipe.inputs.schema)
+    schema = recipe.inputs.schema
+    own = data if schema is data.schema else replace(data, X=recipe.table(data, None), schema=schema)
     raw = resolve(spec.passthrough, own.X, f"{recipe.title}, passthrough")
     recipes = [make_recipe(m, own, spec.seed, f"{recipe.title} > {quote(m.name)}") for m in spec.models]
     return (

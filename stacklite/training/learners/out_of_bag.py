@@ -9,15 +9,16 @@ import numpy as np
 from joblib import Parallel, delayed
 from sklearn import ensemble
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import TargetEncoder
 
-from stacklite.data.tables import is_sparse, library_of, take_columns, take_rows
+from stacklite.data.tables import is_sparse, take_columns, take_rows
 from stacklite.errors import InputError, blaming
 from stacklite.serving.responses import respond
 from stacklite.training.jobs import Plan
 from stacklite.training.learners.generic import Fit, Part, as_columns, fit_part, job_for, timed
 from stacklite.training.recipe import Recipe
 from stacklite.training.training_set import TrainingSet
-from stacklite.training.traits import last_step, tags
+from stacklite.training.traits import last_step
 from stacklite.training.traits import parts as pieces_of
 
 _FORESTS = (
@@ -25,6 +26,16 @@ _FORESTS = (
     ensemble.RandomForestRegressor,
     ensemble.ExtraTreesClassifier,
     ensemble.ExtraTreesRegressor,
+)
+_BLIND_TO_Y = (
+    *(
+        "sklearn.pipeline",
+        "sklearn.compose",
+        "sklearn.preprocessing",
+        "sklearn.impute",
+        "sklearn.decomposition",
+    ),
+    *("sklearn.feature_extraction", "sklearn.feature_selection._variance_threshold", "stacklite.dates"),
 )
 _BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
 
@@ -60,10 +71,7 @@ def _check(estimator: Any, data: TrainingSet) -> None:
         raise InputError("OutOfBag needs bootstrap=True; without it every tree sees every row")
     pieces = pieces_of(estimator)
     for step in pieces[: next(place for place, piece in enumerate(pieces) if piece is bag)]:
-        known = tags(step)
-        if not isinstance(step, Pipeline) and (
-            library_of(step) != "sklearn" or known is None or known.target_tags.required
-        ):
+        if not type(step).__module__.startswith(_BLIND_TO_Y) or isinstance(step, TargetEncoder):
             raise InputError(
                 f"OutOfBag could leak through {type(step).__name__}, which is fitted on all rows and sees y"
             )
