@@ -92,6 +92,11 @@ def starts_of(sizes: np.ndarray) -> np.ndarray:
     return np.cumsum(sizes, dtype=np.intp) - sizes
 
 
+def all_finite(x: np.ndarray) -> bool:
+    # A search of the bytes takes half as long as `all()` on one row, and no longer on many.
+    return 0 not in np.isfinite(x).tobytes("A")
+
+
 def with_data(x: Any, data: np.ndarray) -> Any:
     """A CSR matrix with the pattern of `x` and other values."""
     return type(x)((data, x.indices, x.indptr), shape=x.shape)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.arrays.base import MAX_WIDTH, Form, Refusal, starts_of
+from stacklite.arrays.base import MAX_WIDTH, Form, Refusal, all_finite, starts_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Finite(Form):
         return width
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        if np.count_nonzero(np.isfinite(x)) < x.size and (bad := self._refused(x)).any():
+        if not all_finite(x) and (bad := self._refused(x)).any():
             row, column = np.unravel_index(bad.argmax(), bad.shape)
             raise self._refusal(x[row, column], column)
         return x

@@ -2,11 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from stacklite.arrays.base import Form, with_data
+
+_ONE = np.ones(())
+
+
+def _as_row(values: np.ndarray) -> np.ndarray:
+    """In a shape that numpy need not broadcast against one row, which would take three times as long."""
+    return values.reshape(() if len(values) == 1 else (1, -1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +31,16 @@ class Affine(Form):
         return self._width(len(bias))
 
     def apply(self, x: np.ndarray) -> np.ndarray:
+        if len(x) == 1:
+            return x.dot(self.weights) + self._bias
         # Transposed, so that columns come out contiguous: numpy is slow along short rows.
         out = np.dot(self.weights.T, x.T).T
-        out += self.bias
+        out += self._bias
         return out
+
+    @cached_property
+    def _bias(self) -> np.ndarray:
+        return _as_row(self.bias)
 
     def apply_sparse(self, x: Any) -> Any:
         return x @ self.weights + self.bias
@@ -62,7 +76,11 @@ class Columnwise(Form):
         return width
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        return OPERATIONS[self.operation](x, self.operand)
+        return OPERATIONS[self.operation](x, self._operand)
+
+    @cached_property
+    def _operand(self) -> np.ndarray:
+        return _as_row(self.operand)
 
     def apply_sparse(self, x: Any) -> Any:
         if self.apply(np.zeros((1, 1))).any():
@@ -93,7 +111,7 @@ VALUE_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "isnan": lambda x: np.isnan(x).astype(np.float64),
     "log": np.log,
     "log1p": np.log1p,
-    "sigmoid": lambda x: np.reciprocal(np.exp(-x) + 1.0),
+    "sigmoid": lambda x: np.reciprocal(np.exp(-x) + _ONE),
     "signed_square": lambda x: x * np.abs(x),
     "sinh": np.sinh,
     "sqrt": np.sqrt,

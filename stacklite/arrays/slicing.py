@@ -6,15 +6,11 @@ leaf number, and only the last step, fetching that leaf's value, is done row by 
 """
 
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from stacklite.arrays.base import starts_of
-from stacklite.arrays.walking import add_in_order
-
-if TYPE_CHECKING:
-    from stacklite.arrays.trees import Trees
+from stacklite.arrays.nodes import Nodes, add_in_order
 
 MOST_LEAVES = 256  # a leaf's number is one byte
 ROWS = 8192
@@ -24,10 +20,10 @@ FETCH = 2**16
 
 
 class Slices:
-    def __init__(self, trees: "Trees") -> None:
+    def __init__(self, trees: Nodes, most_leaves: int) -> None:
         self.bias, self.tests = trees.bias, _Tests(trees)
         groups = len(trees.bias)
-        together = groups * max(1, GROVE_LEAVES // (trees.most_leaves * groups))
+        together = groups * max(1, GROVE_LEAVES // (most_leaves * groups))
         starts = range(0, len(trees.roots), together)
         self.groves = [_Grove(trees, trees.roots[s : s + together], self.tests.of_split) for s in starts]
         strings = max(self.tests.count, max(grove.strings for grove in self.groves))
@@ -54,7 +50,7 @@ def _bits(flags: np.ndarray) -> np.ndarray:
 class _Tests:
     """The distinct tests of an ensemble: thresholds by column, then sets from the largest down."""
 
-    def __init__(self, trees: "Trees") -> None:
+    def __init__(self, trees: Nodes) -> None:
         by_set = np.zeros(len(trees.feature), bool)
         by_set[trees.set_splits] = True
         columns, feature = np.unique(trees.feature, return_inverse=True)
@@ -119,7 +115,7 @@ class _Tests:
 class _Grove:
     """Some trees, level by level. String 0 has no rows, string 1 all; then come each level's children."""
 
-    def __init__(self, trees: "Trees", roots: np.ndarray, test_of: np.ndarray) -> None:
+    def __init__(self, trees: Nodes, roots: np.ndarray, test_of: np.ndarray) -> None:
         self.levels: list[tuple[np.ndarray, np.ndarray, slice, slice]] = []
         references, owners, strings = roots, np.arange(len(roots)), np.ones(len(roots), np.intp)
         met, end = [(references, owners, strings)], 2

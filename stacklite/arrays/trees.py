@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
+from stacklite.arrays import masking, slicing
 from stacklite.arrays.base import MAX_WIDTH, Form
-from stacklite.arrays.slicing import MOST_LEAVES, Slices
+from stacklite.arrays.nodes import Nodes
 from stacklite.arrays.walking import Walk
 
 MAX_DEPTH = 4096
-FEW_ROWS = 64
+FEW_ROWS = 96
 
 
 @dataclass(frozen=True, eq=False)
-class Trees(Form):
+class Trees(Nodes, Form):
     """The sum of the leaves that a row reaches in many binary trees.
 
     A reference is a split's number, or `~i` (that is, -1 - i) for row i of `leaves`.
@@ -39,17 +41,6 @@ class Trees(Form):
         Tree t adds its leaf to row t % g of this, in the order of the trees. The output is its g * v sums.
     """
 
-    roots: np.ndarray
-    children: np.ndarray
-    feature: np.ndarray
-    threshold: np.ndarray
-    missing_left: np.ndarray
-    set_splits: np.ndarray
-    set_sizes: np.ndarray
-    set_members: np.ndarray
-    leaves: np.ndarray
-    bias: np.ndarray
-
     def check(self, width: int, nesting: int = 0) -> int:
         leaves = self._array("leaves", np.float64, None, None)
         bias = self._array("bias", np.float64, None, leaves.shape[1])
@@ -71,7 +62,8 @@ class Trees(Form):
         self._demand(forward.all(), "a split refers to itself or to an earlier one, which allows a cycle")
         parents = np.bincount(references[references >= 0], minlength=n)
         self._demand((parents == 1).all(), "each split must be referred to exactly once")
-        self._demand(self.depth <= MAX_DEPTH, f"a tree is more than {MAX_DEPTH} deep")
+        too_deep = any(True for _ in islice(self.levels(), MAX_DEPTH, None))
+        self._demand(not too_deep, f"a tree is more than {MAX_DEPTH} deep")
 
         splits = self._array("set_splits", np.int32, None)
         self._within("set_splits", splits, 0, n)
@@ -82,39 +74,37 @@ class Trees(Form):
         return self._width(bias.size)
 
     @cached_property
-    def depth(self) -> int:
-        """The most splits on the way to a leaf; counting stops just past the limit."""
-        level, depth = self.roots, 0
-        while len(level := level[level >= 0]) and depth <= MAX_DEPTH:
-            level, depth = self.children.take(level, axis=0).ravel(), depth + 1
-        return depth
+    def _most_leaves(self) -> float:
+        """How many leaves the largest tree has; infinity if that is plainly more than any table takes."""
+        if len(self.children) >= slicing.MOST_LEAVES * len(self.roots):
+            return np.inf
+        owners = np.concatenate([np.zeros(0, np.intp), *(owners for _, owners in self.levels())])
+        return 1 + int(np.bincount(owners, minlength=1).max())
 
-    @cached_property
-    def most_leaves(self) -> int:
-        """How many leaves the largest tree has."""
-        level, owners = self.roots, np.arange(len(self.roots))
-        counts = np.ones(len(self.roots), np.intp)
-        while len(inner := np.flatnonzero(level >= 0)):
-            counts += np.bincount(owners[inner], minlength=len(counts))
-            level, owners = self.children.take(level[inner], axis=0).ravel(), owners[inner].repeat(2)
-        return int(counts.max())
-
-    @cached_property
+    @property
     def is_deep(self) -> bool:
         """Whether its trees are too large for the kernel that is fast on many rows."""
-        return len(self.children) >= MOST_LEAVES * len(self.roots) or self.most_leaves > MOST_LEAVES
+        return self._most_leaves > slicing.MOST_LEAVES
+
+    # Each kernel's tables are made when it is first needed, and grow linearly with the trees.
 
     @cached_property
-    def _walk(self) -> Walk:
+    def _few_rows(self) -> Walk:
         return Walk(self)
 
     @cached_property
-    def _slices(self) -> Slices:
-        return Slices(self)
+    def _one_row(self) -> masking.Masks | Walk:
+        return masking.Masks(self) if self._most_leaves <= masking.MOST_LEAVES else self._few_rows
+
+    @cached_property
+    def _many_rows(self) -> slicing.Slices | Walk:
+        return self._few_rows if self.is_deep else slicing.Slices(self, int(self._most_leaves))
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        # Both kernels add the same leaves in the same order, so the choice changes no bit.
-        return (self._walk if len(x) < FEW_ROWS or self.is_deep else self._slices).apply(x)
+        # All kernels add the same leaves in the same order, so the choice changes no bit.
+        if len(x) == 1:
+            return self._one_row.apply(x)
+        return (self._few_rows if len(x) < FEW_ROWS else self._many_rows).apply(x)
 
     def outputs(self, width: int) -> int:
         return self.bias.size

@@ -17,7 +17,7 @@ def thread_count() -> int:
     if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         limits.append(int(asked))
     if "threadpoolctl" in sys.modules:  # or nobody can have set a limit through it
-        from stacklite.training.process_state import _thread_pools
+        from stacklite.process_state import _thread_pools
 
         limits += [
             library["num_threads"] for pool in _thread_pools(len(sys.modules)) for library in pool.info()

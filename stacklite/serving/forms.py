@@ -86,7 +86,7 @@ def _build(estimator: Any, method: str, seen: tuple[int, ...], inputs: Inputs) -
     # Here, so that a stack that was loaded with its forms pays for neither.
     from stacklite.arrays.convert.flow import Decline
     from stacklite.arrays.convert.table import convert
-    from stacklite.training.process_state import recorded_warnings
+    from stacklite.process_state import recorded_warnings
 
     with recorded_warnings([]), np.errstate(all="ignore"):
         try:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stacklite.arrays.base import all_finite
 from stacklite.data.labels import Target
 from stacklite.data.tables import Table, is_sparse
 from stacklite.errors import ModelError, listing
@@ -41,7 +42,7 @@ def align(raw: np.ndarray, method: str, seen: Sequence[int], target: Target) -> 
     widths = (len(target.outputs),) if target.outputs else widths
     if raw.shape[1] not in widths:
         raise ModelError(f"{method} returned shape {raw.shape}, where {widths[0]} columns belong")
-    if np.count_nonzero(np.isfinite(raw)) < raw.size:
+    if not all_finite(raw):
         raise ModelError(
             f"{method} returned NaN or infinity for {(~np.isfinite(raw)).any(axis=1).sum()} rows"
         )

@@ -59,8 +59,8 @@ class Layout:
 
     def _of_frame(self, X: pd.DataFrame) -> np.ndarray | None:
         columns, index = self._last
-        if X.columns is not columns:
-            index = self._locate(tuple(np.asarray(X.columns).tolist()))
+        if not X.columns.is_(columns):
+            index = self._locate(tuple(X.columns.tolist()))
             self._last = X.columns, index
         if index is None or not (n := len(X)):
             return None
