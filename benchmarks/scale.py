@@ -31,9 +31,8 @@ def reuse():
     times = side_by_side(
         {"all": lambda: sl.fit_stack(eleven, X, y), "one": lambda: sl.fit_stack(eleven, X, y, reuse=[ten])}, 3
     )
-    print(
-        f"Eleven models: {duration(times['all'])}; the eleventh alone: {duration(times['one'])} ({times['all'] / times['one']:.1f}x)"
-    )
+    ratio = times["all"] / times["one"]
+    print(f"Eleven models: {duration(times['all'])}; the eleventh: {duration(times['one'])} ({ratio:.1f}x)")
 
 
 def fingerprints():
@@ -46,9 +45,8 @@ def fingerprints():
         sl.Folds(folds.splits, folds.n_rows)
 
     times = side_by_side({"fit": lambda: sl.fit_stack(work.spec(), work.X, work.y), "hash": hash_all}, 3)
-    print(
-        f"Fingerprints: {duration(times['hash'])} of {duration(times['fit'])} ({times['hash'] / times['fit']:.1%})"
-    )
+    share = times["hash"] / times["fit"]
+    print(f"Fingerprints: {duration(times['hash'])} of {duration(times['fit'])} ({share:.1%})")
 
 
 def fit_large(library, n_models, n_folds):

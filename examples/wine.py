@@ -64,6 +64,5 @@ theirs = StackingClassifier([*members, ("raw", on_columns(RawColumns(), spec.pas
 
 print(f"accuracy, stacklite:    {np.mean(sl.predict(stack, X_test) == y_test):.4f}")
 print(f"accuracy, scikit-learn: {theirs.score(X_test, y_test):.4f}")
-print(
-    f"largest gap in probability: {np.abs(sl.predict_proba(stack, X_test) - theirs.predict_proba(X_test)).max():.1e}"
-)
+gap = np.abs(sl.predict_proba(stack, X_test) - theirs.predict_proba(X_test)).max()
+print(f"largest gap in probability: {gap:.1e}")

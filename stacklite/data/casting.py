@@ -54,7 +54,7 @@ def cast(table: Table, schema: Schema, names: Sequence[Hashable], known_levels_o
         table = _cast_frame(pd.DataFrame(table, copy=False), schema, names, known_levels_only)
     if schema.container == "frame":
         return table
-    dtypes = {column.dtype if column.kind == "number" else "object" for column in set(schema.types)}
+    dtypes = {column.dtype if column.kind == "number" else "object" for column in schema.distinct}
     if "object" in dtypes:
         return np.asarray(table, dtype=object)
     array = np.asarray(table)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 Container = Literal["frame", "array", "sparse"]
@@ -42,6 +43,11 @@ class Schema:
     def __repr__(self) -> str:
         return f"Schema({self.container} of {len(self)} columns)"
 
+    @cached_property
+    def distinct(self) -> frozenset[ColumnType]:
+        """The types that occur. A wide table repeats a few objects, and each is hashed only once."""
+        return frozenset(dict(zip(map(id, self.types), self.types)).values())
+
     def select(self, positions: Sequence[int]) -> "Schema":
         """The schema of the table that holds just these columns."""
         if positions == range(len(self)):
@@ -80,7 +86,7 @@ class Inputs:
     known_levels_only: bool = False
     may_write: bool = False
 
-    @property
+    @cached_property
     def columns(self) -> tuple[Hashable, ...]:
         """The user's names for the chosen columns; positions where the table had no names."""
         return tuple(self.source.names[p] for p in self.positions)

@@ -66,7 +66,8 @@ def take_rows(table: Table, rows: np.ndarray | None) -> Table:
 
 def take_columns(table: Table, positions: Sequence[int]) -> Table:
     """The columns at these positions; no copy if that is all of them."""
-    if len(positions) == table.shape[1] and tuple(positions) == tuple(range(len(positions))):
+    everything = range(table.shape[1])
+    if len(positions) == len(everything) and (positions == everything or list(positions) == list(everything)):
         return table
     chosen = np.asarray(positions, dtype=np.intp)
     return table.take(chosen, axis=1) if isinstance(table, pd.DataFrame) else table[:, chosen]

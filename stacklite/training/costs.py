@@ -15,7 +15,7 @@ def guess_seconds(estimator: Any, data: TrainingSet, n_rows: int, inputs: Inputs
     width = float(len(inputs.positions))
     if data.schema.container == "sparse":
         width *= data.X.nnz / (data.n_rows * len(data.schema))
-    width += 100 * sum(column.kind == "text" for column in set(inputs.schema.types))
+    width += 100 * sum(column.kind == "text" for column in inputs.schema.distinct)
     cells, given, module = n_rows * width, parameters(estimator), type(estimator).__module__
     outputs = data.target.n_classes if data.target.n_classes > 2 else len(data.target.outputs or "y")
     trees, depth = _first(given, "n_estimators", "iterations", "max_iter", default=100), math.log2(n_rows + 1)

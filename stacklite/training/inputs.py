@@ -47,7 +47,7 @@ def shape_inputs(
         return Inputs(source, positions, schema)
     pieces, reader = parts(estimator), first_step(estimator)
     types = schema.types
-    if ColumnType("number", "object") in set(types) and not any(map(_selects_by_dtype, pieces)):
+    if ColumnType("number", "object") in schema.distinct and not any(map(_selects_by_dtype, pieces)):
         types = tuple(replace(t, dtype="float64") if t.dtype == "object" else t for t in types)
     if schema.container == "frame" and any(type(piece) is DateNumbers for piece in pieces):
         types = with_dates(reader, take_columns(table, positions), types)
@@ -73,7 +73,7 @@ def check_readable(
     if known is None or known.no_validation or known.input_tags.allow_nan:
         return
     remedy = f"which {type(last).__name__} cannot take; leave it out, or put the model in a pipeline that"
-    for position in positions if any(column.kind != "number" for column in set(data.schema.types)) else ():
+    for position in positions if any(column.kind != "number" for column in data.schema.distinct) else ():
         if data.schema.types[position].kind in ("text", "category"):
             sample = np.asarray(
                 take_columns(take_rows(data.X, np.arange(min(data.n_rows, 50))), [position]), dtype=object

@@ -67,13 +67,13 @@ def _suits(recipe: Recipe, data: TrainingSet) -> bool:
     if len(scalers) > 1 or not all(type(s) in (StandardScaler, MinMaxScaler, MaxAbsScaler) for s in scalers):
         return False
     options = {key: value for step in steps for key, value in step.get_params(deep=False).items()}
-    alpha, types = np.ravel(options.get("alpha", 0)), set(recipe.inputs.schema.types)
+    alpha, types = np.ravel(options.get("alpha", 0)), recipe.inputs.schema.distinct
     return (
         data.schema.container != "sparse"
         and all(column.kind == "number" and column.dtype != "object" for column in types)
         # scikit-learn computes in float32 where that holds every column.
         and np.result_type(*(column.dtype for column in types)) not in (np.float16, np.float32)
-        and all(column.dtype != "object" for column in set(data.schema.types))
+        and all(column.dtype != "object" for column in data.schema.distinct)
         and isinstance(options.get("fit_intercept"), bool)
         and set(options) <= _KNOWN_OPTIONS
         and options.get("solver", "auto") in ("auto", "cholesky")

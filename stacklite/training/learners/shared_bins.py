@@ -85,7 +85,7 @@ def _native_parameters(recipe: Recipe, data: TrainingSet) -> dict[str, Any] | No
         or given["class_weight"] is not None
         or data.target.outputs
         or recipe.spec.fit_params
-        or any(column.kind not in ("number", "category") for column in set(recipe.inputs.schema.types))
+        or any(column.kind not in ("number", "category") for column in recipe.inputs.schema.distinct)
     ):
         return None
     parameters = {key: value for key, value in given.items() if key not in _WRAPPER_OPTIONS}
