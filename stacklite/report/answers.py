@@ -42,11 +42,13 @@ def final_answers(meta: Meta, matrix: MetaMatrix) -> Answers:
     return {method: cache(partial(answer, method)) for method in meta.methods}
 
 
-def perfect_answers(y: np.ndarray, target: Target) -> Answers:
-    """The answers of a model that is sure of `y`."""
+def sure_answers(y: np.ndarray, target: Target) -> Answers:
+    """The answers of a model that is all but sure of `y`; some metrics refuse a prediction of exactly 0."""
     values = outcomes(y, target)
-    answers = answers_from(values, "probability", target)
-    return answers if target.classes is None else answers | {"decision_function": lambda: 2 * values - 1}
+    if target.classes is None:
+        return answers_from(0.99 * values + 0.01 * values.mean(axis=0), "value", target)
+    shares = 0.99 * values + 0.01 / len(target.classes)
+    return answers_from(shares, "probability", target) | {"decision_function": lambda: 2 * values - 1}
 
 
 def outcomes(y: np.ndarray, target: Target) -> np.ndarray:

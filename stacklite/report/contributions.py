@@ -10,6 +10,7 @@ import pandas as pd
 from stacklite.artifact import Meta, StackArtifact
 from stacklite.errors import InputError, quote
 from stacklite.predictions import MetaMatrix
+from stacklite.process_state import warnings_once
 from stacklite.report.leaderboard import labelled
 from stacklite.report.metrics import stack_metric
 from stacklite.report.refits import cross_answers, usable_splits
@@ -17,7 +18,6 @@ from stacklite.report.samples import training_sample
 from stacklite.report.scoring import FoldScorer, mean_and_std
 from stacklite.spec import StackSpec
 from stacklite.training.inputs import reads_names
-from stacklite.training.process_state import warnings_once
 from stacklite.training.traits import parts
 
 

@@ -10,6 +10,7 @@ from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 from stacklite.data.tables import take_rows, training_table
 from stacklite.errors import InputError, InputTypeError, listing
 from stacklite.folds import Folds
+from stacklite.process_state import warnings_once
 from stacklite.report.answers import final_answers, member_answers
 from stacklite.report.leaderboard import fit_seconds, ranking
 from stacklite.report.metrics import read_metric, stack_metric
@@ -19,7 +20,6 @@ from stacklite.report.weights import weights_on
 from stacklite.serving.predict import meta_matrix
 from stacklite.spec import ModelSpec, Outside, StackSpec, checked_cv
 from stacklite.training.oof import oof_predict
-from stacklite.training.process_state import warnings_once
 from stacklite.training.splits import make_folds
 from stacklite.training.training_set import read_training_set
 from stacklite.training.traits import decide_task

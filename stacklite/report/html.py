@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
+import numpy as np
+
 from stacklite.artifact import FittedModel, Member, StackArtifact
 from stacklite.data.schema import Inputs
 from stacklite.report.text import printable
-from stacklite.spec import ModelSpec, OutOfBag, Outside, StackSpec
+from stacklite.spec import ModelSpec, OutOfBag, Outside, StackSpec, summary
 
 _COLUMNS_SHOWN, _COLUMNS_FOLDED, _MOST_CHARACTERS = 6, 60, 1500
 _NO_MATH = "tex2jax_ignore mathjax_ignore"  # or a notebook would typeset a name between dollar signs
@@ -22,14 +24,16 @@ _STYLE = """
 .stacklite table.sl-flow{border-collapse:collapse;border:0;margin:6px 0;font:inherit;color:inherit;
  table-layout:auto}
 .stacklite .sl-flow>tbody>tr{background:none!important;border:0}
-.stacklite .sl-flow>tbody>tr>td{border:0;padding:2px 0;text-align:left;vertical-align:middle}
-.stacklite .sl-flow>tbody>tr>.sl-columns{text-align:right;max-width:330px}
+.stacklite .sl-flow>tbody>tr+tr{border-top:1px solid #8883}
+.stacklite .sl-flow>tbody>tr>td{border:0;padding:3px 0;text-align:left;vertical-align:middle}
+.stacklite .sl-flow>tbody>tr>.sl-columns{text-align:right;max-width:400px}
 .stacklite .sl-flow>tbody>tr>.sl-arrow{padding:0 7px;opacity:.6}
 .stacklite .sl-flow>tbody>tr>.sl-final{border-left:2px solid #2a78d6;padding-left:8px;vertical-align:top}
 .stacklite .sl-column{display:inline-block;margin:1px;padding:0 6px;border-radius:9px;background:#8883;
  max-width:170px;overflow:hidden;text-overflow:ellipsis;white-space:nowrap;vertical-align:middle}
 .stacklite .sl-model{border:1px solid #8888;border-radius:6px;padding:3px 8px;min-width:150px;
- overflow-wrap:anywhere}
+ max-width:340px;overflow-wrap:anywhere}
+.stacklite .sl-model:has(details[open]){max-width:none}
 .stacklite .sl-final>.sl-model{border-color:#2a78d6;background:#2a78d620}
 .stacklite .sl-note{opacity:.7;font-size:12px;overflow-wrap:anywhere}
 .stacklite .sl-bar{height:4px;margin:2px 0;border-radius:2px;background:#2a78d6}
@@ -53,7 +57,7 @@ class _Card:
         if self.details:
             head = f"<details><summary>{head}</summary>{self.details}</details>"
         notes = f'<div class="sl-note">{_text(" · ".join(self.notes))}</div>' * bool(self.notes)
-        bar = f'<div class="sl-bar" style="width:{self.bar:.0%}"></div>' * (self.bar > 0)
+        bar = f'<div class="sl-bar" style="width:{self.bar:.0%}"></div>' * (self.bar >= 0.005)
         return f'<div class="sl-model">{head}{notes}{bar}</div>'
 
 
@@ -79,14 +83,14 @@ def _stack_spec(spec: StackSpec) -> str:
     facts = [*filter(None, [spec.task]), _count(len(spec.models), "member"), folds, f"seed {spec.seed}"]
     final = _Card("final model", "default")
     if meta is not None:
-        final = _Card("final model", _summary(meta), details=_parameters(meta))
+        final = _Card("final model", summary(meta), details=_parameters(meta))
     raw = None if spec.passthrough == () else _selector(spec.passthrough)
     return _heading("StackSpec", facts) + _flow([_model_spec(model) for model in spec.models], final, raw)
 
 
 def _model_spec(spec: ModelSpec) -> tuple[str, _Card]:
     estimator, notes = spec.estimator, [spec.method] * (spec.method != "auto")
-    card = _Card(spec.name, _summary(estimator), notes)
+    card = _Card(spec.name, summary(estimator), notes)
     if isinstance(estimator, Outside):
         return _note("fitted elsewhere"), card
     card.notes, card.details = [*notes, spec.serve], _parameters(estimator)
@@ -104,7 +108,8 @@ def _stack(stack: StackArtifact) -> str:
             card.notes.append(f"weight {weights[card.name]:.2f}")
             card.bar = weights[card.name] / max(sum(weights.values()), 1)
     final = _Card("final model", stack.meta.description, details=_fitted_details(stack.meta))
-    if predicted := target.outputs or ([] if target.classes is None else target.classes.tolist()):
+    if target.outputs or target.classes is not None:
+        predicted = target.outputs or np.asarray(target.classes).tolist()
         final.details = f"{_note('predicts')} {_chips(predicted)}{final.details}"
     readers = [member.inputs for member in stack.members.values()] + [stack.passthrough] * bool(
         stack.passthrough
@@ -130,12 +135,6 @@ def _fitted_details(model: FittedModel) -> str:
     if model.estimators and isinstance(model.estimators[0], StackArtifact):
         return _stack(model.estimators[0])
     return "" if model.spec is None else _parameters(model.spec.estimator)
-
-
-def _summary(estimator: Any) -> str:
-    from stacklite.training.traits import summary  # here, since only a spec needs scikit-learn
-
-    return summary(estimator)
 
 
 def _parameters(estimator: Any) -> str:
@@ -183,10 +182,10 @@ def _chips(names: Sequence[Any]) -> str:
     return "".join(map(_chip, shown)) + (_folded(f"{len(rest):,} more", rest) if rest else "")
 
 
-def _folded(summary: str, names: Sequence[Any]) -> str:
+def _folded(caption: str, names: Sequence[Any]) -> str:
     left_off = _note(f" and {len(names) - _COLUMNS_FOLDED:,} more") * (len(names) > _COLUMNS_FOLDED)
     chips = "".join(map(_chip, names[:_COLUMNS_FOLDED]))
-    return f"<details><summary>{_note(summary)}</summary>{chips}{left_off}</details>"
+    return f"<details><summary>{_note(caption)}</summary>{chips}{left_off}</details>"
 
 
 def _chip(name: Any) -> str:

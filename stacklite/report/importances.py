@@ -172,10 +172,9 @@ def _coefficients(leaf: Leaf, target: Target, seen: tuple[int, ...]) -> Iterator
 
 def _importances(leaf: Leaf, target: Target, seen: tuple[int, ...]) -> Iterator[Reading]:
     estimator, features, _ = leaf
+    values: Any = getattr(estimator, "feature_importances_", None)
     if isinstance(estimator, LogPool | NonNegativeBlend):
         features = [Feature(str(name), None) for name in estimator.weights_]
         values = list(estimator.weights_.values())
-    else:
-        values = getattr(estimator, "feature_importances_", None)
     if np.shape(values) == (len(features),):
         yield None, features, np.divide(values, np.sum(values) or 1, dtype=np.float64)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.artifact import StackArtifact
+from stacklite.process_state import warnings_once
 from stacklite.report.answers import final_answers, member_answers
 from stacklite.report.metrics import Metric, stack_metric
 from stacklite.report.refits import out_of_fold
@@ -14,7 +15,6 @@ from stacklite.report.samples import Sample, has_training_sample, held_out_sampl
 from stacklite.report.scoring import FoldScorer, mean_and_std
 from stacklite.report.weights import weights_on
 from stacklite.serving.predict import OutsideColumns
-from stacklite.training.process_state import warnings_once
 
 
 def leaderboard(

@@ -3,7 +3,7 @@
 import inspect
 import numbers
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -15,8 +15,9 @@ from sklearn.utils.metaestimators import available_if
 
 from stacklite.artifact import StackArtifact
 from stacklite.data.labels import Target
-from stacklite.errors import InputError, InputTypeError, blaming, closest, quote
-from stacklite.report.answers import Answers, perfect_answers
+from stacklite.errors import InputError, InputTypeError, StackliteWarning, blaming, closest, quote
+from stacklite.report.answers import Answers, sure_answers
+from stacklite.spec import METHODS
 
 Measure: TypeAlias = Callable[[Answers, np.ndarray, np.ndarray | None], float]
 
@@ -50,53 +51,65 @@ class Metric:
         return float(value)
 
 
-def read_metric(metric: Any, target: Target, y: np.ndarray) -> Metric:
-    """A scorer's name, a scorer or a metric function, tried once on some of the encoded targets `y`."""
-    firsts = np.unique(y, return_index=True)[1] if target.n_classes else np.arange(0)
-    y = y[np.union1d(firsts, np.linspace(0, len(y) - 1, 200).astype(np.intp))]
-    if isinstance(metric, str) or metric is metrics.log_loss:
-        return _named(getattr(metric, "__name__", metric), target)
+def read_metric(metric: Any, target: Target, y: np.ndarray, methods: Sequence[str] = METHODS) -> Metric:
+    """A scorer's name, a scorer or a metric function, for a model that has these `methods`.
+
+    It is tried on some of the encoded targets `y`, so that it fails early and shows which way is better.
+    """
+    if metric is metrics.log_loss:
+        metric = "log_loss"
+    found = _named(metric, target) if isinstance(metric, str) else _given(metric, target)
+    columns = y.reshape(len(y), -1)
+    extremes = [*columns.argmin(axis=0), *columns.argmax(axis=0)]
+    each_kind = np.unique(y, return_index=True)[1] if target.n_classes else extremes
+    y = y[np.union1d(each_kind, np.linspace(0, len(y) - 1, 200).astype(np.intp))]
+    sure = sure_answers(y, target)
+    with warnings.catch_warnings(action="ignore"):
+        best, own = found(sure, y, None), {m: sure[m] for m in methods if m in sure}
+        if len(own) < len(sure) and np.isnan(found(own, y, None)) and not np.isnan(best):
+            raise InputError(
+                f"metric {quote(found.name)} needs probabilities or scores that the meta model lacks"
+            )
+        if isinstance(metric, str) or _is_scorer(metric):
+            return found
+        wrong = np.roll(y, 1, axis=0) if target.classes is None else (y + 1) % len(target.classes)
+        return replace(found, greater_is_better=best > found(sure_answers(wrong, target), y, None))
+
+
+def stack_metric(metric: Any, stack: StackArtifact, y: np.ndarray, members: bool = False) -> Metric:
+    """The metric to judge a stack by; with `members`, its members too, and then any row may be NaN."""
+    if metric is None and stack.task == "regression":
+        metric = "root_mean_squared_error"
+    elif metric is None:
+        theirs = not members or all(member.kind == "probability" for member in stack.members.values())
+        metric = "log_loss" if theirs and "predict_proba" in stack.meta.methods else "accuracy"
+    return read_metric(metric, stack.target, y, METHODS if members else stack.meta.methods)
+
+
+def _is_scorer(metric: Any) -> bool:
+    """Whether it needs three arguments, `(estimator, X, y)`, and not the two of a metric function."""
+    parameters = inspect.signature(metric).parameters.values()
+    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) > 2
+
+
+def _given(metric: Any, target: Target) -> Metric:
     if not callable(metric):
         raise InputTypeError(
             f"metric must be one name, scorer or metric function, not a {type(metric).__name__}"
         )
     function = metric.func if isinstance(metric, partial) else metric
-    name, parameters = getattr(function, "__name__", repr(metric)), list(inspect.signature(metric).parameters)
-    if parameters[1:2] in (["X"], ["x"]) or parameters[:1] == ["estimator"]:
+    name = getattr(function, "__name__", None) or repr(metric)
+    if _is_scorer(metric):
         return Metric(name, True, partial(_by_scorer, metric, target))
-    # In older scikit-learn these two call their probabilities y_pred.
-    logs = function in (metrics.log_loss, metrics.d2_log_loss_score)
-    wants = "predict_proba" if logs else _WANTS.get("".join(parameters[1:2]), "predict")
+    wants = _WANTS.get("".join(list(inspect.signature(metric).parameters)[1:2]), "predict")
+    # In older scikit-learn the first two call their probabilities y_pred.
+    if function in (metrics.log_loss, metrics.d2_log_loss_score) or (
+        function is metrics.roc_auc_score and target.n_classes > 2
+    ):
+        wants = "predict_proba"
     stock = function is metric and getattr(metric, "__module__", "").startswith("sklearn.")
     scorer = metrics.make_scorer(metric, response_method=wants)
-    found = Metric(name, True, partial(_by_scorer, scorer, _coded(target) if stock else target))
-    wrong = np.roll(y, 1, axis=0) if target.classes is None else (y + 1) % len(target.classes)
-    with warnings.catch_warnings(action="ignore"):
-        best, worst = (found(perfect_answers(guess, target), y, None) for guess in (y, wrong))
-    return replace(found, greater_is_better=best > worst)
-
-
-def default_metric(stack: StackArtifact, members: bool) -> str:
-    """Log loss if the stack, and its members where they are scored too, give probabilities."""
-    if stack.task == "regression":
-        return "root_mean_squared_error"
-    theirs = not members or all(member.kind == "probability" for member in stack.members.values())
-    return "log_loss" if theirs and "predict_proba" in stack.meta.methods else "accuracy"
-
-
-def stack_metric(metric: Any, stack: StackArtifact, y: np.ndarray, members: bool = False) -> Metric:
-    """The metric to judge a stack by; with `members`, its members too."""
-    found = read_metric(default_metric(stack, members) if metric is None else metric, stack.target, y)
-    if not members:  # the final model's is the only score, so it must not be NaN
-        rows = np.linspace(0, len(y) - 1, min(len(y), 200)).astype(np.intp)
-        perfect = perfect_answers(y[rows], stack.target)
-        own = {method: perfect[method] for method in stack.meta.methods}
-        with warnings.catch_warnings(action="ignore"):
-            if np.isnan(found(own, y[rows], None)) and not np.isnan(found(perfect, y[rows], None)):
-                raise InputError(
-                    f"metric {quote(found.name)} needs probabilities or scores that the meta model lacks"
-                )
-    return found
+    return Metric(name, True, partial(_by_scorer, scorer, _coded(target) if stock else target))
 
 
 def _named(name: str, target: Target) -> Metric:
@@ -133,6 +146,11 @@ def _by_scorer(
         if target.classes is None:
             raise InputError("it needs probabilities or scores, but the task is regression") from None
         return np.nan
+    except TypeError as error:
+        if weights is None or "sample_weight" not in str(error):
+            raise
+        warnings.warn("the metric takes no sample_weight, so it is not weighted", StackliteWarning, 2)
+        return _by_scorer(scorer, target, answers, y, None)
     except ValueError:
         absent = np.setdiff1d(np.arange(target.n_classes), y)
         if target.classes is None or not absent.size:

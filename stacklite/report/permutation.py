@@ -14,6 +14,7 @@ from stacklite.data.casting import read
 from stacklite.data.columns import locate, resolve
 from stacklite.data.tables import Table, is_sparse, names_of, take_rows
 from stacklite.predictions import MetaMatrix
+from stacklite.process_state import warnings_once
 from stacklite.report.answers import Answers, final_answers
 from stacklite.report.leaderboard import labelled
 from stacklite.report.metrics import stack_metric
@@ -21,7 +22,6 @@ from stacklite.report.samples import Sample, checked_count, read_held_out
 from stacklite.report.scoring import mean_and_std
 from stacklite.serving.predict import OutsideColumns, blend_predict, meta_matrix
 from stacklite.spec import checked_seed
-from stacklite.training.process_state import warnings_once
 from stacklite.training.refit import matrix_rows
 
 _ROWS_AT_ONCE = 50_000
@@ -114,7 +114,7 @@ def permutation_importance(
                 )
                 for one in np.unique(repeat):
                     own = np.flatnonzero(repeat == one)
-                    answers = {m: partial(_patched, usual, anew, m, moved[own], own) for m in usual}
+                    answers: Answers = {m: partial(_patched, usual, anew, m, moved[own], own) for m in usual}
                     score = judge(answers, sample.y, sample.weights)
                     losses[number, start + one] = judge.sign * (baseline - score)
     index = pd.Index(list(columns.values()), name="column")

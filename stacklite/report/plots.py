@@ -11,7 +11,7 @@ from stacklite.errors import InputError, InputTypeError, check_choice, import_ex
 from stacklite.report.calibration import calibration
 from stacklite.report.correlation import error_correlation
 from stacklite.report.leaderboard import leaderboard
-from stacklite.report.text import printable, short_labels
+from stacklite.report.text import short_labels
 from stacklite.report.weights import member_weights
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _MEMBER, _STACK, _FAINT = "#2a78d6", "#e0601f", "#999999"
 _CURVES = (_MEMBER, "#1b9e77", "#8e63c7", "#c9a100", "#d6549b", "#3fb3c9")
-_ROW_INCHES, _LETTER_INCHES = 0.26, 0.08
+_ROW_INCHES = 0.26
 _MOST_NUMBERED = 12  # members whose correlations fit into their cells
 _AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # "$x$" is a name
 
@@ -46,7 +46,7 @@ def plot_leaderboard(
     board = _table(source, leaderboard, ("score", "std"), ax, X=X, y=y, **options)
     ax = _rows(ax, board.index)
     places, is_stack = np.arange(len(board)), board.index == board.attrs.get("stack", "stack")
-    colours, marks = np.where(is_stack, _STACK, _MEMBER), {}
+    colours, marks = [_STACK if own else _MEMBER for own in is_stack], {}
     if board["score"].notna().any():
         ax.hlines(places, board["score"] - board["std"], board["score"] + board["std"], colours, alpha=0.5)
         marks["out of fold"] = ax.scatter(board["score"], places, c=colours, zorder=3)
@@ -61,10 +61,10 @@ def plot_leaderboard(
         ax.text(0.01, place, "no score", transform=ax.get_yaxis_transform(), va="center", color=_FAINT)
     for place in places[is_stack]:
         ax.get_yticklabels()[place].set_fontweight("bold")
-    better = {True: " (higher is better)", False: " (lower is better)"}.get(
-        board.attrs.get("greater_is_better")
-    )  # type: ignore[arg-type]
-    ax.set_xlabel(short_labels([board.attrs.get("metric", "score")], 50)[0] + (better or ""), **_AS_TEXT)
+    metric = short_labels([board.attrs.get("metric", "score")], 50)[0]
+    if "greater_is_better" in board.attrs:
+        metric += f" ({'higher' if board.attrs['greater_is_better'] else 'lower'} is better)"
+    ax.set_xlabel(metric, **_AS_TEXT)
     return ax
 
 
@@ -114,16 +114,16 @@ def plot_correlation(
         )
     labels, values = short_labels(table.index), table.to_numpy(dtype=np.float64)
     side = max(2.5, len(labels) * (0.5 if len(labels) <= _MOST_NUMBERED else 0.2)) + _inches(labels)
-    ax = ax or _new_axes(side + 1.2, side + 0.3)
+    ax = ax or _new_axes(side + 1.5, side + 0.3)
     # Members' errors are mostly much alike, so the colours span only the values that occur.
     lowest = np.floor(10 * np.nanmin(values, initial=0.9)) / 10
     image = ax.imshow(values, cmap="Blues", vmin=lowest, vmax=1)
     ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label="correlation of errors")
-    ax.set_xticks(range(len(labels)), labels, rotation=60, ha="right", rotation_mode="anchor", **_AS_TEXT)
+    ax.set_xticks(range(len(labels)), labels, rotation=90, **_AS_TEXT)
     ax.set_yticks(range(len(labels)), labels, **_AS_TEXT)
     for (row, column), value in np.ndenumerate(values) if len(labels) <= _MOST_NUMBERED else ():
         if not np.isnan(value):
-            colour = "white" if image.norm(value) > 0.6 else "black"
+            colour = "white" if value > 0.6 + 0.4 * lowest else "black"
             ax.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour, fontsize="small")
     return ax
 
@@ -146,16 +146,18 @@ def plot_calibration(
     X, y, **options
         With a stack, the arguments of `calibration`.
     models : sequence of str, optional
-        The models to draw, by default all. Of many members the first six are named and the rest are grey.
+        The models to draw, by default all. Of many members six are named, the heaviest if that is known,
+        and the rest are grey.
     ax : matplotlib Axes, optional
     """
     table = _table(source, calibration, ("model", "predicted", "observed"), ax, X=X, y=y, **options)
-    curves = {name: curve for name, curve in table.groupby("model", sort=False)}  # noqa: C416
+    curves = dict(iter(table.groupby("model", sort=False)))
     names = list(curves if models is None else [models] if isinstance(models, str) else models)
     for name in names:
         check_choice("a model", name, tuple(curves))
     own = table.attrs.get("stack", "stack")
-    members = [name for name in names if name != own]
+    weights = (source.meta.weights if isinstance(source, StackArtifact) else None) or {}
+    members = sorted((name for name in names if name != own), key=lambda name: -weights.get(name, 0))
     styles: dict[str, dict[str, Any]] = (
         {own: {"color": _STACK, "lw": 2.5, "zorder": 4}} if own in names else {}
     )
@@ -172,7 +174,7 @@ def plot_calibration(
     ends = min(*ax.get_xlim(), *ax.get_ylim()), max(*ax.get_xlim(), *ax.get_ylim())
     ax.plot(ends, ends, color=_FAINT, ls="--", lw=1, zorder=1)
     ax.set(xlim=ends, ylim=ends, ylabel="mean outcome")
-    ax.set_xlabel(f"predicted {printable(table.attrs.get('subject', 'value'))}", wrap=True, **_AS_TEXT)
+    ax.set_xlabel(f"predicted {short_labels([table.attrs.get('subject', 'value')], 50)[0]}", **_AS_TEXT)
     _legend(ax, lines, labels, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
@@ -202,7 +204,10 @@ def _new_axes(width: float, height: float) -> "Axes":
 
 
 def _inches(labels: Sequence[str]) -> float:
-    return _LETTER_INCHES * max(map(len, labels), default=0)
+    """The width of the widest label."""
+    font = import_extra("matplotlib.font_manager", "plot").FontProperties()
+    measure = import_extra("matplotlib.textpath", "plot").text_to_path.get_text_width_height_descent
+    return max((measure(label, font, ismath=False)[0] for label in labels), default=0) / 72
 
 
 def _rows(ax: "Axes | None", names: pd.Index) -> "Axes":

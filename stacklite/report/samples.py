@@ -44,7 +44,7 @@ def training_sample(stack: StackArtifact, remedy: str = "") -> Sample:
     """The out-of-fold predictions of all training rows; those never held out are NaN."""
     if checked_stack(stack).folds is None or stack.meta.matrix is None or stack.meta.y is None:
         raise InputError(
-            f"this stack has no out-of-fold results: it was loaded or imported without them{remedy}"
+            f"this stack has no out-of-fold results, which a file keeps only with save(..., oof=True){remedy}"
         )
     return Sample(stack.meta.matrix, stack.meta.y, stack.meta.sample_weight)
 

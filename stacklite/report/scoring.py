@@ -8,7 +8,7 @@ import numpy as np
 
 from stacklite.data.labels import Target
 from stacklite.errors import InputError
-from stacklite.report.answers import Answers, perfect_answers
+from stacklite.report.answers import Answers, sure_answers
 from stacklite.report.metrics import Metric
 from stacklite.report.samples import weights_of
 
@@ -59,6 +59,6 @@ def _can_score(metric: Metric, target: Target, y: np.ndarray) -> bool:
         return True
     with warnings.catch_warnings(action="ignore"):
         try:
-            return not np.isnan(metric(perfect_answers(y, target), y, None))
+            return not np.isnan(metric(sure_answers(y, target), y, None))
         except InputError:
             return False

@@ -1,0 +1,84 @@
+"""Stacks that came from a file, with and without their estimators and out-of-fold results."""
+
+import io
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import stacklite as sl
+from tests.report.stacks import fitted, models, table
+
+
+def reloaded(stack, oof, allow_pickle):
+    file = io.BytesIO()
+    sl.save(stack, file, oof=oof)
+    return sl.load(file, allow_pickle=allow_pickle)
+
+
+@pytest.mark.parametrize("task", ["multiclass", "multi-output"])
+def test_out_of_fold_results_need_no_pickles(task):
+    (X, y), groups = table(task), np.arange(150) // 5
+    spec = sl.StackSpec(models(task, "blend"), passthrough=["b"], cv=3)
+    stack = sl.fit_stack(spec, X, y, groups=groups, sample_weight=1 + groups % 3)
+    loaded = reloaded(stack, oof=True, allow_pickle=False)
+    for read in (sl.leaderboard, sl.contributions, sl.error_correlation, sl.calibration):
+        pd.testing.assert_frame_equal(read(loaded), read(stack))
+    for read in (sl.coefficients, sl.feature_importances):
+        with pytest.raises(sl.StackliteError, match="allow_pickle=True"):
+            read(loaded)
+        pd.testing.assert_frame_equal(read(reloaded(stack, oof=False, allow_pickle=True)), read(stack))
+
+
+def test_a_serving_file_is_read_on_held_out_rows():
+    stack, (X, y) = fitted("binary"), table("binary", seed=1)
+    loaded = reloaded(stack, oof=False, allow_pickle=False)
+    for read in (sl.error_correlation, sl.calibration, sl.permutation_importance):
+        pd.testing.assert_frame_equal(read(loaded, X, y), read(stack, X, y))
+    ours, theirs = (sl.leaderboard(one, X, y).drop(columns=["score", "std"]) for one in (loaded, stack))
+    pd.testing.assert_frame_equal(ours, theirs, check_like=True)
+    pd.testing.assert_series_equal(sl.member_weights(loaded), sl.member_weights(stack))
+    with pytest.raises(sl.StackliteError, match="oof=True"):
+        sl.contributions(loaded)
+
+
+def test_a_final_model_of_the_users_is_refitted_only_from_its_pickle():
+    stack = sl.fit_stack(sl.StackSpec(models("binary"), LogisticRegression(C=0.1), cv=3), *table("binary"))
+    expected, loaded = sl.leaderboard(stack), reloaded(stack, oof=True, allow_pickle=False)
+    with pytest.warns(sl.StackliteWarning, match="allow_pickle=True"):
+        board = sl.leaderboard(loaded)
+    assert np.isnan(board.loc["stack", "score"])
+    pd.testing.assert_frame_equal(board.drop("stack"), expected.drop("stack"))
+    with pytest.raises(sl.StackliteError, match="allow_pickle=True"):
+        sl.contributions(loaded)
+    pd.testing.assert_frame_equal(sl.leaderboard(reloaded(stack, oof=True, allow_pickle=True)), expected)
+
+
+def test_the_html_of_a_loaded_stack_imports_no_model_library(tmp_path):
+    sl.save(fitted("binary"), tmp_path / "one.stack")
+    script = (
+        "import sys, stacklite as sl; html = sl.load(sys.argv[1])._repr_html_();"
+        "print('DecisionTree' in html, 'weight' in html, {'sklearn', 'matplotlib'} & {*sys.modules})"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, tmp_path / "one.stack"], capture_output=True, text=True
+    )
+    assert done.stdout.strip() == "True True set()", done.stderr
+
+
+def test_the_starter_example(data_folder, tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib")
+    lines = (data_folder / "adult.csv").read_text().splitlines()
+    (tmp_path / "adult.csv").write_text("\n".join(lines[:1200]))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["adult_starter.py", "adult.csv"])
+    made = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "adult_starter.py"))
+    assert made["board"].loc["stack", "test_score"] < 0.45  # the class rates alone give 0.55
+    assert Path("adult.png").read_bytes().startswith(b"\x89PNG")
+    served, kept = (sl.predict_proba(one, made["X_test"]) for one in (sl.load("adult.stack"), made["stack"]))
+    np.testing.assert_allclose(served, kept, atol=1e-6)
