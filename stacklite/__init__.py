@@ -27,6 +27,7 @@ from stacklite.storage.save import save
 
 if TYPE_CHECKING:
     from stacklite.dates import DateNumbers
+    from stacklite.estimators import from_sklearn
     from stacklite.finals import LogPool, NonNegativeBlend
     from stacklite.report.calibration import calibration
     from stacklite.report.contributions import contributions
@@ -57,6 +58,7 @@ _ON_FIRST_USE = {
     "feature_importances": "report.importances",
     "fit_meta": "training.meta",
     "fit_stack": "training.fit",
+    "from_sklearn": "estimators",
     "leaderboard": "report.leaderboard",
     "make_folds": "training.splits",
     "member_weights": "report.weights",
@@ -98,6 +100,7 @@ __all__ = [
     "feature_importances",
     "fit_meta",
     "fit_stack",
+    "from_sklearn",
     "leaderboard",
     "load",
     "make_folds",

@@ -1,0 +1,108 @@
+"""What the three estimators share: answering from a fitted stack, by scikit-learn's conventions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from stacklite.artifact import StackArtifact
+from stacklite.data.tables import as_table, is_sparse
+from stacklite.errors import InputError, blaming
+from stacklite.serving.predict import decision_function, meta_matrix, predict_proba
+
+
+def _offered(method: str) -> Callable[[Any], bool]:
+    return lambda estimator: estimator._offers(method)
+
+
+class StackMixin(TransformerMixin):
+    """For an estimator whose `fit` leaves a `StackArtifact` in `stack_`."""
+
+    stack_: StackArtifact
+
+    @available_if(_offered("predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities of shape (n_rows, n_classes), with columns in the order of `classes_`."""
+        return predict_proba(*self._stack_and(X))
+
+    @available_if(_offered("decision_function"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The final model's scores, of shape (n_rows, n_classes), or (n_rows,) for two classes."""
+        return decision_function(*self._stack_and(X))
+
+    def transform(self, X: Any) -> Any:
+        """The meta-features of new rows: an array, or a sparse matrix if sparse columns pass through."""
+        return self._as_output(meta_matrix(*self._stack_and(X)).to_table(), X)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._stack().schema)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        names = self._stack().schema.names
+        if not all(isinstance(name, str) for name in names):
+            raise AttributeError("X had no column names at fit time")
+        return np.array(names, dtype=object)
+
+    @property
+    def classes_(self) -> Any:
+        target = self._stack().target
+        if target.classes is None:
+            raise AttributeError("a regression has no classes")
+        return [target.classes.copy() for _ in target.outputs] if target.outputs else target.classes.copy()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "stack_")
+
+    def _stack(self) -> StackArtifact:
+        if not hasattr(
+            self, "stack_"
+        ):  # asked first, since scikit-learn's check costs more than a prediction
+            check_is_fitted(self)
+        return self.stack_
+
+    def _stack_and(self, X: Any) -> tuple[StackArtifact, Any]:
+        """An array of the wrong shape gets scikit-learn's message, and a vector is not taken for a row."""
+        stack = self._stack()
+        width = len(stack.schema)
+        if getattr(X, "shape", ())[1:] != (width,) and _is_plain_array(X):
+            with blaming("X"):
+                X = check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
+                validate_data(self, X, reset=False, skip_check_array=True)
+        return stack, X
+
+    def _training_data(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """X as a table, and y, after the complaints that scikit-learn's tools expect of an estimator."""
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        if getattr(y, "shape", ())[1:] == (1,) and not is_sparse(y):
+            column_or_1d(y, warn=True)
+        table = as_table(X)
+        if isinstance(table, np.ndarray) and table.dtype != object:
+            with blaming("X"):
+                check_array(table, dtype=None, ensure_all_finite=False, ensure_min_samples=2)
+        return table, y
+
+    def _input_names(self, input_features: Any) -> np.ndarray:
+        with blaming("input_features"):
+            return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+
+    @staticmethod
+    def _as_output(table: Any, X: Any) -> Any:
+        if is_sparse(table):
+            return type(X)(table) if is_sparse(X) else table
+        return table.to_numpy() if isinstance(table, pd.DataFrame) else table
+
+
+def is_vector(X: Any) -> bool:
+    """Whether X has one dimension, as a column of documents has."""
+    return isinstance(X[0], str) if isinstance(X, list | tuple) and X else len(getattr(X, "shape", ())) == 1
+
+
+def _is_plain_array(X: Any) -> bool:
+    return is_sparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biufc")

@@ -1,0 +1,167 @@
+"""scikit-learn's two stacks, with its constructors, fitted by `fit_stack`."""
+
+from importlib.util import find_spec
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn import ensemble, get_config
+from sklearn.base import is_classifier
+from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import UNUSED, process_routing
+
+from stacklite.artifact import StackArtifact, assemble_stack
+from stacklite.data.casting import read
+from stacklite.errors import InputError, blaming, listing
+from stacklite.estimators.base import StackMixin, is_vector
+from stacklite.estimators.translating import final_of, members_of, spec_of, unrouted
+from stacklite.serving.predict import meta_matrix, predict
+from stacklite.training.fit import fit_stack
+from stacklite.training.meta import fit_meta
+
+
+class _DropIn(StackMixin):
+    estimators: list[tuple[str, Any]]
+    n_jobs: int | None
+    passthrough: bool
+    verbose: int
+
+    # Under metadata routing the stack itself takes the groups, and the members ask for the weights.
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True, "sample_weight": UNUSED}
+
+    def fit(
+        self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, **fit_params: Any
+    ) -> Self:
+        """Fit the members and the final estimator.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+        sample_weight : array-like of shape (n_rows,), optional
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group never stand on both sides of a split.
+        **fit_params
+            For the members that request them; only with metadata routing.
+        """
+        routing = get_config()["enable_metadata_routing"]
+        if fit_params and not routing:
+            raise InputError(
+                f"passing {listing(fit_params)} to fit is only supported if enable_metadata_routing=True"
+            )
+        by_member = self._routed(fit_params, sample_weight=sample_weight, groups=groups) if routing else None
+        # A bare position tells a member that a vector of documents is to stay a vector.
+        spec = spec_of(self, 0 if is_vector(X) else None, by_member)
+        X, y = self._training_data(X, y)
+        stack = fit_stack(
+            spec,
+            X,
+            y,
+            groups=groups,
+            sample_weight=None if routing else sample_weight,
+            n_jobs=self.n_jobs,
+            progress=bool(self.verbose and find_spec("tqdm")),
+        )
+        if routing and sample_weight is not None:  # the members had their say; the final estimator has none
+            meta = fit_meta(spec.meta, stack.meta.matrix, y, sample_weight=sample_weight, n_jobs=self.n_jobs)
+            stack = assemble_stack(stack.members, meta, passthrough=spec.passthrough, spec=spec)
+        self._adopt(stack)
+        return self
+
+    def predict(self, X: Any, **predict_params: Any) -> Any:
+        """Labels or values of shape (n_rows,). `predict_params` go to the final estimator."""
+        stack, X = self._stack_and(X)
+        if not predict_params:
+            return predict(stack, X)
+        if get_config()["enable_metadata_routing"]:
+            predict_params = process_routing(self, "predict", **predict_params)["final_estimator_"]["predict"]
+        table = read(stack.meta.inputs, meta_matrix(stack, X).to_table(), stack.meta.title)
+        output, classes = self.final_estimator_.predict(table, **predict_params), stack.target.classes
+        return output if classes is None else classes[list(stack.meta.seen[0] or (0, 1))][output]
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns of `transform`, spelled as scikit-learn's stacks spell them."""
+        prefix, names = type(self).__name__.lower(), []
+        for name, member in self._stack().members.items():
+            width = len(member.outputs)
+            names += [f"{prefix}_{name}{place if width > 1 else ''}" for place in range(width)]
+        raw = self._input_names(input_features)
+        return np.array([*names, *(raw if self.stack_.passthrough else ())], dtype=object)
+
+    def get_metadata_routing(self) -> Any:
+        """scikit-learn's routing to the members and the final estimator, and our own use of `groups`."""
+        return super().get_metadata_routing().add_self_request(self)
+
+    def _routed(self, params: dict[str, Any], **named: Any) -> dict[str, Any]:
+        members = members_of(self)
+        with blaming("metadata routing"):
+            routed = process_routing(
+                self, "fit", **{k: v for k, v in named.items() if v is not None}, **params
+            )
+            return {name: unrouted(estimator, routed[name]["fit"]) for name, estimator in members.items()}
+
+    def _adopt(self, stack: StackArtifact) -> None:
+        fitted = {name: member.estimators[0] for name, member in stack.members.items()}
+        self.stack_, self.final_estimator_ = stack, stack.meta.estimator
+        self.estimators_ = list(fitted.values())
+        self.named_estimators_ = Bunch(**{name: fitted.get(name, "drop") for name, _ in self.estimators})
+        self.stack_method_ = [member.method for member in stack.members.values()]
+
+    def _offers(self, method: str) -> bool:
+        if hasattr(self, "stack_") and method in self.stack_.meta.methods:
+            return True
+        getattr(vars(self).get("final_estimator_", final_of(self)), method)  # its AttributeError is the cause
+        return is_classifier(self)
+
+
+class StackingClassifier(_DropIn, ensemble.StackingClassifier):
+    """scikit-learn's `StackingClassifier`, with groups, any folds, and a stack that can be saved.
+
+    Parameters
+    ----------
+    estimators : list of (name, estimator or "drop")
+    final_estimator : classifier, optional
+        `LogisticRegression()` by default.
+    cv : int, splitter, iterable of (train, test) or "prefit", optional
+        Five folds by default; an integer does not shuffle. Folds need not be a partition. "prefit" is
+        your word that the estimators are fitted, and never saw the rows given to `fit`.
+    stack_method : {"auto", "predict_proba", "decision_function", "predict"}
+    n_jobs : int, optional
+        The budget of threads, as for `fit_stack`: by default every core.
+    passthrough : bool
+    verbose : int
+        Above 0, shows a progress bar if the `progress` extra is installed.
+
+    Attributes
+    ----------
+    stack_ : StackArtifact
+        For `save`, `oof_matrix` and the reports.
+    classes_, estimators_, named_estimators_, final_estimator_, stack_method_
+        As in scikit-learn, and so are `n_features_in_` and `feature_names_in_`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = StackingClassifier([("bayes", GaussianNB()), ("tree", DecisionTreeClassifier())]).fit(X, y)
+    >>> model.predict(X[[0, 75, 140]]).tolist()
+    [0, 1, 2]
+    """
+
+
+class StackingRegressor(_DropIn, ensemble.StackingRegressor):
+    """scikit-learn's `StackingRegressor`, with groups, any folds, and a stack that can be saved.
+
+    Its parameters and attributes are those of `StackingClassifier`, without `stack_method` and `classes_`.
+    The default final estimator is `RidgeCV()`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.model_selection import GroupKFold
+    >>> X = np.random.default_rng(0).normal(size=(60, 2))
+    >>> model = StackingRegressor([("ridge", Ridge())], cv=GroupKFold(3))
+    >>> model.fit(X, X.sum(axis=1), groups=np.arange(60) // 5).stack_.folds  # doctest: +ELLIPSIS
+    Folds(3 of 60 rows, grouped, ...)
+    """

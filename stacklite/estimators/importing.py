@@ -1,0 +1,174 @@
+"""scikit-learn's stacks as ours: an unfitted one as a spec, a fitted one as an artifact."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+
+from stacklite.artifact import Member, Meta, StackArtifact, assemble_stack
+from stacklite.data.casting import describe
+from stacklite.data.columns import resolve
+from stacklite.data.labels import Target
+from stacklite.data.schema import Container, Inputs, Schema
+from stacklite.data.tables import as_table, take_columns
+from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
+from stacklite.estimators.base import StackMixin, is_vector
+from stacklite.estimators.column_types import NUMBER, check_missing_values, infer_schema
+from stacklite.estimators.translating import STACKS, is_prefit, spec_of
+from stacklite.estimators.wrapper import StackEstimator
+from stacklite.predictions import meta_names
+from stacklite.spec import StackSpec, summary
+from stacklite.training.recipe import output_kind
+from stacklite.training.traits import is_frozen, methods_of
+
+
+def from_sklearn(stack: Any, X: Any = None) -> StackSpec | StackArtifact:
+    """Take over a `StackingClassifier` or `StackingRegressor`. Nothing is trained.
+
+    Parameters
+    ----------
+    stack
+        scikit-learn's or ours. A fitted one without passthrough may also end a `Pipeline`.
+    X : table of shape (n_rows, n_columns), optional
+        Some rows of the training table, for a fitted stack's column types. Without them the types are
+        read off the estimators, or an error asks for rows. Pass them if the table was sparse.
+
+    Returns
+    -------
+    StackSpec or StackArtifact
+        A spec for an unfitted stack. For a fitted one, an artifact with copies of its estimators, which has
+        no folds or out-of-fold results.
+
+    Examples
+    --------
+    >>> import stacklite as sl
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.ensemble import StackingRegressor
+    >>> from sklearn.linear_model import Ridge
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> theirs = StackingRegressor([("ridge", Ridge())])
+    >>> sl.from_sklearn(theirs)
+    StackSpec(models=['ridge'], meta=RidgeCV(), shuffle=False, task='regression')
+    >>> np.allclose(sl.predict(sl.from_sklearn(theirs.fit(X, y)), X), theirs.predict(X))
+    True
+    """
+    if isinstance(stack, StackMixin):
+        unfitted = stack.spec if isinstance(stack, StackEstimator) else None
+        return getattr(stack, "stack_", unfitted) or _spec(stack)
+    head, last = (stack.steps[:-1], stack[-1]) if type(stack) is Pipeline else ([], stack)
+    if type(last) not in STACKS:
+        raise InputTypeError(
+            f"from_sklearn takes a StackingClassifier or StackingRegressor, not {type(last).__name__}"
+        )
+    fitted = hasattr(last, "estimators_")
+    if head and (last.passthrough or not fitted):
+        raise InputError("a stack that ends a pipeline must be fitted, and without passthrough")
+    if not fitted:
+        return _spec(last)
+    check_missing_values(stack)
+    schema, flat = infer_schema(stack) if X is None else (_describe(stack, X), is_vector(X))
+    return _artifact(copy.deepcopy(last), copy.deepcopy(head), schema, flat, _target(last))
+
+
+def _spec(estimator: Any) -> Any:
+    """A stack as a spec, and so the stacks inside it; any other estimator as it is."""
+    if not isinstance(estimator, STACKS):
+        return estimator
+    spec = spec_of(estimator)
+    models = tuple(replace(model, estimator=_layer(model.estimator)) for model in spec.models)
+    return replace(spec, models=models, meta=_layer(spec.meta))
+
+
+def _layer(estimator: Any) -> Any:
+    return _spec(estimator) if type(estimator) in STACKS and not is_prefit(estimator) else estimator
+
+
+def _describe(stack: Any, X: Any) -> Schema:
+    table = as_table(X)
+    if hasattr(stack, "feature_names_in_"):
+        table = take_columns(table, resolve(stack.feature_names_in_, table, "the stack"))
+    elif table.shape[1] != (width := getattr(stack, "n_features_in_", table.shape[1])):
+        raise InputError(f"X has {table.shape[1]} columns, but the stack was fitted on {width}")
+    if table.shape[0] == 0:
+        raise InputError("X has no rows")
+    return describe(table)
+
+
+def _artifact(stack: Any, head: list[Any], schema: Schema, flat: bool, target: Target) -> StackArtifact:
+    inputs = Inputs(schema, range(len(schema)), schema, flat, may_write=True)
+    names = [name for name, fitted in stack.named_estimators_.items() if not isinstance(fitted, str)]
+    members = []
+    for name, estimator, method in zip(names, stack.estimators_, stack.stack_method_):
+        estimator = estimator.estimator if is_frozen(estimator) else estimator
+        with blaming(f"model {quote(name)}"):
+            kind, seen = _meaning(estimator, method, target)
+            serving = (
+                Pipeline([*head, (f"{name} (member)", estimator)])
+                if head
+                else _serving(estimator, inputs, target)
+            )
+        fields: dict[str, Any] = {
+            "inputs": inputs,
+            "target": target,
+            "estimators": (serving,),
+            "seen": (seen,),
+        }
+        members.append(
+            Member(
+                name=name, method=method, kind=kind, serve="refit", description=summary(estimator), **fields
+            )
+        )
+
+    raw = schema if stack.passthrough else schema.select(())
+    columns, final = meta_names((m.outputs for m in members), raw.names), stack.final_estimator_
+    if getattr(final, "n_features_in_", len(columns)) != len(columns):
+        raise InputError(f"its final estimator reads {final.n_features_in_} columns, not {listing(columns)}")
+    types = (NUMBER,) * (len(columns) - len(raw)) + raw.types
+    container: Container = "sparse" if stack.passthrough and schema.container == "sparse" else "array"
+    positions = range(len(columns))
+    reads = Inputs(
+        Schema("frame", columns, types), positions, Schema(container, positions, types), may_write=True
+    )
+    meta = Meta(
+        name="meta",
+        description=summary(final),
+        inputs=reads,
+        target=target,
+        estimators=(_serving(final, reads, target),),
+        seen=(tuple(range(target.n_classes)),),
+        methods=methods_of(final, target.task),
+    )
+    return assemble_stack(members, meta, passthrough=True)
+
+
+def _serving(estimator: Any, inputs: Inputs, target: Target) -> Any:
+    """A stack inside a stack becomes ours too, if it answers in the outer one's encoded labels."""
+    codes = None if target.classes is None else np.arange(len(target.classes))
+    if type(estimator) not in STACKS or _target(estimator) != replace(target, classes=codes):
+        return estimator
+    return _artifact(estimator, [], inputs.schema, inputs.flat, target)
+
+
+def _target(stack: Any) -> Target:
+    if not is_classifier(stack):
+        return Target()
+    if not isinstance(stack.classes_, list):
+        return Target(stack.classes_)
+    if any(len(own) != 2 for own in stack.classes_):
+        raise InputError("one of its labels was always present or always absent in training")
+    return Target(stack.classes_[0], tuple(range(len(stack.classes_))))
+
+
+def _meaning(estimator: Any, method: str, target: Target) -> tuple[Any, tuple[int, ...]]:
+    """The kind of a member's columns, and its classes among ours. scikit-learn matches those by position."""
+    kind, codes = output_kind(estimator, method, target.task), tuple(range(target.n_classes))
+    own = np.asarray(getattr(estimator, "classes_", codes)).tolist() if codes else []
+    if method == "predict":
+        # The final estimator of a prefit member was trained on the labels themselves, as numbers.
+        return ("label", codes) if kind == "label" and own == list(codes) else ("value", ())
+    if len(own) != len(codes):
+        raise InputError(f"it knows {len(own)} classes, but the stack has {len(codes)}")
+    return kind, codes

@@ -1,0 +1,184 @@
+"""Checks that treat their subject as a black box."""
+
+import os
+import random
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sklearn
+from threadpoolctl import threadpool_info
+
+import stacklite as sl
+from stacklite.data.tables import as_table, is_sparse, take_rows
+from stacklite.errors import quote
+from stacklite.identity import digest
+from stacklite.testing.trials import Dataset, answers, as_failure, as_spec, assert_same, require
+
+
+@as_failure()
+def check_shapes(subject: Any, data: Dataset) -> None:
+    """Every output has one row per input row and the documented columns, for many rows and for one.
+
+    Probabilities are probabilities, labels are the user's, and a row's answer ignores the rows beside it.
+
+    Parameters
+    ----------
+    subject : estimator, ModelSpec or StackSpec
+    data : Dataset
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> X = np.random.default_rng(0).normal(size=(40, 2))
+    >>> check_shapes(Ridge(), Dataset(X[:30], X[:30].sum(axis=1), X[30:], "regression"))
+    """
+    stack, y = data.fit(as_spec(subject, data)), np.asarray(data.y)
+    new = as_table(data.X_new, like=stack.schema)
+    n_new, n_classes = new.shape[0], len(np.unique(y)) if stack.classes is not None and y.ndim == 1 else 0
+    width = len(stack.passthrough.positions) if stack.passthrough else 0
+    for member in stack.members.values():
+        by_class = member.kind in ("probability", "score") and n_classes > 2
+        own = n_classes if by_class else 1 if y.ndim == 1 else y.shape[1]
+        values, width = sl.blend_predict(member, new).values, width + own
+        _check_shape(member.title, values, (n_new, own))
+        if member.kind == "probability":
+            _check_probabilities(member.title, values, complete=by_class)
+    _check_shape("oof_matrix", sl.oof_matrix(stack), (len(y), width))
+
+    each = (n_classes,) if n_classes else y.shape[1:]
+    shapes = {"transform": (width,), "predict": y.shape[1:], "predict_proba": each}
+    many = answers(stack, new)
+    for name, output in many.items():
+        _check_shape(name, output, (n_new, *shapes.get(name, () if n_classes == 2 else each)))
+    if "predict_proba" in many:
+        _check_probabilities("predict_proba", many["predict_proba"], complete=n_classes > 0)
+    if n_classes:
+        require(np.array_equal(np.asarray(stack.classes), np.unique(y)), "classes are not y's sorted labels")
+        require(np.isin(many["predict"], y).all(), "predict returned labels that y lacks")
+    # Members only: a tree on top may turn their last bit into another leaf. Loose enough for float32.
+    first = sl.transform(stack, take_rows(new, np.arange(1)))
+    assert_same(first, many["transform"][:1], "a row's meta-features alone and among others", 1e-5)
+
+
+@as_failure()
+def check_no_leak(subject: Any, data: Dataset) -> None:
+    """A row's out-of-fold prediction stays the same when the targets that it must not know are changed.
+
+    Those are its own, its group's, and all that its folds do not train on; under time order, the future's.
+    An estimator that is not repeatable fails too, and `check_purity` says so more plainly.
+
+    Parameters
+    ----------
+    subject : estimator, ModelSpec or StackSpec
+    data : Dataset
+    """
+    spec = as_spec(subject, data)
+    stack = data.fit(spec)
+    folds = stack.folds
+    assert folds is not None
+    for row in {int(test[len(test) // 2]) for _, test in folds}:
+        hidden = np.ones(folds.n_rows, dtype=bool)
+        hidden[np.concatenate([train for train, test in folds if row in test])] = False
+        if data.groups is not None and not folds.time_ordered:
+            hidden |= np.asarray(data.groups) == np.asarray(data.groups)[row]
+        hidden[row] = True
+        for model in spec.models:
+            # Trees draw single rows, whatever the folds are.
+            rows = np.array([row]) if isinstance(model.estimator, sl.OutOfBag) else np.flatnonzero(hidden)
+            y = _with_other_targets(np.asarray(data.y), rows, stack.task)
+            options = {"task": stack.task, "sample_weight": data.sample_weight, "seed": spec.seed}
+            again = sl.oof_predict(model, data.X, y, folds, n_jobs=1, **options)[model.name]
+            assert_same(
+                np.asarray(again.oof)[[row]],
+                np.asarray(stack.members[model.name].oof)[[row]],
+                f"model {quote(model.name)} leaks: its predictions of row {row} before and after "
+                "changing targets that it must not know",
+            )
+
+
+@as_failure()
+def check_purity(subject: Any, data: Dataset) -> None:
+    """Fitting and predicting change no argument, global setting or random generator, and can be repeated.
+
+    Parameters
+    ----------
+    subject : estimator, ModelSpec or StackSpec
+    data : Dataset
+    """
+    before = _state(subject, data)
+    spec = as_spec(subject, data)
+    stack = data.fit(spec)
+    first, second = answers(stack, data.X_new), answers(stack, data.X_new)
+    after = _state(subject, data)
+    for name, value in before.items():
+        require(after[name] == value, f"fitting and predicting changed {name}")
+    assert_same(second, first, "two predictions of the same rows")
+    again = data.fit(spec)
+    assert_same(sl.oof_matrix(again), sl.oof_matrix(stack), "the out-of-fold matrices of two fits")
+    assert_same(answers(again, data.X_new), first, "the answers of two fits")
+
+
+@as_failure()
+def check_round_trip(subject: Any, data: Dataset, *, allow_pickle: bool = True) -> None:
+    """A stack that was saved and loaded gives the same answers.
+
+    Parameters
+    ----------
+    subject : estimator, ModelSpec or StackSpec
+    data : Dataset
+    allow_pickle : bool
+        False demands that the file opens as plain arrays, which only the known model families do.
+    """
+    stack = data.fit(as_spec(subject, data))
+    expected = answers(stack, data.X_new)
+    with tempfile.TemporaryDirectory() as folder, as_failure(sl.StackliteError):
+        sl.save(stack, Path(folder, "checked.stack"))
+        loaded = sl.load(Path(folder, "checked.stack"), allow_pickle=allow_pickle)
+        actual = answers(loaded, data.X_new)
+    require(loaded.target == stack.target, "saving and loading changed the classes")
+    assert_same(actual, expected, "the answers before and after saving")
+
+
+def _check_shape(what: str, output: Any, expected: tuple[int, ...]) -> None:
+    require(output.shape == expected, f"{what} has shape {output.shape}, where {expected} belongs")
+
+
+def _check_probabilities(what: str, values: np.ndarray, complete: bool) -> None:
+    require((np.abs(values - 0.5) <= 0.5 + 1e-5).all(), f"{what} gives probabilities outside [0, 1]")
+    if complete:
+        require(np.allclose(values.sum(axis=1), 1), f"{what} gives probabilities that do not sum to 1")
+
+
+def _with_other_targets(y: np.ndarray, rows: np.ndarray, task: str) -> np.ndarray:
+    """A copy of y in which these rows are wrong, but no class is lost."""
+    if task == "regression":
+        values = y.astype(np.float64)
+        values[rows] += 1 + 3 * values.std(axis=0)
+        return values
+    classes, codes = np.unique(y, return_inverse=True)
+    changed = codes.copy()
+    changed[rows] = (codes[rows] + 1) % len(classes)
+    while (lost := np.setdiff1d(codes, changed)).size:
+        changed[codes == lost[0]] = lost[0]
+    return classes[changed]
+
+
+def _state(subject: Any, data: Dataset) -> dict[str, Any]:
+    # scipy may tidy a sparse matrix in place, which leaves its values as they are.
+    given = {name: value.toarray() if is_sparse(value) else value for name, value in vars(data).items()}
+    return {name: digest(_values(value)) for name, value in given.items()} | {
+        "the estimator or spec": digest(subject),
+        "numpy's global random generator": digest(np.random.get_state()),
+        "Python's global random generator": random.getstate(),
+        "scikit-learn's configuration": sklearn.get_config(),
+        "numpy's error handling": np.geterr(),
+        "the environment variables": dict(os.environ),
+        "the thread limits": {pool["user_api"]: pool["num_threads"] for pool in threadpool_info()},
+    }
+
+
+def _values(table: Any) -> Any:
+    return (table, table.attrs) if isinstance(table, pd.DataFrame | pd.Series) else table

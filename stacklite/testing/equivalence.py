@@ -1,0 +1,126 @@
+"""The same stack, built from scikit-learn's own classes, and the check that both give the same numbers."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn import config_context, ensemble
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+
+import stacklite as sl
+from stacklite.data.tables import take_columns
+from stacklite.errors import InputError
+from stacklite.spec import fresh
+from stacklite.testing.trials import Dataset, as_failure, as_spec, assert_same
+from stacklite.training.clones import fill_seeds
+from stacklite.training.traits import weight_keyword
+
+
+@as_failure()
+def check_sklearn_equivalence(subject: Any, data: Dataset, *, tolerance: float = 1e-9) -> None:
+    """The meta matrices and outputs are those of scikit-learn's `StackingClassifier` or `StackingRegressor`.
+
+    Parameters
+    ----------
+    subject : estimator, ModelSpec or StackSpec
+        Its members must be plain estimators that are refitted, and its folds a partition. Where it names
+        no final model, both sides get a ridge.
+    data : Dataset
+        With a single output.
+    tolerance : float
+        A final model that is not converged or not well conditioned needs a wider one.
+    """
+    spec = as_spec(subject, data)
+    if spec.meta is None:
+        spec = replace(spec, meta=RidgeClassifier() if data.task == "classification" else Ridge())
+    inner = (spec.meta, *(model.estimator for model in spec.models))
+    if any(isinstance(estimator, sl.StackSpec | sl.OutOfBag | sl.Outside) for estimator in inner) or any(
+        model.serve != "refit" or model.fit_params for model in spec.models
+    ):
+        raise InputError('scikit-learn\'s stacks have only plain estimators, serve="refit" and no fit_params')
+    if np.ndim(data.y) != 1:
+        raise InputError("stacks are compared with scikit-learn's on a single output only")
+    stack = data.fit(spec)
+    theirs = _sklearn_stack(spec, stack, data)
+    with config_context(enable_metadata_routing=False):
+        theirs.fit(
+            data.X, data.y, **({} if data.sample_weight is None else {"sample_weight": data.sample_weight})
+        )
+
+    final, what = theirs.final_estimator_, "our and scikit-learn's"
+    assert_same(sl.oof_matrix(stack), final.table_, f"{what} out-of-fold matrices", tolerance)
+    new = take_columns(theirs.transform(data.X_new), final.positions)
+    assert_same(sl.transform(stack, data.X_new), new, f"{what} meta-features of new rows", tolerance)
+    clear = np.ones(new.shape[0], dtype=bool)
+    for method in stack.meta.methods:
+        ours, expected = getattr(sl, method)(stack, data.X_new), getattr(theirs, method)(data.X_new)
+        if method == "predict":
+            ours, expected = ours[clear], expected[clear]
+        else:  # a tie between classes is broken by the last bit
+            ranked = np.sort(np.column_stack([expected, -expected]) if expected.ndim == 1 else expected)
+            clear &= ranked[:, -1] - ranked[:, -2] > 10 * tolerance
+        assert_same(ours, expected, f"{what} outputs of {method}", tolerance)
+
+
+def _sklearn_stack(spec: sl.StackSpec, stack: sl.StackArtifact, data: Dataset) -> Any:
+    folds = stack.folds
+    assert folds is not None
+    if sorted(np.concatenate([test for _, test in folds])) != list(range(folds.n_rows)):
+        raise InputError("scikit-learn's stacks need folds that hold each row out exactly once")
+    own_folds = isinstance(spec.cv, int) and not spec.shuffle and data.groups is None
+    members = [
+        (
+            f"model{number}",
+            _View(model.estimator, member.inputs.positions, model.method, spec.seed, stack.task),
+        )
+        for number, (model, member) in enumerate(zip(spec.models, stack.members.values()))
+    ]
+    width = sum(len(member.outputs) for member in stack.members.values())
+    raw = stack.passthrough.positions if stack.passthrough else ()
+    final = _View(spec.meta, [*range(width), *(width + p for p in raw)], "auto", spec.seed, stack.task)
+    kind = ensemble.StackingRegressor if stack.task == "regression" else ensemble.StackingClassifier
+    return kind(members, final, cv=spec.cv if own_folds else list(folds), passthrough=bool(raw))
+
+
+def _forward(method: str) -> Callable[..., Any]:
+    def answer(self: "_View", X: Any) -> Any:
+        return getattr(self.fitted_, method)(take_columns(X, self.positions))
+
+    # scikit-learn reads the name, and insists on a `predict`.
+    answer.__name__ = method
+    allowed = (
+        ("auto", "predict_proba", "decision_function", method) if method == "predict" else ("auto", method)
+    )
+    return available_if(lambda self: self.method in allowed and hasattr(self.estimator, method))(answer)
+
+
+class _View(BaseEstimator):
+    """A seeded estimator on some columns, whose best method is the chosen one.
+
+    scikit-learn's stacks give every member all columns and the same method.
+    """
+
+    def __init__(self, estimator: Any, positions: Any, method: str, seed: int, task: str) -> None:
+        self.estimator, self.positions, self.method = estimator, positions, method
+        self.seed, self.task = seed, task
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "_View":
+        self.table_, self.fitted_ = take_columns(X, self.positions), fresh(self.estimator)
+        fill_seeds(self.fitted_, self.seed)
+        weights = {} if sample_weight is None else {weight_keyword(self.fitted_): sample_weight}
+        self.fitted_.fit(self.table_, y, **weights)
+        self.classes_ = getattr(self.fitted_, "classes_", np.unique(y))
+        return self
+
+    predict_proba = _forward("predict_proba")
+    decision_function = _forward("decision_function")
+    predict = _forward("predict")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "regressor" if self.task == "regression" else "classifier"
+        return tags
