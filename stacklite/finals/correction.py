@@ -58,7 +58,9 @@ def fit_correction(
     rows = sample[np.concatenate([test for _, test in splits])]
     trials = np.concatenate(
         [
-            _Ridge(design[sample[train]], pulls[sample[train]], curvature[sample[train]])(design[sample[test]])
+            _Ridge(design[sample[train]], pulls[sample[train]], curvature[sample[train]])(
+                design[sample[test]]
+            )
             for train, test in splits
         ],
         axis=-1,

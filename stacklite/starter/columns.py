@@ -26,6 +26,7 @@ class Columns:
     numbers: list[Any] = field(default_factory=list)
     categories: list[Any] = field(default_factory=list)
     dates: list[Any] = field(default_factory=list)
+    most_levels: int = 0
 
 
 def sort_columns(table: Table) -> Columns:
@@ -45,6 +46,8 @@ def sort_columns(table: Table) -> Columns:
             getattr(columns, role).append(name if named else len(columns.used) - 1)
         elif role != "constant":
             unread.append(name)
+    levels = [frame.iloc[:, place].nunique() for place, role in enumerate(roles) if role == "categories"]
+    columns.most_levels = max(levels, default=0)
     what = "identifiers, free text or values of no single type"
     if not columns.used:
         raise InputError(f"X has nothing to learn from: its columns are constant, or hold {what}")

@@ -12,16 +12,21 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEnc
 from stacklite.dates import DateNumbers
 from stacklite.starter.columns import Columns
 
-MOST_LEVELS = 32
+MOST_LEVELS, MOST_SPARSE_LEVELS = 32, 5000
 
 
-def one_hot(columns: Columns, *for_numbers: Any) -> list[Any]:
-    """Steps that give a complete matrix: numbers filled in and then treated, categories one-hot."""
+def one_hot(columns: Columns, *for_numbers: Any, sparse: bool = False) -> list[Any]:
+    """Steps that give a complete matrix: numbers filled in and then treated, categories one-hot.
+
+    A `sparse` matrix has room for many more levels.
+    """
     steps = [SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True), *for_numbers]
     if not columns.categories and not columns.dates:
         return steps
     encoder = OneHotEncoder(
-        max_categories=MOST_LEVELS, handle_unknown="infrequent_if_exist", sparse_output=False
+        max_categories=MOST_SPARSE_LEVELS if sparse else MOST_LEVELS,
+        handle_unknown="infrequent_if_exist",
+        sparse_output=sparse,
     )
     # Rotating has a fixed number of components, which the dates alone may not have.
     for_dates = [step for step in steps if not isinstance(step, FeatureUnion)]

@@ -41,10 +41,10 @@ class Problem:
     def width(self) -> int:
         return len(self.columns.used)
 
-    def steps(self, *for_numbers: Any) -> list[Any]:
+    def steps(self, *for_numbers: Any, sparse: bool = False) -> list[Any]:
         if self.container == "sparse":
             return [MaxAbsScaler()] if for_numbers else []
-        return encoding.one_hot(self.columns, *for_numbers)
+        return encoding.one_hot(self.columns, *for_numbers, sparse=sparse)
 
     def member(self, name: str, estimator: Any, refit: bool = False, **options: Any) -> ModelSpec:
         # Fold models are there already, and their mean is steadier; but in time order they are stale.
@@ -58,14 +58,18 @@ def starter_members(problem: Problem) -> list[ModelSpec]:
 
 
 def _linear(problem: Problem) -> ModelSpec | None:
+    # Of all members, it learns best from levels that have only a few rows each.
+    sparse = problem.container == "sparse" or problem.columns.most_levels > encoding.MOST_LEVELS
     if problem.regression:
-        small = problem.container != "sparse" and problem.rows * problem.width < 1e6
+        small = not sparse and problem.rows * problem.width < 1e6
         model = RidgeCV([0.1, 1, 10, 100, 1000]) if small else Ridge(1.0)
     elif problem.target.outputs:
         return None  # it would fail on a label that a fold lacks
     else:
         model = LogisticRegression(C=3.0 if problem.container == "sparse" else 0.3, max_iter=1000)
-    return problem.member("linear", _behind(problem.steps(StandardScaler()), model), refit=True)
+    return problem.member(
+        "linear", _behind(problem.steps(StandardScaler(), sparse=sparse), model), refit=True
+    )
 
 
 def _trees(problem: Problem) -> ModelSpec:
@@ -115,7 +119,7 @@ def _boosters(problem: Problem) -> list[ModelSpec]:
     # The last one does stop early, so that classes with little noise get the longer fit that they can use.
     stops = not (problem.regression or problem.target.outputs or problem.rows < 100 or problem.units < 12)
     components = min(16, len(problem.columns.numbers), problem.rows // 8)
-    if problem.container != "sparse" and components >= 2 and not large:
+    if problem.container != "sparse" and components >= 2 and not large and problem.width <= 100:
         options = {"min_child_samples": 5, "extra_trees": True, "max_bin": 63}
         model = _booster(problem, 600 if stops else 300, 0.07, 24, 0.5, stops, **options)
         members.append(problem.member("rotated", _behind(problem.steps(encoding.rotated(components)), model)))
@@ -144,7 +148,7 @@ def _booster(
         n_estimators=round(rounds / haste),
         learning_rate=round(min(rate * haste, 0.15), 3),
         num_leaves=leaves,
-        colsample_bytree=1.0 if problem.width < 4 else round(min(share, 8 * share / problem.width**0.5), 3),
+        colsample_bytree=1.0 if problem.width < 4 else round(min(share, 16 * share / problem.width**0.5), 3),
         force_col_wise=True,
         verbose=-1,
         **options,
