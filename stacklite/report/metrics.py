@@ -73,7 +73,10 @@ def read_metric(metric: Any, target: Target, y: np.ndarray, methods: Sequence[st
         if isinstance(metric, str) or _is_scorer(metric):
             return found
         wrong = np.roll(y, 1, axis=0) if target.classes is None else (y + 1) % len(target.classes)
-        return replace(found, greater_is_better=best > found(sure_answers(wrong, target), y, None))
+        worst = found(sure_answers(wrong, target), y, None)
+    # A clustering metric is blind to renamed classes; by scikit-learn's convention its name then tells.
+    blind = not abs(best - worst) > 1e-12 * abs(best)
+    return replace(found, greater_is_better="score" in found.name if blind else best > worst)
 
 
 def stack_metric(metric: Any, stack: StackArtifact, y: np.ndarray, members: bool = False) -> Metric:
@@ -108,7 +111,9 @@ def _given(metric: Any, target: Target) -> Metric:
     ):
         wants = "predict_proba"
     stock = function is metric and getattr(metric, "__module__", "").startswith("sklearn.")
-    scorer = metrics.make_scorer(metric, response_method=wants)
+    # A scorer that sees `pos_label` in the signature checks it, even where an average ignores it.
+    hidden = (lambda *given, **options: metric(*given, **options)) if wants == "predict" else metric
+    scorer = metrics.make_scorer(hidden, response_method=wants)
     return Metric(name, True, partial(_by_scorer, scorer, _coded(target) if stock else target))
 
 

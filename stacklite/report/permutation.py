@@ -136,14 +136,14 @@ def _columns(stack: StackArtifact, table: Table, features: Any) -> dict[int, Any
 
 def _column(table: Table, place: int) -> Any:
     if isinstance(table, pd.DataFrame):
-        return table.iloc[:, place].array
+        return table.iloc[:, place]
     return table[:, [place]].toarray()[:, 0] if is_sparse(table) else table[:, place]
 
 
 def _changes(values: Any, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each value that a shuffle changes: which shuffle, which row, and the row that it comes from."""
-    plain = pd.api.types.infer_dtype(values) not in ("mixed", "mixed-integer", "unknown-array")
-    codes = pd.factorize(values)[0] if plain else np.arange(len(values))
+    hashable = values.dtype != object or not pd.api.types.infer_dtype(values).startswith("mixed")
+    codes = pd.factorize(values)[0] if hashable else np.arange(len(values))
     repeat, moved = np.nonzero(codes[orders] != codes)
     return repeat, moved, orders[repeat, moved]
 
@@ -155,7 +155,7 @@ def _with_column(table: Table, place: int, values: Any) -> Table:
         return sparse.hstack([table[:, :place], column, table[:, place + 1 :]], format="csr")
     if isinstance(table, pd.DataFrame):
         table = table.reset_index(drop=True)
-        table.isetitem(place, pd.Series(values, dtype=table.dtypes.iloc[place]))
+        table.isetitem(place, values.reset_index(drop=True))
     else:
         table[:, place] = values
     return table

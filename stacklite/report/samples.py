@@ -86,7 +86,7 @@ def _encoded(y: Any, target: Target, n_rows: int, index: pd.Index | None) -> np.
                 f"its classes are {listing(target.classes.tolist())}"
             )
         return places[codes]
-    found, encoded = read_target(values, target.task, n_rows, index)
+    found, encoded = read_target(values, target.task, n_rows, None)
     theirs, ours = found.outputs or (), target.outputs or ()
     if tuple(range(wanted)) in (theirs, ours) or not ours:  # without names on both sides, by position
         return encoded

@@ -62,6 +62,7 @@ def test_a_members_row_is_cross_val_score(task, name, scoring):
         ("binary", metrics.brier_score_loss, "neg_brier_score", -1),
         ("binary", metrics.roc_auc_score, "roc_auc", 1),
         ("binary", metrics.f1_score, "f1", 1),
+        ("binary", metrics.adjusted_rand_score, "adjusted_rand_score", 1),
         ("binary", metrics.matthews_corrcoef, "matthews_corrcoef", 1),
         ("multiclass", partial(metrics.f1_score, average="macro"), "f1_macro", 1),
         ("multiclass", partial(metrics.roc_auc_score, multi_class="ovr"), "roc_auc_ovr", 1),
@@ -182,6 +183,13 @@ def test_held_out_scores_are_those_of_the_serving_stack(task, serve):
     assert board.drop(columns="weight").notna().all(axis=None)
 
 
+@pytest.mark.parametrize("task", TASKS)
+def test_a_y_without_an_index_is_read_by_position(task):
+    stack, (X, y) = fitted(task), table(task, seed=1)
+    for plain in (y.to_numpy(), y.to_numpy().tolist()):
+        pd.testing.assert_frame_equal(sl.leaderboard(stack, X, plain), sl.leaderboard(stack, X, y))
+
+
 def test_held_out_rows_of_one_class_keep_the_stacks_encoding():
     stack, (X, y) = fitted("binary"), table("binary", seed=1)
     X, y = X[y == "yes"], y[y == "yes"]
@@ -276,7 +284,10 @@ def test_bad_input(task, change, message):
 
 def test_nested_cross_validation_is_scikit_learns():
     X, y = table("multiclass")
-    members, outer = {"firm": LogisticRegression(C=0.01), "free": LogisticRegression()}, StratifiedKFold(3)
+    members, outer = (
+        {"firm": LogisticRegression(fit_intercept=False), "free": LogisticRegression()},
+        StratifiedKFold(3),
+    )
     spec = sl.StackSpec(
         [sl.ModelSpec(*m) for m in members.items()], LogisticRegression(), cv=2, shuffle=False
     )

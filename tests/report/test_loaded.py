@@ -48,7 +48,9 @@ def test_a_serving_file_is_read_on_held_out_rows():
 
 
 def test_a_final_model_of_the_users_is_refitted_only_from_its_pickle():
-    stack = sl.fit_stack(sl.StackSpec(models("binary"), LogisticRegression(C=0.1), cv=3), *table("binary"))
+    stack = sl.fit_stack(
+        sl.StackSpec(models("binary"), LogisticRegression(fit_intercept=False), cv=3), *table("binary")
+    )
     expected, loaded = sl.leaderboard(stack), reloaded(stack, oof=True, allow_pickle=False)
     with pytest.warns(sl.StackliteWarning, match="allow_pickle=True"):
         board = sl.leaderboard(loaded)
