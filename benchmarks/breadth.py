@@ -77,7 +77,7 @@ class Case:
         def prepared(model):
             if self.table != "categorical" or isinstance(model, LGBMClassifier | LGBMRegressor):
                 return model
-            encode = (OneHotEncoder(sparse_output=False), list(X.columns[::2]))
+            encode = (OneHotEncoder(sparse_output=False, handle_unknown="ignore"), list(X.columns[::2]))
             return make_pipeline(make_column_transformer(encode, remainder=StandardScaler()), model)
 
         return [(f"m{n}", prepared(family(n)[n % len(family(n))])) for n in range(self.models)]

@@ -4,8 +4,8 @@ import re
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -15,47 +15,41 @@ from threadpoolctl import ThreadpoolController
 _MUTED = ("The least populated class in y", "`sklearn.utils.parallel.delayed` should be used")
 
 
-class _Shared:
-    """Holds a context open from the first thread that enters to the last that leaves.
-
-    A context that saves and restores process-wide state goes wrong if threads leave it out of order.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._users, self._stack = threading.Lock(), 0, ExitStack()
-
-    @contextmanager
-    def within(self, context: Callable[[], AbstractContextManager[Any]]) -> Iterator[None]:
-        with self._lock:
-            if self._users == 0:
-                self._stack.enter_context(context())
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if self._users == 0:
-                    self._stack.close()
-
-
-_recording, _blas = _Shared(), _Shared()
+_recording_lock, _recording = threading.Lock(), ExitStack()
+_recorders: dict[object, tuple[int, list[warnings.WarningMessage]]] = {}
 
 
 @contextmanager
 def recorded_warnings(into: list[warnings.WarningMessage]) -> Iterator[None]:
-    """Record all warnings. They go `into` the list of whoever began the recording."""
+    """Record this thread's warnings, and those of threads that have no recorder of their own.
 
-    @contextmanager
-    def record() -> Iterator[None]:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda *details: into.append(warnings.WarningMessage(*details[:4]))
-            yield
-
-    with _recording.within(record):
+    `catch_warnings` goes wrong if threads leave it out of order, so there is one, from the first thread
+    that enters to the last that leaves.
+    """
+    me = object()
+    try:
+        with _recording_lock:
+            if not _recorders:
+                _recording.enter_context(warnings.catch_warnings())
+                warnings.showwarning = _record
+            _recorders[me] = threading.get_ident(), into
         # Each time, because estimators that filter warnings on two threads can leave an "ignore" behind.
         warnings.simplefilter("always")
         yield
+    finally:
+        with _recording_lock:
+            _recorders.pop(me, None)
+            if not _recorders:
+                _recording.close()
+
+
+def _record(
+    message: Any, category: Any, filename: str, lineno: int, file: Any = None, line: Any = None
+) -> None:
+    recorders = list(_recorders.values())
+    own = [into for thread, into in recorders if thread == threading.get_ident()]
+    for into in own[-1:] or [into for _, into in recorders[:1]]:
+        into.append(warnings.WarningMessage(message, category, filename, lineno))
 
 
 @contextmanager
@@ -80,12 +74,24 @@ def _module_at(filename: str) -> str:
     )
 
 
+_blas_owner = threading.Lock()
+
+
 @contextmanager
 def native_threads(threads: int) -> Iterator[None]:
-    """Limit BLAS, which is one setting for the process, and OpenMP, which is one per thread."""
+    """Limit OpenMP, which has a setting per thread, and BLAS, whose one setting is the first comer's."""
     blas, openmp = _thread_pools(len(sys.modules))
-    with _blas.within(lambda: blas.limit(limits=threads)), openmp.limit(limits=threads):
+    with ExitStack() as limits:
+        if _blas_owner.acquire(blocking=False):
+            limits.callback(_blas_owner.release)
+            limits.enter_context(blas.limit(limits=threads))
+        limits.enter_context(openmp.limit(limits=threads))
         yield
+
+
+def native_thread_counts() -> list[int]:
+    """How many threads each BLAS and OpenMP library may use right now."""
+    return [library["num_threads"] for pool in _thread_pools(len(sys.modules)) for library in pool.info()]
 
 
 @lru_cache(maxsize=1)

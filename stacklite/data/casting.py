@@ -77,7 +77,7 @@ def level_positions(values: Sequence[Any], levels: Sequence[Any]) -> list[int]:
             for spelling in _other_spellings(level):
                 respelled[spelling] = -1 if spelling in respelled else place
         places = respelled | places
-    return [places.get(value, -1) for value in values]
+    return [places[value] if value in places else places.get(str(value), -1) for value in values]
 
 
 def _other_spellings(level: Any) -> set[Any]:

@@ -53,7 +53,8 @@ class Target(Value):
 
 def is_numeric(y: Any) -> bool:
     """Whether y holds numbers. Booleans and categoricals are labels."""
-    values = read_rows("y", y, np.shape(y)[0] if np.ndim(y) else 0, None)
+    y = y if hasattr(y, "shape") else np.asarray(y, dtype=object)
+    values = read_rows("y", y, y.shape[0] if y.shape else 0, None)
     kinds = {pd.api.types.infer_dtype(column) for _, column in pd.DataFrame(values).items()}
     return kinds <= {"integer", "floating", "mixed-integer-float", "decimal"}
 

@@ -67,7 +67,7 @@ def take_rows(table: Table, rows: np.ndarray | None) -> Table:
 def take_columns(table: Table, positions: Sequence[int]) -> Table:
     """The columns at these positions; no copy if that is all of them."""
     everything = range(table.shape[1])
-    if len(positions) == len(everything) and (positions == everything or list(positions) == list(everything)):
+    if positions == everything or (len(positions) == len(everything) and list(positions) == list(everything)):
         return table
     chosen = np.asarray(positions, dtype=np.intp)
     return table.take(chosen, axis=1) if isinstance(table, pd.DataFrame) else table[:, chosen]

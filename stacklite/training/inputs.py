@@ -54,6 +54,8 @@ def shape_inputs(
     if schema.container == "frame" and _wants_categories(reader):
         chosen = take_columns(table, positions)
         types = tuple(_as_category(chosen.iloc[:, p]) if t.kind == "text" else t for p, t in enumerate(types))
+    if family(reader) in BOOSTERS and any(t.levels for t in schema.distinct):
+        types = tuple(map(_with_plain_levels, types))
     names = _accepted_names(schema.names, pieces) if schema.container == "frame" else schema.names
     flat = _wants_vector(reader, schema, scalar)
     seen_as = Schema(schema.container, names, types)
@@ -109,6 +111,12 @@ def _as_category(column: pd.Series) -> ColumnType:
     return ColumnType("category", levels=tuple(sorted(column.dropna().unique().tolist())))
 
 
+def _with_plain_levels(column: ColumnType) -> ColumnType:
+    """Boosters store levels as JSON, which has no intervals or dates."""
+    plain = all(isinstance(level, str | int | float) for level in column.levels)
+    return column if plain else replace(column, levels=tuple(map(str, column.levels)))
+
+
 def _accepted_names(names: Sequence[Hashable], pieces: list[Any]) -> Sequence[Hashable]:
     texts = [str(name) for name in names]
     if any(family(piece) in ("lightgbm", "xgboost") for piece in pieces):
@@ -131,9 +139,13 @@ def _may_write(piece: Any) -> bool:
     return in_place or is_frozen(piece) or (_may_run_user_code(piece) and library_of(piece) != "stacklite")
 
 
+def _reads_vectors(takes: Any) -> bool:
+    return (takes.string or takes.one_d_array or takes.dict) and not takes.two_d_array
+
+
 def _wants_vector(reader: Any, schema: Schema, scalar: bool) -> bool:
     known = tags(reader)
-    if known is not None and library_of(reader) == "sklearn" and not known.input_tags.two_d_array:
+    if known is not None and library_of(reader) == "sklearn" and _reads_vectors(known.input_tags):
         if len(schema) != 1:
             raise InputError(
                 f"{type(reader).__name__} reads one column, not {len(schema)}; name it in features"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
+from stacklite.training.costs import Cost
 from stacklite.training.training_set import TrainingSet
 
 T = TypeVar("T")
@@ -21,12 +22,6 @@ class Job:
         Called with `data` and the number of threads that it may use.
     data
         Apart from `run`, so that a cluster gets it once.
-    seconds
-        A rough guess at its time on one thread.
-    threaded
-        More threads make it faster.
-    native
-        It is known to release the GIL, so a process of its own would gain nothing.
     shared
         Jobs with the same value here have the same result, and only one of them runs.
     """
@@ -35,9 +30,7 @@ class Job:
     part: str
     run: Callable[[TrainingSet, int], Any]
     data: TrainingSet
-    seconds: float
-    threaded: bool = False
-    native: bool = False
+    cost: Cost
     shared: Hashable | None = None
 
 

@@ -54,7 +54,7 @@ def serving_fields(recipe: Recipe, data: TrainingSet, fits: Sequence[Fit]) -> di
         "estimators": tuple(fit.estimator for fit in serving),
         "seen": tuple(fit.seen for fit in serving),
         "spec": recipe.spec,
-        "description": summary(recipe.spec.estimator),
+        "description": summary(recipe.given),
         "fit_seconds": sum(fit.seconds for fit in fits),
     }
 

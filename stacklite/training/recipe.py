@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from stacklite.data.casting import read
 from stacklite.data.columns import resolve
 from stacklite.data.schema import Inputs
-from stacklite.data.tables import Table, take_rows
+from stacklite.data.tables import Table, take_columns, take_rows
 from stacklite.data.vectors import check_aligned
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
 from stacklite.predictions import OutputKind
@@ -18,7 +19,7 @@ from stacklite.spec import ModelSpec, OutOfBag, Outside, StackSpec, fresh
 from stacklite.training.clones import encode_labels, fill_seeds
 from stacklite.training.inputs import check_readable, shape_inputs
 from stacklite.training.training_set import TrainingSet
-from stacklite.training.traits import declared_task, is_frozen, methods_of, parts, weight_keyword
+from stacklite.training.traits import declared_task, is_frozen, methods_of, parts, tags, weight_keyword
 
 _KINDS: dict[str, OutputKind] = {"predict_proba": "probability", "decision_function": "score"}
 
@@ -31,8 +32,8 @@ class Recipe:
     ----------
     title
         How messages call the model.
-    estimator
-        Seeded and unfitted; each fit takes its own copy. An `OutOfBag` is unwrapped.
+    given, estimator
+        The spec's estimator; and the same seeded, with an `OutOfBag` unwrapped. Each fit takes a copy.
     kind
         None where only its output can tell whether it predicts labels or values.
     fit_params, row_params
@@ -43,6 +44,7 @@ class Recipe:
 
     spec: ModelSpec
     title: str
+    given: Any
     estimator: Any
     inputs: Inputs
     method: str
@@ -52,13 +54,29 @@ class Recipe:
     row_params: Mapping[str, Any] = field(default_factory=dict)
     weight_keyword: str | None = None
 
+    @cached_property
+    def uncast(self) -> bool:
+        """Whether the estimator takes its columns just as the training set has them."""
+        inputs = self.inputs
+        return not inputs.flat and inputs.schema == inputs.source.select(inputs.positions)
+
+    @cached_property
+    def pairwise(self) -> bool:
+        """Whether X is a precomputed kernel or distance, with a column for each training row."""
+        return (known := tags(self.estimator)) is not None and known.input_tags.pairwise
+
     @property
     def classifies(self) -> bool:
         return self.kind not in ("value", None)
 
-    def table(self, data: TrainingSet, rows: np.ndarray | None) -> Table:
-        """These rows (all, for None) as the estimator reads them."""
-        table = take_rows(read(self.inputs, data.X, "X"), rows)
+    def table(
+        self, data: TrainingSet, rows: np.ndarray | None, trained_on: np.ndarray | None = None
+    ) -> Table:
+        """These rows (all, for None) as the estimator reads them, once it is `trained_on` those."""
+        table = take_columns(data.X, self.inputs.positions) if self.uncast else read(self.inputs, data.X, "X")
+        table = take_rows(table, rows)
+        if self.pairwise and trained_on is not None:
+            table = take_columns(table, trained_on.tolist())
         return table.copy() if rows is None and self.inputs.may_write else table
 
     def arguments(self, data: TrainingSet, rows: np.ndarray | None) -> dict[str, Any]:
@@ -90,7 +108,7 @@ def make_recipe(
         kind = output_kind(given, method, data.target.task)
         if isinstance(given, Outside):
             return Recipe(
-                spec, title, given, Inputs(data.schema, (), data.schema.select(())), method, kind, seed
+                spec, title, given, given, Inputs(data.schema, (), data.schema.select(())), method, kind, seed
             )
         if not positions:
             raise InputError("its features select no columns")
@@ -100,14 +118,17 @@ def make_recipe(
         if isinstance(estimator, StackSpec):
             if spec.fit_params:
                 raise InputError("a nested stack takes no fit_params; give them to its own models")
-            return Recipe(spec, title, estimator, inputs, method, kind, seed)
+            return Recipe(spec, title, given, estimator, inputs, method, kind, seed)
         check_readable(estimator, data, positions, names or data.schema.names)
         fill_seeds(estimator, seed)
         _check_labels(estimator, data, spec.unseen)
         keyword = weight_keyword(estimator) if data.weights is not None and not is_frozen(estimator) else None
         if keyword in by_row:  # the model's own weights, on top of the stack's
             by_row[keyword], keyword = np.asarray(by_row[keyword]) * data.weights, None
-        return Recipe(spec, title, estimator, inputs, method, kind, seed, whole, by_row, keyword)
+        recipe = Recipe(spec, title, given, estimator, inputs, method, kind, seed, whole, by_row, keyword)
+        if recipe.pairwise and (spec.serve == "blend" or len(positions) != data.n_rows):
+            raise InputError('a precomputed kernel needs one column per row of X, and serve="refit"')
+        return recipe
 
 
 def resolve_method(estimator: Any, method: str, task: str) -> str:

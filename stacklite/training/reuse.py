@@ -66,7 +66,7 @@ def reuse_keys(recipes: Sequence[Recipe], data: TrainingSet, folds: Folds) -> li
             if by_name
             else [content(None), inputs.positions]
         )
-        model = [spec.estimator, recipe.seed, recipe.method, spec.serve, spec.fit_params, spec.stop_fraction]
+        model = [recipe.given, recipe.seed, recipe.method, spec.serve, spec.fit_params, spec.stop_fraction]
         shape = [inputs.schema.names, inputs.flat, _types(recipe) if by_name else None]
         keys.append(None if None in (common, *columns) else digest([common, columns, shape, model]))
     return keys

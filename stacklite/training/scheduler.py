@@ -108,7 +108,7 @@ class _Round:
     def run(self) -> list[Done]:
         first: dict[Any, int] = {}
         twins = [first.setdefault(job.shared or job, number) for number, job in enumerate(self.jobs)]
-        queue = sorted(first.values(), key=lambda number: -self.jobs[number].seconds)
+        queue = sorted(first.values(), key=lambda number: -self.jobs[number].cost.seconds)
         if self.bar is not None:
             self.bar.total += len(queue)
             self.bar.refresh()
@@ -121,10 +121,12 @@ class _Round:
     def _here(self, queue: list[int], cores: int) -> None:
         # A job that would outlast the others on the remaining cores goes first, alone, with every core.
         while (
-            queue and self.jobs[queue[0]].threaded and self._seconds(queue[:1]) * cores > self._seconds(queue)
+            queue
+            and self.jobs[queue[0]].cost.threaded
+            and self._seconds(queue[:1]) * cores > self._seconds(queue)
         ):
             self._in_turn([queue.pop(0)], cores)
-        if len(queue) < 2 or cores == 1 or self._seconds(queue) < _POOL_SECONDS:
+        if len(self._tasks(queue)) < 2 or cores == 1 or self._seconds(queue) < _POOL_SECONDS:
             self._in_turn(queue, cores)
             return
         self._on_threads(queue, cores, may_pass=self.backend is None)
@@ -139,19 +141,36 @@ class _Round:
     def _in_turn(self, queue: list[int], cores: int) -> None:
         for number in queue:
             job = self.jobs[number]
-            threads = cores if job.seconds > _POOL_SECONDS and (job.threaded or not job.native) else 1
+            threads = (
+                cores
+                if job.cost.seconds > _POOL_SECONDS and (job.cost.threaded or not job.cost.native)
+                else 1
+            )
             self._record(_execute(*self._arguments(number, threads)))
 
     def _on_threads(self, queue: list[int], cores: int, may_pass: bool) -> None:
-        workers = min(cores, len(queue))
+        tasks = self._tasks(queue)
+        workers = min(cores, len(tasks))
 
-        def attempt(number: int) -> None:
-            if not (may_pass and self._held_up(number, queue, workers)):
-                self._record(_execute(*self._arguments(number, cores // workers)))
+        def attempt(task: list[int]) -> None:
+            for number in task:
+                if not (may_pass and self._held_up(number, queue, workers)):
+                    self._record(_execute(*self._arguments(number, cores // workers)))
 
         with native_threads(cores // workers), Cancellation() as guard:
             pool = joblib.Parallel(workers, backend="threading", batch_size=1, pre_dispatch="all")
-            pool(joblib.delayed(guard.call)(attempt, number) for number in queue)
+            try:
+                pool(joblib.delayed(guard.call)(attempt, task) for task in tasks)
+            except (
+                StackliteError
+            ) as error:  # joblib has put the text of a traceback in the place of its cause
+                raise error from error.__context__
+
+    def _tasks(self, queue: list[int]) -> list[list[int]]:
+        """What a thread takes at a time, longest first: one job, or all the light ones in a row."""
+        light = [number for number in queue if self.jobs[number].cost.light]
+        heavy = [[number] for number in queue if not self.jobs[number].cost.light]
+        return sorted(heavy + [light] * bool(light), key=self._seconds, reverse=True)
 
     def _held_up(self, number: int, queue: list[int], workers: int) -> bool:
         """Whether the job's model has proved to wait on the GIL, for longer in all than processes cost."""
@@ -183,14 +202,14 @@ class _Round:
 
     def _record(self, outcome: _Outcome) -> None:
         job, self.done[outcome.number] = self.jobs[outcome.number], outcome.done
-        if outcome.waited > outcome.done.seconds / 3 and not job.native:
+        if outcome.waited > outcome.done.seconds / 3 and not job.cost.native:
             self.waits[job.model] = outcome.waited
         self.caught.extend(outcome.warnings)
         if self.bar is not None:
             self.bar.update()
 
     def _seconds(self, queue: list[int]) -> float:
-        return sum(self.jobs[number].seconds for number in queue)
+        return sum(self.jobs[number].cost.seconds for number in queue)
 
     def _unfinished(self, queue: list[int]) -> list[int]:
         return [number for number in queue if number not in self.done]

@@ -1,7 +1,7 @@
 """What can be told about an estimator without fitting it."""
 
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from sklearn.pipeline import Pipeline
@@ -9,29 +9,45 @@ from sklearn.utils import Tags, get_tags
 
 from stacklite.data.labels import is_numeric
 from stacklite.data.tables import library_of
-from stacklite.errors import InputError, check_choice
+from stacklite.errors import InputTypeError, check_choice
 from stacklite.spec import METHODS, TASKS, ModelSpec, OutOfBag, Outside, StackSpec
 
 BOOSTERS = ("lightgbm", "xgboost", "catboost")
 
+_parameter_names: dict[type, tuple[str, ...]] = {}
+
 
 def parts(estimator: Any) -> list[Any]:
     """The estimator and every estimator or splitter inside it, outermost first."""
-    return list(_parts(estimator))
+    found: list[Any] = []
+    visited: set[int] = set()
 
+    def visit(value: Any) -> None:
+        if isinstance(value, type | str | int | float | None) or id(value) in visited:
+            return
+        if isinstance(value, list | tuple | dict):
+            inside = value.values() if isinstance(value, dict) else value
+        elif any(hasattr(value, method) for method in ("fit", "get_params", "split")):
+            visited.add(id(value))
+            found.append(value)
+            inside = () if is_frozen(value) else parameters(value).values()
+        else:
+            return
+        for item in inside:
+            visit(item)
 
-def _parts(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _parts(item)
-    elif not isinstance(value, type | str) and any(hasattr(value, m) for m in ("fit", "get_params", "split")):
-        yield value
-        if not is_frozen(value):
-            yield from _parts(parameters(value))
+    visit(estimator)
+    return found
 
 
 def parameters(estimator: Any) -> dict[str, Any]:
-    return estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
+    """`get_params(deep=False)`, where there is one; scikit-learn's reads the signature anew each time."""
+    if (names := _parameter_names.get(type(estimator))) is not None:
+        return {name: getattr(estimator, name) for name in names}
+    given = estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
+    if library_of(estimator) == "sklearn":
+        _parameter_names[type(estimator)] = tuple(given)
+    return given
 
 
 def family(estimator: Any) -> str:
@@ -123,4 +139,6 @@ def weight_keyword(estimator: Any) -> str:
     takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values())
     if takes_any and type(last).__module__ != "sklearn.multiclass":  # those refuse what they cannot route
         return prefix + ("sample_weight" if wrapped(last) is None else weight_keyword(wrapped(last)))
-    raise InputError(f"{type(last).__name__}.fit cannot take sample_weight; drop the weights or this model")
+    raise InputTypeError(
+        f"{type(last).__name__}.fit cannot take sample_weight; drop the weights or this model"
+    )

@@ -162,7 +162,7 @@ class Endless(RecordingRegressor):
 def test_an_error_names_its_job_and_ends_the_others(fits):
     with pytest.raises(sl.StackliteError, match="model \"m0\", refit: KeyError: 'broken'") as caught:
         sl.fit_stack(spec_of(Endless()), *table(n_classes=0), n_jobs=2)
-    assert isinstance(caught.value.__cause__, KeyError) or "broken" in str(caught.value.__cause__)
+    assert isinstance(caught.value.__cause__, KeyError)
     assert not any(frame.f_code is Endless.fit.__code__ for frame in sys._current_frames().values())
     assert not fits
 

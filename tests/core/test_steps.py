@@ -11,6 +11,7 @@ from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import stacklite as sl
@@ -156,6 +157,13 @@ def test_the_seed_fills_nested_random_states_and_no_others():
     search, forest, lightgbm = (member.estimators[0] for member in stack.members.values())
     assert search[0].cv.random_state == search[0].estimator.estimator.random_state == 7
     assert (forest.random_state, lightgbm.random_state, lightgbm.n_jobs) == (3, None, None)
+
+
+def test_a_precomputed_kernel_is_cut_to_the_training_rows():
+    X, y = table()
+    kernel = (X @ X.T).to_numpy()
+    by_kernel, direct = fit(kernel, y, SVC(kernel="precomputed")), fit(X, y, SVC(kernel="linear"))
+    assert_allclose(sl.predict_proba(by_kernel, kernel[:5]), sl.predict_proba(direct, X[:5]), atol=1e-6)
 
 
 def test_a_constant_dummy_follows_the_encoding():

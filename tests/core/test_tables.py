@@ -92,6 +92,15 @@ def test_numbers_and_their_text_are_the_same_level():
         assert sl.predict(stack, pd.DataFrame({"code": arriving})).tolist() == [0, 1]
 
 
+def test_intervals_as_levels():
+    X, y = table()
+    X = pd.DataFrame({"band": pd.cut(2 * X["a"] - X["b"], 6)})
+    stack = fit(X, y, booster(), passthrough=True, meta=booster())
+    assert (sl.predict(stack, X) == y).mean() > 0.75
+    assert_array_equal(sl.predict_proba(stack, X.astype(str)), sl.predict_proba(stack, X))
+    assert_array_equal(sl.predict_proba(stack, X.iloc[0].to_dict()), sl.predict_proba(stack, X)[:1])
+
+
 def test_numbers_in_a_text_column_are_ambiguous():
     _, y = table()
     encoded = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())

@@ -43,6 +43,6 @@ LEARNERS: dict[str, Learner] = {
 
 def learn(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
     """Train a model by the learner for its type, or for the type that ends its pipeline."""
-    kind = type(last_step(recipe.spec.estimator)[1])
+    kind = type(last_step(recipe.given)[1])
     learner = LEARNERS.get(f"{kind.__module__.partition('.')[0]}.{kind.__name__}", learn_generic)
     return learner(recipe, data, parts)

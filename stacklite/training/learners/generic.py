@@ -14,12 +14,12 @@ from stacklite.finals import LogPool
 from stacklite.process_state import svm_generator
 from stacklite.serving.responses import align, member_columns, respond
 from stacklite.spec import fresh
-from stacklite.training.clones import encode_labels, thread_budget, uses_threads
-from stacklite.training.costs import guess_seconds
+from stacklite.training.clones import encode_labels, thread_budget
+from stacklite.training.costs import guess_cost
 from stacklite.training.jobs import Done, Job, Plan
 from stacklite.training.recipe import Recipe
 from stacklite.training.training_set import TrainingSet
-from stacklite.training.traits import BOOSTERS, family, last_step, parameters
+from stacklite.training.traits import family, last_step, parameters
 from stacklite.training.traits import parts as pieces_of
 
 
@@ -59,13 +59,9 @@ def learn_generic(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> P
 
 def job_for(recipe: Recipe, data: TrainingSet, part: Part, run: Callable[[TrainingSet, int], Any]) -> Job:
     """A job that costs about one fit of the recipe on the part."""
-    last = last_step(recipe.estimator)[1]
-    n_rows, boosts = data.n_rows if part.train is None else len(part.train), family(last) in BOOSTERS
-    # A booster's threads meet at every split, which on a small table costs more than it brings.
-    threaded = uses_threads(last) and not (boosts and n_rows * len(recipe.inputs.positions) < 30_000)
-    return Job(
-        recipe.title, part.name, run, data, guess_seconds(last, data, n_rows, recipe.inputs), threaded, boosts
-    )
+    n_rows = data.n_rows if part.train is None else len(part.train)
+    cost = guess_cost(last_step(recipe.estimator)[1], data, n_rows, recipe.inputs)
+    return Job(recipe.title, part.name, run, data, cost)
 
 
 def timed(done: Sequence[Done]) -> list[Fit]:
@@ -86,13 +82,13 @@ def fit_part(recipe: Recipe, part: Part, data: TrainingSet, threads: int, train:
     if len(seen) == 1:
         return finish_part(recipe, part, data, threads, DummyClassifier().fit(y[:, None], y), seen)
     with thread_budget(estimator, threads):
+        X, arguments = recipe.table(data, part.train, part.train), recipe.arguments(data, part.train)
         with _turn_at_generator(estimator):
             if train is None:
-                estimator.fit(recipe.table(data, part.train), y, **recipe.arguments(data, part.train))
+                estimator.fit(X, y, **arguments)
             else:
-                rounds = train(
-                    estimator, recipe.table(data, part.train), y, recipe.arguments(data, part.train), seen
-                )
+                rounds = train(estimator, X, y, arguments, seen)
+        del X  # before the held-out rows are copied
         if seen and hasattr(estimator, "classes_"):
             seen = tuple(seen[int(code)] for code in estimator.classes_)
         return replace(finish_part(recipe, part, data, threads, estimator, seen), rounds=rounds)
@@ -105,12 +101,8 @@ def finish_part(
     values = None
     if part.test is not None:
         limit = {"thread_count": threads} if family(last_step(estimator)[1]) == "catboost" else {}
-        values = as_columns(
-            recipe,
-            data,
-            respond(estimator, recipe.method, recipe.table(data, part.test), seen, **limit),
-            seen,
-        )
+        raw = respond(estimator, recipe.method, recipe.table(data, part.test, part.train), seen, **limit)
+        values = as_columns(recipe, data, raw, seen)
     return Fit(estimator if part.serves else None, seen, part.test, values)
 
 

@@ -22,6 +22,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils.validation import validate_data
 
 from stacklite.spec import fresh
+from stacklite.training.costs import Cost
 from stacklite.training.jobs import Job, Plan
 from stacklite.training.learners.generic import Fit, Part, as_columns, learn_generic
 from stacklite.training.learners.moments import Moments, merged, moments_by_cell, numbers
@@ -50,7 +51,7 @@ def learn_least_squares(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]
     ]
     size = data.n_rows * len(recipe.inputs.positions)
     (done,) = yield [
-        Job(recipe.title, "solving", partial(_solve_parts, recipe, parts, moments), data, 2e-9 * size)
+        Job(recipe.title, "solving", partial(_solve_parts, recipe, parts, moments), data, Cost(2e-9 * size))
     ]
     seconds = (done.seconds + sum(one.seconds for one in passes)) / len(parts)
     left = [part for part, fit in zip(parts, done.value) if fit is None]
@@ -114,8 +115,7 @@ def _moment_jobs(recipe: Recipe, data: TrainingSet, cells: np.ndarray) -> list[J
             "its Gram matrices",
             partial(moments_by_cell, positions, start, cells[start:stop], extremes),
             data,
-            (stop - start) * width * (4e-9 + 3e-11 * width),
-            native=True,
+            Cost((stop - start) * width * (4e-9 + 3e-11 * width)),
             shared=(*key, start),
         )
         for start, stop in pairwise(cuts)

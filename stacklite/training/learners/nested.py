@@ -14,6 +14,7 @@ from stacklite.predictions import MetaMatrix
 from stacklite.serving.predict import stack_output
 from stacklite.serving.responses import member_columns
 from stacklite.spec import Outside, StackSpec
+from stacklite.training.costs import Cost
 from stacklite.training.jobs import Job, Plan, together
 from stacklite.training.learners.generic import Fit, Part
 from stacklite.training.members import plan_member
@@ -61,7 +62,7 @@ def _fit_stack(
     values, seconds = None, meta.fit_seconds + sum(member.fit_seconds for member in members)
     if part.test is not None:
         run = partial(_held_out_columns, outer, stack, part.test)
-        (done,) = yield [Job(outer.title, part.name, run, data, seconds / 100)]
+        (done,) = yield [Job(outer.title, part.name, run, data, Cost(seconds / 100))]
         values, seconds = done.value, seconds + done.seconds
     seen = tuple(range(data.target.n_classes))
     return Fit(stack if part.serves else None, seen, part.test, values, seconds)

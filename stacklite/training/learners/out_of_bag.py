@@ -102,7 +102,7 @@ def _sum_out_of_bag(bag: Any, X: Any, seen: tuple[int, ...], threads: int) -> tu
 
     def answer(model: Any, drawn: np.ndarray, chosen: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         rows = np.flatnonzero(np.bincount(drawn, minlength=X.shape[0]) == 0)
-        table = take_columns(take_rows(X, rows if rows.size else drawn[:1]), chosen)
+        table = take_columns(take_rows(X, rows if rows.size else drawn[:1]), list(chosen))
         if not seen:
             output = respond(
                 model, "predict_proba" if hasattr(model, "predict_proba") else "predict", table, ()
