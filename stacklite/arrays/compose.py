@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from stacklite.arrays.base import MAX_NESTING, Form, Refusal
+from stacklite.arrays.trees import Trees
 
-# The most values that a block of rows holds at its widest: 16 MB.
-BLOCK_VALUES = 2**21
+# The most values that a block of rows holds at its widest: 16 MB. Without trees, which gain from many rows
+# at once, blocks that fit the cache are faster.
+BLOCK_VALUES, CACHE_VALUES = 2**21, 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,7 @@ class Chain(Form):
             for place, step in enumerate(self.steps):
                 if isinstance(out, np.ndarray) or (result := step.apply_sparse(out)) is None:
                     rest, width = Chain(self.steps[place:]), out.shape[1]
-                    return dense_blocks(rest, out, max(width, rest.widest(width)))
+                    return dense_blocks(rest, out, block_rows(rest, width))
                 out = result
         except Refusal as refusal:
             self._trace(refusal, place, x.shape[1])
@@ -116,9 +118,17 @@ def concat(*forms: Form) -> Form:
     return forms[0] if len(forms) == 1 else Concat(forms)
 
 
-def dense_blocks(form: Form, x: Any, widest: int) -> np.ndarray:
-    """A form applied to an array or a CSR matrix, in dense blocks of bounded size."""
-    n, size = x.shape[0], BLOCK_VALUES // (widest + 1) + 1
+def block_rows(form: Form, width: int) -> int:
+    """How many rows a form takes at a time."""
+    widest = 1 + max(width, form.widest(width))
+    most = 1 + BLOCK_VALUES // widest
+    has_trees = any(isinstance(part, Trees) for part in descend(form))
+    return most if has_trees else min(most, max(256, CACHE_VALUES // widest))
+
+
+def dense_blocks(form: Form, x: Any, size: int) -> np.ndarray:
+    """A form applied to an array or a CSR matrix, in dense blocks of `size` rows."""
+    n = x.shape[0]
     if n <= size and isinstance(x, np.ndarray):
         return form.apply(x)
     out = np.empty((n, form.outputs(x.shape[1])), order="F")

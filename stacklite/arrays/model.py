@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stacklite.arrays.base import Form, FormError
-from stacklite.arrays.compose import Chain, dense_blocks, steps_of
+from stacklite.arrays.compose import Chain, block_rows, dense_blocks, steps_of
 from stacklite.data.schema import Schema
 from stacklite.frozen import Value
 
@@ -60,17 +60,18 @@ class ArrayModel(Value):
         return self.form.check(self.width)
 
     @cached_property
-    def outputs(self) -> int:
-        return self.form.outputs(self.width)
+    def coding(self) -> frozenset[Any]:
+        """Equal between the models of one schema that take the same matrix. A set, which keeps its hash."""
+        return frozenset([*self.by_value, *((entry.column, entry.words) for entry in self.vocabularies)])
 
     @cached_property
-    def _widest(self) -> int:
-        return self.form.widest(self.width)
+    def _block_rows(self) -> int:
+        return block_rows(self.form, self.width)
 
     def apply(self, x: Any) -> np.ndarray:
         """The outputs, of shape (n, m), for float64 rows of shape (n, width): an array or a CSR matrix."""
         with np.errstate(all="ignore"):
             if isinstance(x, np.ndarray):
-                return dense_blocks(self.form, x, self._widest)
+                return dense_blocks(self.form, x, self._block_rows)
             out = Chain(steps_of(self.form)).apply_sparse(x)
             return out if isinstance(out, np.ndarray) else out.toarray()

@@ -7,7 +7,7 @@ import numpy as np
 from stacklite.arrays.nodes import Nodes, add_in_order
 
 # Pairs of a row and a tree that walk together, and the fewest trees among them.
-WALKERS, TREES = 2**16, 8
+WALKERS, TREES = 2**15, 4
 _MOST_VALUES = 2**20
 
 

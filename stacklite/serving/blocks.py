@@ -2,8 +2,13 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +21,24 @@ def thread_count() -> int:
     limits = [_MOST_THREADS, len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1]
     if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         limits.append(int(asked))
-    if "threadpoolctl" in sys.modules:  # or nobody can have set a limit through it
-        from stacklite.process_state import _thread_pools
-
-        limits += [
-            library["num_threads"] for pool in _thread_pools(len(sys.modules)) for library in pool.info()
-        ]
+    if state := _process_state():
+        limits += state.native_thread_counts()
     return max(1, min(limits))
+
+
+@cache
+def _process_state() -> Any:
+    """The module that limits native threads. A saved stack must also serve with numpy and pandas alone."""
+    return find_spec("threadpoolctl") and import_module("stacklite.process_state")
+
+
+def keep_pages() -> None:
+    """Allocate and free one large array, untouched.
+
+    glibc then keeps freed memory up to twice that size. Otherwise it hands each block's temporaries back to
+    the system and faults them in again, which takes as long as the arithmetic.
+    """
+    np.empty(2**25 - 2**16, np.uint8)
 
 
 def in_blocks(answer: Callable[[slice], np.ndarray], n_rows: int, size: int, threads: int = 1) -> np.ndarray:
@@ -32,11 +48,15 @@ def in_blocks(answer: Callable[[slice], np.ndarray], n_rows: int, size: int, thr
     count = -(-n_rows // (size * threads)) * threads
     blocks = [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
     out = np.empty(0)
-    pool = ThreadPoolExecutor(threads, "stacklite")
-    try:
-        for block, part in zip(blocks, (pool.map if threads > 1 else map)(answer, blocks)):
+    with ExitStack() as stack:
+        parts: Iterator[np.ndarray] = map(answer, blocks)
+        if threads > 1:
+            if state := _process_state():  # BLAS's own threads would spin beside ours
+                stack.enter_context(state.native_threads(1))
+            pool = ThreadPoolExecutor(threads, "stacklite")
+            stack.callback(pool.shutdown, cancel_futures=True)
+            parts = pool.map(answer, blocks)
+        for block, part in zip(blocks, parts):
             out = np.empty((n_rows, part.shape[1])) if block.start == 0 else out
             out[block] = part
-    finally:
-        pool.shutdown(cancel_futures=True)
     return out

@@ -1,4 +1,4 @@
-"""Members and a meta model at work on a batch: the short path if the rows allow it, in blocks if they are many."""
+"""A stack at work on a batch: by the short path if the rows allow it, in blocks if they are many."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +14,7 @@ from stacklite.data.columns import locate
 from stacklite.data.schema import Inputs
 from stacklite.data.tables import Table, is_sparse
 from stacklite.predictions import MetaMatrix, Predictions
-from stacklite.serving.blocks import in_blocks, thread_count
+from stacklite.serving.blocks import in_blocks, keep_pages, thread_count
 from stacklite.serving.encoding import Unusual
 from stacklite.serving.responses import blend
 from stacklite.serving.rows import Layout, Rows, checked_table, slice_rows
@@ -23,6 +23,7 @@ from stacklite.serving.servers import Server
 # A block is what one thread works on. An estimator, which may not be fit for threads and pays more for
 # each call, gets a span of several blocks in the caller's thread.
 _BLOCK_ROWS, _BLOCK_VALUES, _BLOCKS_IN_SPAN = 16384, 2**21, 8
+_ONE_THREAD_ROWS = 4096
 
 Given = Mapping[str, np.ndarray]
 
@@ -72,19 +73,22 @@ class Engine:
             self.raw_index = layout.index_of(raw.positions) if raw else None
             self.short_meta = meta.short_path(raw.schema.types if raw else (), sum(self.widths))
         self.block = min(_BLOCK_ROWS, _BLOCK_VALUES // (len(layout.positions) + sum(self.widths)) + 1)
+        self.small = min(self.block, _ONE_THREAD_ROWS)
 
     def run(self, X: Any, given: Given) -> np.ndarray:
         """The meta model's aligned answer, or without one the members' columns. `given` are outside ones'."""
-        small = type(X) is dict or (type(X) in (pd.DataFrame, list, np.ndarray) and len(X) <= self.block)
+        small = type(X) is dict or (type(X) in (pd.DataFrame, list, np.ndarray) and len(X) <= self.small)
         if small and (values := self.layout.values(X)) is not None:
             rows = Rows(X, self.layout, values)
             return self._finish(rows, self._columns(rows, given))
         table = self.checked(X)
         stays_sparse = is_sparse(table) and self.layout.source.container == "sparse"
         block = _BLOCK_ROWS if stays_sparse else self.block
-        if (n := table.shape[0]) <= block:
+        if (n := table.shape[0]) <= self.small:
             return self._span(table, given, block, 1, slice(0, n))
-        threads = thread_count()
+        keep_pages()
+        threads = min(thread_count(), -(-n // self.small))
+        block = min(block, -(-n // threads))
         span = max(_BLOCKS_IN_SPAN, threads) * block
         return in_blocks(partial(self._span, table, given, block, threads), n, span)
 
@@ -128,7 +132,7 @@ class Engine:
             if rows.values is not None:
                 index, short_path = self.short[member.name]
                 try:
-                    outputs = short_path(rows.values[:, index])
+                    outputs = short_path(rows.values[:, index], None)
                 except Unusual:
                     outputs = None
             outputs = outputs or self.servers[member.name].from_table(rows.table)
@@ -142,9 +146,8 @@ class Engine:
             with suppress(Unusual):
                 values = None if self.raw is None or rows.values is None else rows.values[:, self.raw_index]
                 return self.short_meta(values, columns)[0]
-        return self.meta.from_table(self.matrix(rows.table if self.raw else None, columns, None).to_table())[
-            0
-        ]
+        matrix = self.matrix(rows.table if self.raw else None, columns, None)
+        return self.meta.from_table(matrix.to_table())[0]
 
     def matrix(self, table: Table, columns: np.ndarray, index: pd.Index | None) -> MetaMatrix:
         """The members' columns beside the table's raw ones."""

@@ -30,11 +30,15 @@ class Declined:
 
 @dataclass(frozen=True)
 class Built:
-    """An estimator's form or the reason why it has none, and whether the estimator computes in float32."""
+    """An estimator's form, or the reason why it has none.
+
+    `interchangeable` says that the estimator may take over a batch. It may not if it computes in float32 or
+    was loaded from a file, since an answer could then depend on the size of its batch.
+    """
 
     estimator: Any
     form: ArrayModel | Declined
-    float32: bool = False
+    interchangeable: bool = False
 
 
 def served_methods(model: FittedModel) -> tuple[str, ...]:
@@ -51,16 +55,18 @@ def array_forms(model: FittedModel, method: str) -> tuple[ArrayModel | Declined,
 
 def with_forms(model: Model, forms: Mapping[str, Sequence[ArrayModel | Declined]]) -> Model:
     """The model, serving from these checked forms: for each method, what `array_forms` gave."""
-    return replace(model, _cache=Cache({method: tuple(entries) for method, entries in forms.items()}))
+    given = {method: tuple(entries) for method, entries in forms.items()}
+    return replace(model, _cache=Cache({"forms": (model.estimators, given)}))
 
 
 def built_forms(model: FittedModel, method: str) -> tuple[Built, ...]:
     estimators = model.estimators or (None,) * len(model.seen)
-    if method in model._cache.given:  # a given form's estimator may come from another environment
-        return tuple(Built(e, form, True) for e, form in zip(estimators, model._cache.given[method]))
     # By identity, because `dataclasses.replace` hands the cache to a model with other estimators.
+    identity, (theirs, given) = tuple(map(id, model.estimators)), model._cache.given.get("forms", ((), {}))
+    if method in given and identity in ((), tuple(map(id, theirs))):
+        return tuple(map(Built, estimators, given[method]))
     return model._cache.get(
-        (method, *map(id, estimators)),
+        (method, identity),
         lambda: tuple(_build(e, method, seen, model.inputs) for e, seen in zip(estimators, model.seen)),
     )
 
@@ -96,7 +102,7 @@ def _build(estimator: Any, method: str, seen: tuple[int, ...], inputs: Inputs) -
             doubt = str(decline)
         except Exception as error:  # whatever stops a form, the estimator itself can still serve
             doubt = f"converting and probing it raised {type(error).__name__}: {error}"
-    return Built(estimator, Declined(doubt)) if doubt else Built(estimator, model, float32)
+    return Built(estimator, Declined(doubt)) if doubt else Built(estimator, model, not float32)
 
 
 def _probe(

@@ -46,10 +46,15 @@ def align(raw: np.ndarray, method: str, seen: Sequence[int], target: Target) -> 
         raise ModelError(
             f"{method} returned NaN or infinity for {(~np.isfinite(raw)).any(axis=1).sum()} rows"
         )
+    if method == "predict" and target.classes is not None:
+        positions = np.minimum(np.abs(raw), (len(seen) or 2) - 1).astype(np.intp)
+        if (strangers := raw[positions != raw]).size:
+            raise ModelError(
+                f"predict returned values that are none of its classes: {listing(strangers.tolist(), 3)}"
+            )
+        return np.asarray(seen or (0, 1), dtype=np.float64)[positions]
     if not seen:
         return raw
-    if method == "predict":
-        return np.asarray(seen, dtype=np.float64)[raw.astype(np.intp)]
     if method == "predict_proba":
         known = np.ones_like(raw) if len(seen) == 1 else _both(raw, 1 - raw) if raw.shape[1] == 1 else raw
         return _spread(known, seen, target.n_classes, 0.0)

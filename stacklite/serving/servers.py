@@ -1,14 +1,16 @@
 """One fitted model at work: through its forms where it has them and they are faster, else its estimators."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from stacklite.arrays import ArrayModel, OneHot, Refusal
+from stacklite.arrays import ArrayModel, OneHot, Refusal, Trees
 from stacklite.arrays.compose import descend
 from stacklite.artifact import FittedModel, StackArtifact
+from stacklite.cache import Cache
 from stacklite.data.casting import read
+from stacklite.data.schema import ColumnType
 from stacklite.data.tables import Table
 from stacklite.errors import InputError, blaming, quote
 from stacklite.serving.encoding import Encoder, Unusual
@@ -17,27 +19,43 @@ from stacklite.serving.responses import align, respond
 
 # How a nested stack answers: (stack, method, X).
 Nested = Callable[[StackArtifact, str, Any], np.ndarray]
+ShortPath = Callable[[Any, Any], list[np.ndarray]]
+
+_MOST_DEEP_ROWS = 4096
 
 
 def most_rows(built: Built) -> float:
-    """The largest batch for which the form is faster than the estimator. Fixed by the model, never timed.
-
-    A form spells out every one-hot column, at about a hundredth of what an encoder takes per input column.
-    An estimator in float32 is never swapped in, since an answer would then depend on the size of its batch.
-    """
+    """The largest batch that the form serves. It is fixed by the model, and never timed."""
     if not isinstance(built.form, ArrayModel):
         return 0
-    spelled = sum(int(form.sizes.sum()) for form in descend(built.form.form) if isinstance(form, OneHot))
-    excess = spelled - 100 * built.form.width
-    return np.inf if excess <= 0 or built.estimator is None or built.float32 else 2**20 // excess
+    if not built.interchangeable:
+        return np.inf
+    forms = list(descend(built.form.form))
+    # A form spells out every one-hot column, each in a hundredth of the time that encoding a column takes.
+    excess = sum(int(form.sizes.sum()) for form in forms if isinstance(form, OneHot)) - 100 * built.form.width
+    limit = np.inf if excess <= 0 else 1 + 2**20 // excess
+    # On deep trees numpy only just beats compiled code, and gains less from threads.
+    if any(isinstance(form, Trees) and form.is_deep for form in forms) and _has_threads(built.estimator):
+        return min(limit, _MOST_DEEP_ROWS)
+    return limit
+
+
+def _has_threads(estimator: Any) -> bool:
+    parameters = estimator.get_params()
+    names = [type(part).__name__ for part in (estimator, *parameters.values())]
+    jobs = [value for key, value in parameters.items() if key.endswith("n_jobs")]
+    return any(name.startswith(("LGBM", "HistGradient")) for name in names) or bool(set(jobs) - {None, 1})
 
 
 class Server:
-    """One method of one model. Without `forms`, estimators that are present serve and nothing is built."""
+    """One method of one model. Without `forms`, estimators that are present serve and nothing is built.
+
+    Its answers are a list with an array for each serving estimator, as `align` gives it.
+    """
 
     def __init__(self, model: FittedModel, method: str, nested: Nested, forms: bool = True) -> None:
         self.model, self.method, self.nested, self.forms = model, method, nested, forms
-        unbuilt = tuple(Built(estimator, Declined("")) for estimator in model.estimators)
+        unbuilt = tuple(Built(estimator, Declined("not asked for")) for estimator in model.estimators)
         self.parts = unbuilt if unbuilt and not forms else built_forms(model, method)
         for part in self.parts:
             if isinstance(part.form, Declined) and part.estimator is None:
@@ -46,84 +64,80 @@ class Server:
                     "load the stack with allow_pickle=True"
                 )
         self.stacks = [part.estimator for part in self.parts if isinstance(part.estimator, StackArtifact)]
-        self.most_rows = min(map(most_rows, self.parts), default=0)
-        # Fold models mostly know the same words, and then share one matrix.
-        encoders: dict[Any, Encoder] = {}
-        self.encoders: list[Any] = []
-        for form in (part.form for part in self.parts):
-            if isinstance(form, ArrayModel):
-                key = (form.by_value, *((entry.column, entry.words) for entry in form.vocabularies))
-                encoders[key] = encoders.get(key) or Encoder(model.inputs, form)
-            self.encoders.append(encoders[key] if isinstance(form, ArrayModel) else None)
-
-    def short_path(self, sources: Any, first: int = 0) -> Callable[..., list[np.ndarray]]:
-        """`from_table` for bare values in columns of the types `sources`, after `first` columns of numbers.
-
-        The function takes those values and those numbers, and raises Unusual where it cannot serve.
-        """
-        encode = {
-            shared: Encoder(self.model.inputs, part.form, first).for_values(sources)
-            for shared, part in dict(zip(self.encoders, self.parts)).items()
-            if isinstance(part.form, ArrayModel)
-        }
-
-        def answer(values: Any, leading: np.ndarray | None = None) -> list[np.ndarray]:
-            if len(leading if values is None else values) > self.most_rows:
-                if len(self.stacks) < len(self.parts) or (values is not None and leading is not None):
-                    raise Unusual
-                with blaming(self.model.title):
-                    return [
-                        self.nested(s, self.method, leading if values is None else values)
-                        for s in self.stacks
-                    ]
-            if values is None:
-                return self._from_matrices(dict.fromkeys(encode, leading))
-            matrices = {shared: function(values) for shared, function in encode.items()}
-            if leading is not None:
-                matrices = {shared: np.concatenate([leading.T, x.T]).T for shared, x in matrices.items()}
-            return self._from_matrices(matrices)
-
-        return answer
+        self.limits = [most_rows(part) for part in self.parts]
+        self.most_rows = min(self.limits, default=0)
+        self._encoders = Cache()
 
     def from_table(self, table: Table) -> list[np.ndarray]:
-        """Each serving estimator's answer, as `align` gives it, for the whole table that it was fitted on."""
+        """The answers for a table with all the columns that the model was fitted on."""
         model = self.model
         table = read(model.inputs, table, model.title)
-        matrices: dict[Encoder, Any] = {}
-        outputs = []
-        with blaming(model.title):
-            for part, seen, encoder in zip(self.parts, model.seen, self.encoders):
-                if isinstance(part.estimator, StackArtifact):
-                    outputs.append(self.nested(part.estimator, self.method, table))
-                    continue
-                raw = None
-                if table.shape[0] > most_rows(part) if self.most_rows < np.inf else False:
-                    try:
-                        own = table.copy() if model.inputs.may_write else table
-                        raw = respond(part.estimator, self.method, own, seen)
-                    except ValueError:
-                        if encoder is None:  # else the form refuses too, in the words that it always has
-                            raise
-                if raw is None:
-                    try:
-                        if encoder not in matrices:
-                            matrices[encoder] = encoder.from_table(table)
-                        raw = part.form.apply(matrices[encoder])
-                    except Refusal as refusal:
-                        raise self._worded(refusal) from None
-                outputs.append(align(raw, self.method, seen, model.target))
-        return outputs
+        matrices: dict[Any, Any] = {}
 
-    def _from_matrices(self, matrices: dict[Encoder, Any]) -> list[np.ndarray]:
-        model = self.model
-        try:
-            return [
-                align(part.form.apply(matrices[encoder]), self.method, seen, model.target)
-                for part, seen, encoder in zip(self.parts, model.seen, self.encoders)
-            ]
-        except Exception as error:
+        def by_form(form: ArrayModel) -> np.ndarray:
+            try:
+                if form.coding not in matrices:
+                    encoder = self._encoders.get(form.coding, lambda: Encoder(model.inputs, form))
+                    matrices[form.coding] = encoder.from_table(table)
+                return form.apply(matrices[form.coding])
+            except Refusal as refusal:
+                raise self._worded(refusal) from None
+
+        def answer(part: Built, seen: tuple[int, ...], limit: float) -> np.ndarray:
+            if isinstance(part.estimator, StackArtifact):
+                return self.nested(part.estimator, self.method, table)
+            if isinstance(part.form, ArrayModel) and table.shape[0] <= limit:
+                return align(by_form(part.form), self.method, seen, model.target)
+            try:
+                raw = respond(
+                    part.estimator, self.method, table.copy() if model.inputs.may_write else table, seen
+                )
+            except ValueError:
+                if isinstance(part.form, ArrayModel):
+                    by_form(part.form)  # it refuses too, in the words that a small batch would get
+                raise
+            return align(raw, self.method, seen, model.target)
+
+        with blaming(model.title):
+            return list(map(answer, self.parts, model.seen, self.limits))
+
+    def short_path(self, sources: Sequence[ColumnType], first: int = 0) -> ShortPath:
+        """A function that answers for bare values, or raises Unusual.
+
+        It takes values in columns of the types `sources`, and the matrix of the `first` columns before
+        those, which are other models' predictions. Either may be None, where there are no such columns.
+        """
+        model, method = self.model, self.method
+        forms = [part.form for part in self.parts if isinstance(part.form, ArrayModel)]
+        # Fold models mostly know the same words, and then share one matrix.
+        distinct = {form.coding: form for form in forms}
+        encoders = [Encoder(model.inputs, form, first).for_values(sources) for form in distinct.values()]
+        steps = [(form, list(distinct).index(form.coding), seen) for form, seen in zip(forms, model.seen)]
+
+        def by_forms(values: Any, leading: Any) -> list[np.ndarray]:
+            if len(leading if values is None else values) > self.most_rows:
+                raise Unusual
+            if values is None:
+                xs = [leading] * len(encoders)
+            else:
+                xs = [encode(values) for encode in encoders]
+                if leading is not None:
+                    xs = [np.concatenate([leading.T, x.T]).T for x in xs]
+            try:
+                return [align(form.apply(xs[x]), method, seen, model.target) for form, x, seen in steps]
+            except Exception as error:  # `blaming` around every call would take longer than a small model
+                with blaming(model.title):
+                    raise self._worded(error) if isinstance(error, Refusal) else error from None
+
+        def by_stacks(values: Any, leading: Any) -> list[np.ndarray]:
+            if len(self.stacks) < len(self.parts) or (values is not None and leading is not None):
+                raise Unusual
             with blaming(model.title):
-                raise self._worded(error) if isinstance(error, Refusal) else error from None
+                return [
+                    self.nested(stack, method, leading if values is None else values) for stack in self.stacks
+                ]
+
+        return by_stacks if self.stacks else by_forms
 
     def _worded(self, refusal: Refusal) -> InputError:
         if refusal.column is None:

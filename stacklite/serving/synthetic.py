@@ -17,6 +17,7 @@ from stacklite.data.tables import Table
 Reader = tuple[ArrayModel, Schema, Sequence[int]]
 
 _MOST_MARKS, _MOST_ENTRIES = 64, 64
+_DATES = ("1999-12-31", "2011-06-15", "2020-02-29", "2024-10-06")
 
 
 def synthetic_rows(schema: Schema, n_rows: int, readers: Iterable[Reader] = (), odd_rows: int = 0) -> Table:
@@ -27,11 +28,14 @@ def synthetic_rows(schema: Schema, n_rows: int, readers: Iterable[Reader] = (), 
     """
     near: dict[int, list[float]] = defaultdict(list)
     known: dict[int, list[Any]] = {}
+    dates: dict[int, list[str]] = {}  # for text that a model reads as dates
     for model, own, positions in readers:
         words = {entry.column: entry.words for entry in model.vocabularies}
         for place, fitted in zip(positions, own.types):
             if fitted.levels:
                 known.setdefault(place, list(fitted.levels))
+            elif fitted.kind == "datetime" and schema.types[place].kind != "datetime":
+                dates[place] = [f"{date}T00:00:00Z" if "," in fitted.dtype else date for date in _DATES]
         for column, marks, exact in _landmarks(model.form, np.arange(model.width)):
             place, values = positions[column], marks.tolist()
             if own.types[column].kind in ("category", "text") and column not in model.by_value:
@@ -56,6 +60,8 @@ def synthetic_rows(schema: Schema, n_rows: int, readers: Iterable[Reader] = (), 
             around = random.choice(near[place], n_rows) * (1 + 0.05 * noise)
             numbers = np.where(np.arange(n_rows) % 4 < 3, around, numbers)
         values = _column(fitted, numbers, known.get(place, []), random)
+        if place in dates and fitted.kind == "text":
+            values = random.choice(dates[place], n_rows).astype(object)
         for row in range(n_rows - odd_rows, n_rows):
             if row % 3 == 0 and fitted.kind in ("category", "text"):
                 values[row] = _new_value(fitted) if random.random() < 0.5 else values[row]

@@ -3,12 +3,24 @@
 from typing import Any
 
 from stacklite.arrays.convert import composites, encoders, finals, lightgbm, numeric, transformers, trees
-from stacklite.arrays.convert.flow import Column, Decline, Flow, NeedsValues, Survey, predictor_form
+from stacklite.arrays.convert.flow import (
+    Column,
+    Decline,
+    Flow,
+    NeedsValues,
+    Survey,
+    predictor_form,
+    transformer_form,
+)
 from stacklite.arrays.model import ArrayModel, Vocabulary
 from stacklite.data.schema import ColumnType, Schema
 
-PREDICTORS = composites.PREDICTORS | finals.PREDICTORS | lightgbm.PREDICTORS | numeric.PREDICTORS | trees.PREDICTORS
-TRANSFORMERS = composites.TRANSFORMERS | encoders.TRANSFORMERS | finals.TRANSFORMERS | transformers.TRANSFORMERS
+PREDICTORS = (
+    composites.PREDICTORS | finals.PREDICTORS | lightgbm.PREDICTORS | numeric.PREDICTORS | trees.PREDICTORS
+)
+TRANSFORMERS = (
+    composites.TRANSFORMERS | encoders.TRANSFORMERS | finals.TRANSFORMERS | transformers.TRANSFORMERS
+)
 
 
 def convert(estimator: Any, method: str, schema: Schema) -> tuple[ArrayModel, bool]:
@@ -25,7 +37,12 @@ def convert(estimator: Any, method: str, schema: Schema) -> tuple[ArrayModel, bo
         survey = Survey(schema, PREDICTORS, TRANSFORMERS)
         columns = tuple(_column(fitted, p, p in by_value) for p, fitted in enumerate(schema.types))
         try:
-            form = predictor_form(estimator, method, Flow(schema.container, columns, survey))
+            flow = Flow(schema.container, columns, survey)
+            form = (
+                transformer_form(estimator, flow)[0]
+                if method == "transform"
+                else predictor_form(estimator, method, flow)
+            )
             break
         except NeedsValues as needed:
             by_value.update(needed.args)
