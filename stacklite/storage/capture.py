@@ -1,6 +1,6 @@
 """From a live model to what a file holds of it: forms, pickle, and the answers of each on check rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from stacklite.artifact import FittedModel, Member, Meta, StackArtifact
 from stacklite.data.casting import read
 from stacklite.data.tables import Table, as_table
-from stacklite.errors import InputError, StackliteError, blaming
+from stacklite.errors import InputError, blaming
 from stacklite.predictions import MetaMatrix, Predictions
 from stacklite.serving.forms import Declined, array_forms, served_methods, with_forms
 from stacklite.serving.predict import blend_predict
@@ -17,6 +17,7 @@ from stacklite.serving.probes import check_rows
 from stacklite.storage.checks import Check, Unchecked, alone, quiet, record
 from stacklite.storage.errors import PickleError
 from stacklite.storage.forms import Forms
+from stacklite.storage.hints import hinted_rows
 from stacklite.storage.limits import MAX_CHECK_ROWS
 from stacklite.storage.parameters import describe_estimator
 from stacklite.storage.pickles import Pickle, make_pickle
@@ -25,30 +26,51 @@ from stacklite.storage.stored import Stored, kept_by
 
 @dataclass(frozen=True)
 class Rows:
-    """Check rows on their way through a stack. A model that refuses synthetic ones gets others."""
+    """Check rows on their way through a stack. `table` is None once synthetic ones have met an obstacle."""
 
     table: Table | None
     origin: str
 
+    def then(self, step: Callable[[Table], Table]) -> "Rows":
+        """The rows after a step. A failure is the user's to know if they are the user's rows."""
+        try:
+            return self if self.table is None else replace(self, table=step(self.table))
+        except Exception:  # made-up rows must never be the reason why a stack cannot be saved
+            if self.origin == "user":
+                raise
+            return replace(self, table=None)
+
     def of(self, model: FittedModel) -> "Rows":
         """The rows as the model's estimators see them."""
-        if self.table is None:
-            return self
-        return replace(self, table=read(replace(model.inputs, flat=False), self.table, model.title))
+        return self.then(lambda table: read(replace(model.inputs, flat=False), table, model.title))
 
     def after_members(self, stack: StackArtifact) -> "Rows":
         """The meta matrix of these rows."""
-        if (table := self.table) is None:
-            return self
-        raw = read(stack.passthrough, table, "passthrough") if stack.passthrough else None
-        blocks = tuple(_columns(member, table, self.origin) for member in stack.members.values())
-        return replace(self, table=MetaMatrix(blocks, raw).to_table())
+
+        def matrix(table: Table) -> Table:
+            raw = read(stack.passthrough, table, "passthrough") if stack.passthrough else None
+            return MetaMatrix(
+                tuple(self._columns(m, table.shape[0]) for m in stack.members.values()), raw
+            ).to_table()
+
+        return self.then(matrix)
+
+    def _columns(self, member: Member, n_rows: int) -> Predictions:
+        """The member's columns on the rows; neutral ones if it has none to give."""
+        values = None
+        if member.serve != "outside":
+            with quiet(member):
+                values = self.then(lambda table: blend_predict(member, table).values).table
+        if values is None:
+            neutral = 1 / max(member.target.n_classes, 2) if member.kind == "probability" else 0.0
+            values = np.full((n_rows, len(member.outputs)), neutral)
+        return Predictions(member.name, member.kind, member.target, values)
 
 
 def first_rows(stack: StackArtifact, given: Any) -> Rows:
     """The user's rows, or else synthetic ones that all the stack's forms take."""
     if given is None:
-        return Rows(_synthetic(stack, len(stack.schema)), "synthetic")
+        return Rows((), "synthetic").then(lambda _: check_rows(stack, _how_many(len(stack.schema))))
     with blaming("check_rows"):
         table = as_table(given, like=stack.schema)
     if not 1 <= table.shape[0] <= MAX_CHECK_ROWS:
@@ -62,13 +84,12 @@ def capture(model: FittedModel, rows: Rows, pickles: bool) -> Stored:
     stored = kept.stored if kept else None
     if stored is None or rows.origin == "user":
         forms = _forms(model)
-        if stored is None:
-            stored = Stored(_about(model), forms)
+        stored = stored or Stored(describe_estimator(_typical(model)), forms)
         if not isinstance(forms, Declined):
             check = _check(with_forms(replace(model, estimators=()), forms), rows)
             stored = replace(stored, forms=forms, form_check=check)
         if pickles and model.estimators:
-            check = _check(model, rows)
+            check = _check(model, rows, by_hints=isinstance(forms, Declined))
             stored = replace(stored, pickle=_pickle(model, forms), pickle_check=check)
     if not pickles and isinstance(stored.forms, Declined):
         raise InputError(
@@ -78,11 +99,11 @@ def capture(model: FittedModel, rows: Rows, pickles: bool) -> Stored:
     return stored if pickles else replace(stored, pickle=None)
 
 
-def _about(model: FittedModel) -> dict[str, Any]:
+def _typical(model: FittedModel) -> Any:
+    """One of its estimators, and not the placeholder of a fold with a single class."""
     if not model.estimators:
         raise InputError(f"{model.title} has no estimators, and is not from a file")
-    # A fold with a single class has a placeholder for an estimator.
-    return describe_estimator(max(zip(model.seen, model.estimators), key=lambda pair: len(pair[0]))[1])
+    return max(zip(model.seen, model.estimators), key=lambda pair: len(pair[0]))[1]
 
 
 def _forms(model: FittedModel) -> Forms | Declined:
@@ -104,40 +125,26 @@ def _pickle(model: FittedModel, forms: Forms | Declined) -> Pickle:
         raise PickleError(f"{model.title}: {error}{hint}") from error.__cause__
 
 
-def _check(model: FittedModel, rows: Rows) -> Check | Unchecked:
+def _check(model: FittedModel, rows: Rows, by_hints: bool = False) -> Check | Unchecked:
+    """Its answers on the user's rows; else on the stack's synthetic ones, or on some made for it alone."""
     if rows.origin == "user":
         return record(model, rows.of(model).table, rows.origin)
-    reason = "no synthetic row suits it"
-    for table in _candidates(model, rows):
+    n_rows, reason = _how_many(len(model.inputs.schema)), "no synthetic row suits it"
+    sources: list[Callable[[], Table | None]] = [
+        lambda: hinted_rows(_typical(model), model.inputs.schema, n_rows) if by_hints else None,
+        lambda: (
+            table if (table := rows.of(model).table) is not None and 2 * table.shape[0] >= n_rows else None
+        ),
+        lambda: check_rows(alone(model), n_rows),
+    ]
+    for source in sources:
         try:
-            return record(model, table, rows.origin)
-        except StackliteError as error:
+            if (table := source()) is not None and table.shape[0]:
+                return record(model, table, rows.origin)
+        except Exception as error:
             reason = str(error).removeprefix(f"{model.title}: ")[:300]
     return Unchecked(reason)
 
 
-def _candidates(model: FittedModel, rows: Rows) -> Iterator[Table]:
-    """The stack's synthetic rows, then some that are made for this model alone."""
-    if rows.table is not None:
-        yield rows.of(model).table
-    if (own := _synthetic(alone(model), len(model.inputs.schema))) is not None:
-        yield own
-
-
-def _synthetic(fitted: StackArtifact | FittedModel, width: int) -> Table | None:
-    table = check_rows(fitted, 16 if width <= 2**10 else 4 if width <= 2**21 else 1)
-    return table if table.shape[0] else None
-
-
-def _columns(member: Member, table: Table, origin: str) -> Predictions:
-    """The member's columns on the rows; neutral ones if it has none to give."""
-    if member.serve != "outside":
-        try:
-            with quiet(member):
-                return replace(blend_predict(member, table), index=None)
-        except StackliteError:
-            if origin == "user":
-                raise
-    neutral = 1 / max(member.target.n_classes, 2) if member.kind == "probability" else 0.0
-    values = np.full((table.shape[0], len(member.outputs)), neutral)
-    return Predictions(member.name, member.kind, member.target, values)
+def _how_many(width: int) -> int:
+    return 16 if width <= 2**10 else 4 if width <= 2**21 else 1

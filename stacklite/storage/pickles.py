@@ -8,6 +8,7 @@ import types
 from dataclasses import dataclass, field
 from typing import Any
 
+from stacklite.data.tables import library_of
 from stacklite.errors import listing
 from stacklite.storage.environment import Environment, environment_of
 from stacklite.storage.errors import PickleError
@@ -42,7 +43,9 @@ def make_pickle(estimators: tuple[Any, ...], template: Any) -> Pickle:
     class Watcher(cloudpickle.Pickler):
         def reducer_override(self, thing: Any) -> Any:
             reduced = super().reducer_override(thing)
-            if isinstance(thing, types.CodeType):
+            if library_of(thing) == "sklearn" and hasattr(type(thing), "reset_n_calls"):
+                thing.reset_n_calls()  # a neighbour tree counts its work, so no two pickles would be the same
+            elif isinstance(thing, types.CodeType):
                 code.append(thing)
             elif isinstance(thing, types.ModuleType):
                 modules.add(thing.__name__)

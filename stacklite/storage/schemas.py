@@ -60,7 +60,7 @@ def _read_type(node: Node, kind: Kind) -> ColumnType:
         if kind == "category":
             levels = read_values(node["levels"])
             node.demand(len(set(levels)) == len(levels), "has the same level twice")
-            pd.CategoricalDtype(levels)  # refuses missing values
+            node.demand(not any(map(pd.isna, levels)), "has a missing value for a level")
             return ColumnType(kind, levels=tuple(levels), ordered=node["ordered"].flag())
         if kind in _DTYPES:
             pd.api.types.pandas_dtype(dtype := node["dtype"].text(_DTYPES[kind]))
@@ -122,7 +122,7 @@ def read_inputs(node: Node, source: Schema) -> Inputs:
 
 def _ranges(positions: Sequence[int]) -> Iterator[list[int]]:
     places = np.asarray(positions)
-    for run in np.split(places, np.flatnonzero(np.diff(places) != 1) + 1):
+    for run in np.split(places, np.flatnonzero(np.diff(places) != 1) + 1) if len(places) else ():
         yield [int(run[0]), int(run[-1]) + 1]
 
 
@@ -138,7 +138,7 @@ def _read_positions(node: Node, source: Schema) -> Sequence[int]:
         node.spend("columns", len(source))
         places = dict(zip(source.names, everything))
         names = read_names(node["names"])
-        node.demand(names and places.keys() >= set(names), "must name columns of the table")
+        node.demand(places.keys() >= set(names), "must name columns of the table")
         positions = tuple(places[name] for name in names)
         return everything if names == source.names else positions
     runs = [_read_range(run.items(2), len(source)) for run in node["ranges"].items()]
@@ -146,7 +146,7 @@ def _read_positions(node: Node, source: Schema) -> Sequence[int]:
         return everything
     node.spend("columns", sum(map(len, runs)) * (1 if len(runs) == 1 else COLUMNS_PER_NAME))
     ordered = sorted(runs, key=lambda run: run.start)
-    node.demand(runs and all(a.stop <= b.start for a, b in pairwise(ordered)), "must list distinct columns")
+    node.demand(all(a.stop <= b.start for a, b in pairwise(ordered)), "must list distinct columns")
     return runs[0] if len(runs) == 1 else tuple(chain.from_iterable(runs))
 
 

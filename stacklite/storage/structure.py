@@ -43,6 +43,7 @@ def _read_stack(node: Node, entries: Entries, depth: int) -> StackArtifact:
         members and len({m.name for m in members}) == len(members), "must have members with distinct names"
     )
     raw = read_inputs(node["passthrough"], schema) if node["passthrough"] else None
+    node.demand(raw is None or raw.positions, "has a passthrough of no columns")
     folds = node["folds"].text(_DIGEST) if node["folds"] else None
     meta = _read_meta(node["meta"], entries, target, depth, folds)
 
@@ -92,6 +93,7 @@ def _read_fields(
     """Those of a `FittedModel`."""
     inputs = read_inputs(node["inputs"], source)
     seen = tuple(_read_seen(own, target) for own in node["seen"].items())
+    node.demand(inputs.positions or not seen, "must read a column")
     stacks = []
     for own in node["stacks"].items(len(seen)) if node["stacks"] else ():
         stacks.append(inner := _read_stack(own, entries, depth + 1))

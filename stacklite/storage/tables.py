@@ -83,13 +83,17 @@ def read_index(node: Node, blob: BlobReader, n_rows: int) -> pd.Index:
         if node["multi"].flag():
             return pd.MultiIndex.from_arrays(levels, names=names)
         (level,) = levels
-        return pd.Index(level.array, dtype=level.dtype, name=names[0], tupleize_cols=False)
+        return _as_index(level, names[0])
+
+
+def _as_index(column: pd.Series, name: Any = None) -> pd.Index:
+    return pd.Index(column.array, dtype=column.dtype, name=name, tupleize_cols=False)
 
 
 def _write_column(column: pd.Series | pd.Index, blob: BlobWriter) -> dict[str, Any]:
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        levels, codes = write_values(dtype.categories.tolist()), blob.add(column.array.codes)
+        levels, codes = _write_column(dtype.categories, blob), blob.add(column.array.codes)
         return {"codes": codes, "levels": levels, "ordered": bool(dtype.ordered)}
     if isinstance(dtype, pd.DatetimeTZDtype):
         moments = column.to_numpy(dtype=f"datetime64[{dtype.unit}]")
@@ -102,10 +106,11 @@ def _write_column(column: pd.Series | pd.Index, blob: BlobWriter) -> dict[str, A
     }
 
 
-def _read_column(node: Node, blob: BlobReader, n_rows: int) -> pd.Series:
+def _read_column(node: Node, blob: BlobReader, n_rows: int | None) -> pd.Series:
     if "codes" in node:
         codes = blob.get(node["codes"], "int(8|16|32|64)", (n_rows,))
-        levels = pd.Index(read_values(node["levels"]), tupleize_cols=False)
+        node.demand("codes" not in node["levels"], "has categories for levels")
+        levels = _as_index(_read_column(node["levels"], blob, None))
         return pd.Series(pd.Categorical.from_codes(codes.copy(), levels, node["ordered"].flag()))
     if "array" in node:
         column = pd.Series(blob.get(node["array"], f"{NUMBERS}|{TIMES}", (n_rows,)), copy=True)

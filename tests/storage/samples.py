@@ -1,0 +1,160 @@
+"""Small stacks, fitted on synthetic data, that between them use every part of the format."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from lightgbm import LGBMClassifier, LGBMRegressor
+from scipy.sparse import csr_matrix
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+import stacklite as sl
+from stacklite import arrays
+from stacklite.arrays.numeric import LINKS, OPERATIONS
+from stacklite.serving.forms import with_forms
+
+N_ROWS, N_NEW = 60, 8
+BOOSTER = {"n_estimators": 3, "num_leaves": 4, "min_child_samples": 4, "verbose": -1}
+CATEGORICAL = {"min_data_per_group": 2, "cat_smooth": 1, "max_cat_to_onehot": 2}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A stack, new rows for it, its outside members' columns on those, and how to save it."""
+
+    stack: sl.StackArtifact
+    rows: object
+    outside: dict | None = None
+    options: dict = field(default_factory=dict)
+
+
+def numbers(width=3):
+    return np.random.default_rng(width).normal(size=(N_ROWS + N_NEW, width))
+
+
+def fitted(spec, X, y, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", sl.StackliteWarning)  # of rare classes and rows left out, as intended
+        return sl.fit_stack(spec, X[:N_ROWS], y[:N_ROWS], n_jobs=1, **options)
+
+
+def mixed():
+    """Every kind of column, text classes, groups and weights, a blend, a vote and a stack as a member."""
+    x, random = numbers(), np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "size: cm": np.where(x[:, 2] > 1, np.nan, x[:, 0]),
+            "größe": x[:, 1].astype(np.float32),
+            "town": np.array(["Oslo", "Lima", "Pune", "Graz"], object)[(x[:, 0] * 2 % 4).astype(int)],
+            "grade": pd.Categorical(random.choice([30, 10, 20], len(x)), [30, 10, 20], ordered=True),
+            "band": pd.cut(x[:, 1], [-np.inf, -0.5, 0.5, np.inf]),
+            "member": x[:, 2] > 0,
+            "since": pd.date_range("2020-01-01", periods=len(x), freq="37h", tz="UTC"),
+        },
+        index=[f"row {n}" for n in range(len(x))],
+    )
+    y = np.array(["low", "<=50K", "high"])[np.digitize(x[:, 0] + x[:, 1] / 2, [-0.4, 0.4])]
+    columns = make_column_transformer(
+        (make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()), ["size: cm", "größe"]),
+        (OneHotEncoder(handle_unknown="ignore"), ["town", "grade", "band"]),
+        (make_pipeline(sl.DateNumbers(), StandardScaler()), ["since"]),
+    )
+    inner = sl.StackSpec([sl.ModelSpec("ridge", RidgeClassifier())], LogisticRegression(), cv=2)
+    models = [
+        sl.ModelSpec("linear", make_pipeline(columns, LogisticRegression()), serve="blend"),
+        sl.ModelSpec("boosted", LGBMClassifier(**BOOSTER, **CATEGORICAL), [0, 1, 2, 3, 5]),
+        sl.ModelSpec("vote", DecisionTreeClassifier(max_depth=2), ["größe", "member"], "predict", "blend"),
+        sl.ModelSpec("../inner", inner, ["member", "größe"]),
+    ]
+    spec = sl.StackSpec(models, passthrough=["town", "grade", "since"], cv=2)
+    stack = fitted(spec, X, y, groups=np.arange(N_ROWS) % 12, sample_weight=random.uniform(1, 2, N_ROWS))
+    return Sample(stack, X[N_ROWS:], options={"oof": True})
+
+
+def layered():
+    """Boolean classes in time order, a fold with one class, an outside member, a stack as meta model."""
+    X = numbers()
+    y = (X[:, 0] > 0) & (np.arange(len(X)) >= 10)
+    rows, elsewhere = np.arange(N_ROWS), 1 / (1 + np.exp(-X[:, 0] - X[:, 1]))
+    models = [
+        sl.ModelSpec("scores", RidgeClassifier(), [2, 0], serve="blend"),
+        sl.ModelSpec("forest", RandomForestClassifier(3, max_depth=3)),
+        sl.ModelSpec("net", sl.Outside(elsewhere[:N_ROWS])),
+    ]
+    meta = sl.StackSpec([sl.ModelSpec("linear", LogisticRegression())], LogisticRegression(), cv=2)
+    spec = sl.StackSpec(models, meta, [1], cv=[(rows[:10], rows[10:30]), (rows[:30], rows[30:])])
+    return Sample(fitted(spec, X, y), X[N_ROWS:], {"net": elsewhere[N_ROWS:]})
+
+
+def multilabel():
+    X = numbers()
+    y = pd.DataFrame(X[:, :2] > 0, columns=["wet", "cold"])
+    spec = sl.StackSpec([sl.ModelSpec("forest", RandomForestClassifier(2, max_depth=2))], cv=2)
+    return Sample(fitted(spec, X, y), X[N_ROWS:])
+
+
+def multioutput():
+    X = numbers()
+    models = [sl.ModelSpec("ridge", Ridge()), sl.ModelSpec("trees", ExtraTreesRegressor(2, max_depth=2))]
+    return Sample(fitted(sl.StackSpec(models, cv=2), X, X[:, :2] ** 2), X[N_ROWS:], options={"oof": True})
+
+
+def sparse():
+    X = numbers(6)
+    y, X = X[:, 0] - X[:, 5], csr_matrix(np.where(X > 0, X, 0))
+    models = [
+        sl.ModelSpec("ridge", make_pipeline(MaxAbsScaler(), Ridge())),
+        sl.ModelSpec("boosted", LGBMRegressor(**BOOSTER), [5, 0, 1]),
+    ]
+    stack = fitted(sl.StackSpec(models, Ridge(), slice(4, 6), cv=2), X, y)
+    return Sample(stack, X[N_ROWS:], options={"oof": True})
+
+
+def arithmetic():
+    """A form put together by hand, so that no operation and no link is left out."""
+    X = np.abs(numbers())
+    stack = fitted(sl.StackSpec([sl.ModelSpec("all", Ridge())], Ridge(), cv=2), X, X[:, 0])
+    steps = [arrays.Columnwise(name, np.array([0.3, 0.9, 1.7])) for name in OPERATIONS]
+    steps += [arrays.Link(name) for name in LINKS]
+    form = arrays.chain(arrays.Concat(tuple(steps)), arrays.Columnwise("fill", np.array([-2.0])))
+    width = form.outputs(3)
+    form = arrays.chain(form, arrays.Affine(np.linspace(1, 2, width)[:, None] / width, np.ones(1)))
+    member = with_forms(stack.members["all"], {"predict": [arrays.ArrayModel(form, 3)]})
+    return Sample(replace(stack, members={"all": member}), X[N_ROWS:], options={"pickles": False})
+
+
+def neighbours():
+    """Models without an array form."""
+    X = numbers()
+    models = [
+        sl.ModelSpec("near", KNeighborsClassifier(weights="distance")),
+        sl.ModelSpec("kernel", make_pipeline(StandardScaler(), SVC())),
+        sl.ModelSpec("forest", RandomForestClassifier(3, max_depth=3)),
+    ]
+    return Sample(fitted(sl.StackSpec(models, cv=2), X, X[:, 0] > 0), X[N_ROWS:])
+
+
+def scripted():
+    """A model whose pickle holds bytecode."""
+    X = numbers()
+    model = make_pipeline(FunctionTransformer(lambda x: x**3), Ridge())
+    return Sample(fitted(sl.StackSpec([sl.ModelSpec("cubed", model)], cv=2), X, X[:, 0]), X[N_ROWS:])
+
+
+WITH_FORMS = {make.__name__: make for make in (mixed, layered, multilabel, multioutput, sparse, arithmetic)}
+WITHOUT_FORMS = {make.__name__: make for make in (neighbours, scripted)}
+
+
+@cache
+def sample(name):
+    return (WITH_FORMS | WITHOUT_FORMS)[name]()

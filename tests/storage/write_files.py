@@ -1,0 +1,50 @@
+"""Save the sample stacks, each beside new rows and its outputs on them.
+
+    python -m tests.storage.write_files FOLDER           # all of them, with pickles
+    python -m tests.storage.write_files FOLDER --golden  # as for tests/storage/golden
+
+Golden files are made once for a format version, and never again.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import pandas as pd
+from scipy.sparse import issparse
+
+import stacklite as sl
+from tests.storage.read_files import outputs
+from tests.storage.samples import WITH_FORMS, WITHOUT_FORMS, sample
+
+
+def plain(rows):
+    if isinstance(rows, pd.DataFrame):
+        text = json.dumps(rows.astype(object).where(rows.notna(), None).to_dict("records"), default=str)
+        return json.loads(text)
+    return (rows.toarray() if issparse(rows) else rows).tolist()
+
+
+def write(folder, golden):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in WITH_FORMS if golden else WITH_FORMS | WITHOUT_FORMS:
+        own = sample(name)
+        # One golden file keeps its pickles, which later releases must copy though they may not open them.
+        sl.save(
+            own.stack, folder / f"{name}.stack", **{"pickles": not golden or name == "sparse"} | own.options
+        )
+        outside = own.outside and {member: values.tolist() for member, values in own.outside.items()}
+        expected = {
+            "rows": plain(own.rows),
+            "outside": outside,
+            "outputs": outputs(own.stack, own.rows, outside),
+        }
+        if own.options.get("oof"):
+            expected["out_of_fold"] = {
+                member.name: member.oof.values.sum(axis=0).tolist() for member in own.stack.members.values()
+            }
+        (folder / f"{name}.json").write_text(json.dumps(expected, allow_nan=False) + "\n")
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]), "--golden" in sys.argv)
