@@ -1,6 +1,7 @@
 """When two pieces of configuration are the same: a digest of classes and parameters, or doubt."""
 
 import copyreg
+import dis
 import hashlib
 import sys
 import types
@@ -74,25 +75,51 @@ def _spell_code(code: Any, depth: int) -> object:
     version = _version(module.partition(".")[0])
     if version and "<" not in name:
         return module, name, version
-    token = _tokens.setdefault(code, uuid.uuid4().hex)
     if isinstance(code, types.FunctionType):
-        return token, _spell(_surroundings(code), depth + 1)
-    return token
+        return _token(code), _spell(_surroundings(code), depth + 1)
+    return _token(code), _spell(_settings(code) if isinstance(code, type) else None, depth + 1)
+
+
+def _token(code: Any) -> str:
+    return _tokens.setdefault(code, uuid.uuid4().hex)
 
 
 def _surroundings(function: types.FunctionType) -> list[object]:
     """What a function reads besides its arguments, which can change while it stays the same object."""
-    names = set(_names(function.__code__))
-    read = {name: value for name, value in function.__globals__.items() if name in names}
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    return [read, cells, function.__defaults__, function.__kwdefaults__]
+    return [_globals(function), cells, function.__defaults__, function.__kwdefaults__]
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _settings(kind: type) -> dict[str, object]:
+    """The constants and code that a class's methods can read: its attributes, and their globals.
+
+    Containers, and names that the methods assign, are where a class keeps its own logs and caches.
+    """
+    own = [base for base in kind.__mro__ if not _version(base.__module__.partition(".")[0])]
+    found = {name: value for base in reversed(own) for name, value in vars(base).items()}
+    methods = [value for value in found.values() if isinstance(value, types.FunctionType)]
+    steps = [step for method in methods for step in _instructions(method.__code__)]
+    assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_ATTR")}
+    found |= {
+        f"global {k}": v for method in methods for k, v in _globals(method).items() if k not in assigned
+    }
+    return {
+        name: _token(value) if isinstance(value, _CODE) else value
+        for name, value in found.items()
+        if name not in assigned and isinstance(value, (*_PLAIN, *_CODE, np.ndarray, np.generic))
+    }
+
+
+def _globals(function: types.FunctionType) -> dict[str, object]:
+    names = {step.argval for step in _instructions(function.__code__) if step.opname == "LOAD_GLOBAL"}
+    return {name: function.__globals__[name] for name in names & function.__globals__.keys()}
+
+
+def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names(constant)
+            yield from _instructions(constant)
 
 
 def _version(package: str) -> str | None:

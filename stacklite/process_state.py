@@ -11,8 +11,8 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-# The first is told better by `oof_predict`; the second is an artefact of scikit-learn's racing filters.
-_MUTED = ("The least populated class in y", "`sklearn.utils.parallel.delayed` should be used")
+# scikit-learn raises this by mistake when two threads pass through its warning filters at once.
+_SPURIOUS = "`sklearn.utils.parallel.delayed` should be used"
 
 
 _recording_lock, _recording = threading.Lock(), ExitStack()
@@ -53,14 +53,17 @@ def _record(
 
 
 @contextmanager
-def warnings_once() -> Iterator[list[warnings.WarningMessage]]:
-    """Hold warnings back, then raise each kind once. Those that differ only in numbers are one kind."""
+def warnings_once(*muted: str) -> Iterator[list[warnings.WarningMessage]]:
+    """Hold warnings back, then raise each kind once. Those that differ only in numbers are one kind.
+
+    Messages that start with one of `muted` are dropped.
+    """
     caught: list[warnings.WarningMessage] = []
     with recorded_warnings(caught):
         yield caught
     kinds = {(w.category, re.sub(r"[-+]?\d[\d.e+-]*", "", str(w.message))): w for w in reversed(caught)}
     for warning in reversed(kinds.values()):
-        if not str(warning.message).startswith(_MUTED):
+        if not str(warning.message).startswith((_SPURIOUS, *muted)):
             module = _module_at(warning.filename)
             warnings.warn_explicit(
                 warning.message, warning.category, warning.filename, warning.lineno, module

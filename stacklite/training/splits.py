@@ -127,7 +127,9 @@ def _plain(groups: Any, codes: np.ndarray | None) -> np.ndarray | None:
 
 def _ask_splitter(splitter: Any, X: Table, y: np.ndarray, groups: Any, seed: int) -> tuple[Split, ...]:
     fill_seeds(splitter, seed)
-    with blaming(f"cv ({type(splitter).__name__})"), warnings_once():
+    # `oof_predict` says more about rare classes, and groups that a splitter ignores are still checked.
+    known = ("The least populated class", "The groups parameter is ignored")
+    with blaming(f"cv ({type(splitter).__name__})"), warnings_once(*known):
         return tuple(splitter.split(X, y) if groups is None else splitter.split(X, y, groups))
 
 

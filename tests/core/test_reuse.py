@@ -73,8 +73,15 @@ def test_another_library_version_means_another_fit(fits, monkeypatch):
     assert len(fits) == 8
 
 
-def test_a_function_whose_surroundings_changed_is_fitted_again(fits, monkeypatch):
-    model = make_pipeline(FunctionTransformer(lambda X: X * FACTOR), RecordingClassifier())
+class Scaling(RecordingClassifier):
+    def fit(self, X, y):
+        return super().fit(X * FACTOR, y)
+
+
+@pytest.mark.parametrize(
+    "model", [make_pipeline(FunctionTransformer(lambda X: X * FACTOR), RecordingClassifier()), Scaling()]
+)
+def test_code_whose_surroundings_changed_is_fitted_again(model, fits, monkeypatch):
     models = [sl.ModelSpec("m", model, ["a"])]
     earlier = fitted(models)
     fitted(models, reuse=[earlier])
