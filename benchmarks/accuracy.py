@@ -30,6 +30,8 @@ TABLES = [
     *["concrete", "diamonds", "bike-hour", "california-housing", "diabetes", "winequality-white"],
 ]
 SPLITS = 3
+# One or two test rows can decide the loss on these, so they need more splits.
+SMALL, SPLITS_IF_SMALL = {"breast-cancer", "diabetes", "iris", "wine"}, 20
 MOST_ROWS = 2000
 
 
@@ -76,7 +78,7 @@ def cached_predictions(name: str, data: Split, seed: int, cache: Path | None) ->
 
 
 def compare(data: Split, predictions: dict[str, np.ndarray]) -> dict[str, float]:
-    """The test loss of both final models, and of the member that turned out best."""
+    """The test loss of both final models, and of each member."""
 
     def matrix(part: np.ndarray) -> np.ndarray:
         if data.task == "regression":
@@ -93,7 +95,7 @@ def compare(data: Split, predictions: dict[str, np.ndarray]) -> dict[str, float]
     return {
         "stacklite": loss(data, getattr(ours.fit(train, data.y), method)(test)),
         "scikit-learn": loss(data, getattr(theirs.fit(train, data.y), method)(test)),
-        "best member": min(loss(data, member) for member in predictions["test"]),
+        **{name: loss(data, member) for name, member in zip(names, predictions["test"])},
     }
 
 
@@ -104,12 +106,14 @@ def main() -> None:
     args = parser.parse_args()
     rows = []
     for name in args.tables:
-        for seed in range(SPLITS):
+        for seed in range(SPLITS_IF_SMALL if name in SMALL else SPLITS):
             data = split(name, seed, MOST_ROWS)
             labels = {"loss": "RMSE" if data.task == "regression" else "log loss", "table": name}
             losses = compare(data, cached_predictions(name, data, seed, args.cache))
             rows.append({**labels, "held out": name not in TUNED_ON, **losses})
     losses = pd.DataFrame(rows).groupby(["loss", "held out", "table"]).mean()
+    losses["best member"] = losses[list(members("binary"))].min(axis=1)  # with hindsight, for each table
+    losses = losses[["stacklite", "scikit-learn", "best member"]]
     ratios = losses[["scikit-learn", "best member"]].rdiv(losses["stacklite"], axis=0).add_prefix("over ")
     print(losses.join(ratios).round(4).to_string(), "\n\nGeometric means")
     for levels in (["loss", "held out"], "loss"):

@@ -27,6 +27,7 @@ class Columns:
     categories: list[Any] = field(default_factory=list)
     dates: list[Any] = field(default_factory=list)
     most_levels: int = 0
+    half_precision: bool = False
 
 
 def sort_columns(table: Table) -> Columns:
@@ -36,7 +37,10 @@ def sort_columns(table: Table) -> Columns:
     schema = describe(table)
     frame = pd.DataFrame(cast(table, schema, schema.names), copy=False)
     named = all(isinstance(name, str) for name in schema.names)
-    roles = [_role(frame.iloc[:, place], own) for place, own in enumerate(schema.types)]
+    roles = [
+        _role(frame.iloc[:, place], own, schema.container == "frame")
+        for place, own in enumerate(schema.types)
+    ]
     if not {"numbers", "categories", "dates"} & set(roles):
         roles = ["numbers" if role == "counter" else role for role in roles]
     columns, unread = Columns(), []
@@ -48,7 +52,8 @@ def sort_columns(table: Table) -> Columns:
             unread.append(name)
     levels = [frame.iloc[:, place].nunique() for place, role in enumerate(roles) if role == "categories"]
     columns.most_levels = max(levels, default=0)
-    what = "identifiers, free text or values of no single type"
+    columns.half_precision = any(own.dtype == "float16" for own in schema.types)
+    what = "identifiers, free text, or something other than numbers, categories and dates"
     if not columns.used:
         raise InputError(f"X has nothing to learn from: its columns are constant, or hold {what}")
     if unread:
@@ -57,7 +62,7 @@ def sort_columns(table: Table) -> Columns:
     return columns
 
 
-def _role(column: pd.Series, own: ColumnType) -> str:
+def _role(column: pd.Series, own: ColumnType, parses_dates: bool) -> str:
     if own.kind == "other":
         return "unreadable"
     present = column.dropna()
@@ -70,7 +75,7 @@ def _role(column: pd.Series, own: ColumnType) -> str:
         if np.isinf(values).any():
             raise InputError(f"column {quote(column.name)} holds infinity; replace it with NaN or a number")
         return "counter" if distinct == len(column) and _counts_rows(values, str(column.name)) else "numbers"
-    if own.kind == "datetime" or text_date_type(present):
+    if own.kind == "datetime" or (parses_dates and text_date_type(present)):
         return "dates"
     _refuse_numbers_as_text(present, distinct)
     return "identifier" if distinct >= FEWEST_IDENTIFIERS and distinct > 0.9 * len(present) else "categories"

@@ -66,7 +66,7 @@ def _linear(problem: Problem) -> ModelSpec | None:
     elif problem.target.outputs:
         return None  # it would fail on a label that a fold lacks
     else:
-        model = LogisticRegression(C=3.0 if problem.container == "sparse" else 0.3, max_iter=1000)
+        model = LogisticRegression(max_iter=1000)
     return problem.member(
         "linear", _behind(problem.steps(StandardScaler(), sparse=sparse), model), refit=True
     )
@@ -150,6 +150,7 @@ def _booster(
         num_leaves=leaves,
         colsample_bytree=1.0 if problem.width < 4 else round(min(share, 16 * share / problem.width**0.5), 3),
         force_col_wise=True,
+        importance_type="gain",
         verbose=-1,
         **options,
     )

@@ -9,7 +9,11 @@ from sklearn.metrics import r2_score
 
 import stacklite as sl
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:.*never held out")
+pytestmark = pytest.mark.filterwarnings(
+    "error",
+    "ignore:.*never held out",
+    "ignore:X does not have valid feature names, but LGBM",  # LightGBM 4.6 names an array's columns itself
+)
 
 
 def raw_table(rows=400):
@@ -72,8 +76,9 @@ def test_classes_on_a_raw_table(labels, tmp_path):
         lambda X: X.convert_dtypes(),
         lambda X: sparse.csr_matrix(X.iloc[:, [0, 4]].astype(float)),
         lambda X: X.iloc[:, [0]].astype("float32"),
+        lambda X: X.iloc[:, [0, 4]].astype("float16"),
     ],
-    ids=["array", "objects", "numbered", "nullable", "sparse", "float32"],
+    ids=["array", "objects", "numbered", "nullable", "sparse", "float32", "float16"],
 )
 def test_other_kinds_of_table(reshape, tmp_path):
     X, _ = raw_table(120)
@@ -205,3 +210,10 @@ def test_it_is_an_ordinary_spec():
 def test_bad_input(change, message):
     with pytest.raises(sl.StackliteError, match=message):
         sl.starter_spec(**{"X": np.sin(ROWS)[:, None], "y": ROWS % 2, **change})
+
+
+def test_levels_of_a_few_rows_each_are_learned(tmp_path):
+    rng = np.random.default_rng(0)
+    shop = rng.integers(0, 100, 700)
+    X, y = pd.DataFrame({"shop": [f"s{code}" for code in shop]}), rng.normal(size=100)[shop]
+    assert r2_score(y[550:], sl.predict(served(X[:550], y[:550], tmp_path), X[550:])) > 0.9
