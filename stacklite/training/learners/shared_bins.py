@@ -19,6 +19,7 @@ from stacklite.training.learners.generic import Fit, Part, as_columns, fit_part,
 from stacklite.training.recipe import Recipe
 from stacklite.training.training_set import TrainingSet
 
+_MOST_BINS = 2**27  # bytes; all folds' bins may be held at once, so a large table's are not shared
 _WRAPPER_OPTIONS = {"n_estimators", "importance_type", "class_weight", "n_jobs"}
 _TREE_OPTIONS = {
     *("boosting_type", "objective", "metric", "learning_rate", "num_leaves", "max_depth", "min_child_weight"),
@@ -70,7 +71,8 @@ _planned: weakref.WeakValueDictionary[Any, _Bins] = weakref.WeakValueDictionary(
 
 def learn_on_shared_bins(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
     parameters = _native_parameters(recipe, data)
-    return timed((yield [_job(recipe, data, part, parameters) for part in parts]))
+    share = len(parts) * data.n_rows * len(recipe.inputs.positions) <= _MOST_BINS
+    return timed((yield [_job(recipe, data, part, parameters, share) for part in parts]))
 
 
 def _native_parameters(recipe: Recipe, data: TrainingSet) -> dict[str, Any] | None:
@@ -94,7 +96,9 @@ def _native_parameters(recipe: Recipe, data: TrainingSet) -> dict[str, Any] | No
     return parameters | {"objective": given["objective"] or ("binary" if recipe.classifies else "regression")}
 
 
-def _job(recipe: Recipe, data: TrainingSet, part: Part, parameters: dict[str, Any] | None) -> Job:
+def _job(
+    recipe: Recipe, data: TrainingSet, part: Part, parameters: dict[str, Any] | None, share: bool
+) -> Job:
     classes = data.target.n_classes if recipe.classifies else 0
     if (
         parameters is None
@@ -104,7 +108,7 @@ def _job(recipe: Recipe, data: TrainingSet, part: Part, parameters: dict[str, An
         return job_for(recipe, data, part, partial(fit_part, recipe, part))
     binning = frozenset((key, value) for key, value in parameters.items() if key in _BIN_OPTIONS)
     key = (id(data), id(part.train), tuple(recipe.inputs.positions), recipe.inputs.schema, binning)
-    bins = _planned.setdefault(key, _Bins())
+    bins = _planned.setdefault(key, _Bins()) if share else _Bins()
     bins.users += 1
     return job_for(recipe, data, part, partial(_fit_fold, recipe, part, parameters, bins))
 
@@ -123,10 +127,14 @@ def _fit_fold(
     booster = lightgbm.Booster(parameters, bins.take(bin_rows))
     for _ in range(recipe.estimator.n_estimators):
         booster.update()
-    held_out = recipe.table(data, part.test)
+    # Rows with like targets take like paths, so in that order the processor predicts their branches.
+    # A tree answers each row on its own, so the order tells it nothing.
+    assert part.test is not None
+    rows = part.test[np.argsort(data.y[part.test], kind="stable")]
+    held_out = recipe.table(data, rows)
     raw = booster.predict(held_out, raw_score=recipe.kind == "score", num_threads=parameters["num_threads"])
     raw = np.asarray(raw, dtype=np.float64).reshape(held_out.shape[0], -1)
     if recipe.kind == "label":
         raw = raw.argmax(axis=1, keepdims=True) if raw.shape[1] > 1 else raw > 1 - raw
     seen = tuple(range(data.target.n_classes if recipe.classifies else 0))
-    return Fit(None, seen, part.test, as_columns(recipe, data, raw, seen))
+    return Fit(None, seen, rows, as_columns(recipe, data, raw, seen))
