@@ -12,7 +12,7 @@ from stacklite.arrays.trees import Trees
 
 # The most values that a block of rows holds at its widest: 16 MB. Without trees, which gain from many rows
 # at once, blocks that fit the cache are faster.
-BLOCK_VALUES, CACHE_VALUES = 2**21, 2**16
+BLOCK_VALUES, CACHE_VALUES = 2**21, 2**17
 
 
 @dataclass(frozen=True, eq=False)

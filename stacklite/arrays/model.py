@@ -54,9 +54,11 @@ class ArrayModel(Value):
             raise FormError("vocabularies must be a list of vocabularies")
         if not are_columns([entry.column for entry in entries], "text", "category"):
             raise FormError("vocabularies must belong to text or category columns in rising order")
-        for words in (entry.words for entry in entries):
+        for words, levels in ((entry.words, schema.types[entry.column].levels) for entry in entries):
             if type(words) is not tuple or set(map(type, words)) - {str} or len(set(words)) < len(words):
                 raise FormError("a vocabulary must hold distinct strings")
+            if not set(words).isdisjoint(levels):
+                raise FormError("a vocabulary must not repeat its column's levels")
         return self.form.check(self.width)
 
     @cached_property

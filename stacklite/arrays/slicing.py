@@ -15,7 +15,7 @@ from stacklite.arrays.nodes import Nodes, add_in_order
 MOST_LEAVES = 256  # a leaf's number is one byte
 # The most rows in a block, bits of tests for them, leaves in a grove, and values fetched in one call:
 # small enough for the cache, large enough that threads seldom wait for the interpreter.
-ROWS, TEST_BITS, GROVE_LEAVES, FETCH = 16384, 2**27, 1024, 2**17
+ROWS, TEST_BITS, GROVE_LEAVES, FETCH = 16384, 2**27, 2048, 2**17
 
 
 class Slices:

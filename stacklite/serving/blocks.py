@@ -32,8 +32,9 @@ def _process_state() -> Any:
     return find_spec("threadpoolctl") and import_module("stacklite.process_state")
 
 
+@cache
 def keep_pages() -> None:
-    """Allocate and free one large array, untouched.
+    """Allocate and free one large array, untouched, once.
 
     glibc then keeps freed memory up to twice that size. Otherwise it hands each block's temporaries back to
     the system and faults them in again, which takes as long as the arithmetic.

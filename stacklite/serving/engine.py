@@ -84,10 +84,10 @@ class Engine:
         table = self.checked(X)
         stays_sparse = is_sparse(table) and self.layout.source.container == "sparse"
         block = _BLOCK_ROWS if stays_sparse else self.block
-        if (n := table.shape[0]) <= self.small:
+        if (n := table.shape[0]) <= (small_batch := min(block, _ONE_THREAD_ROWS)):
             return self._span(table, given, block, 1, slice(0, n))
         keep_pages()
-        threads = min(thread_count(), -(-n // self.small))
+        threads = min(thread_count(), -(-n // small_batch))
         block = min(block, -(-n // threads))
         span = max(_BLOCKS_IN_SPAN, threads) * block
         return in_blocks(partial(self._span, table, given, block, threads), n, span)

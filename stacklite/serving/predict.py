@@ -12,7 +12,7 @@ from stacklite.data.tables import Table, index_of
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
 from stacklite.predictions import MetaMatrix, Predictions
 from stacklite.serving.engine import Engine, Given, engine_for, member_engine, model_server
-from stacklite.serving.responses import align, combine, member_columns
+from stacklite.serving.responses import align, combine, labels_at, member_columns
 
 OutsideColumns = Mapping[str, Any] | None
 
@@ -35,7 +35,7 @@ def predict(stack: StackArtifact, X: Any, *, outside: OutsideColumns = None) -> 
     """
     output = stack_output(stack, "predict", X, outside)
     if stack.target.classes is not None:
-        output = stack.target.classes[output.astype(np.intp)]
+        output = labels_at(output, stack.target.classes)
     return output if stack.target.outputs else output[:, 0]
 
 

@@ -46,15 +46,10 @@ def align(raw: np.ndarray, method: str, seen: Sequence[int], target: Target) -> 
         raise ModelError(
             f"{method} returned NaN or infinity for {(~np.isfinite(raw)).any(axis=1).sum()} rows"
         )
-    if method == "predict" and target.classes is not None:
-        positions = np.minimum(np.abs(raw), (len(seen) or 2) - 1).astype(np.intp)
-        if (strangers := raw[positions != raw]).size:
-            raise ModelError(
-                f"predict returned values that are none of its classes: {listing(strangers.tolist(), 3)}"
-            )
-        return np.asarray(seen or (0, 1), dtype=np.float64)[positions]
     if not seen:
         return raw
+    if method == "predict":
+        return labels_at(raw, np.asarray(seen, dtype=np.float64))
     if method == "predict_proba":
         known = np.ones_like(raw) if len(seen) == 1 else _both(raw, 1 - raw) if raw.shape[1] == 1 else raw
         return _spread(known, seen, target.n_classes, 0.0)
@@ -62,6 +57,18 @@ def align(raw: np.ndarray, method: str, seen: Sequence[int], target: Target) -> 
     # An unseen class scores just below the row's lowest: last, yet on the scale that the meta model knows.
     scores = _spread(known, seen, target.n_classes, known.min(axis=1, keepdims=True) - 1)
     return (scores[:, 1:] - scores[:, :1]) / 2 if target.n_classes == 2 else scores
+
+
+def labels_at(positions: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The classes at these positions, which are finite floats and are checked."""
+    index = np.minimum(np.abs(positions), len(classes) - 1).astype(np.intp)
+    if (strangers := positions[index != positions]).size:
+        raise _no_class(strangers)
+    return classes[index]
+
+
+def _no_class(values: np.ndarray) -> ModelError:
+    return ModelError(f"predict returned values that are none of its classes: {listing(values.tolist(), 3)}")
 
 
 def member_columns(aligned: np.ndarray, kind: OutputKind, target: Target) -> np.ndarray:
@@ -114,7 +121,5 @@ def _positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     order = np.argsort(classes)
     positions = order[np.searchsorted(classes, labels, sorter=order).clip(max=len(classes) - 1)]
     if (strangers := labels[classes[positions] != labels]).size:
-        raise ModelError(
-            f"predict returned values that are none of its classes: {listing(strangers.tolist(), 3)}"
-        )
+        raise _no_class(strangers)
     return positions

@@ -10,7 +10,6 @@ from stacklite.arrays.convert.flow import (
     NeedsValues,
     Survey,
     predictor_form,
-    transformer_form,
 )
 from stacklite.arrays.model import ArrayModel, Vocabulary
 from stacklite.data.schema import ColumnType, Schema
@@ -37,12 +36,7 @@ def convert(estimator: Any, method: str, schema: Schema) -> tuple[ArrayModel, bo
         survey = Survey(schema, PREDICTORS, TRANSFORMERS)
         columns = tuple(_column(fitted, p, p in by_value) for p, fitted in enumerate(schema.types))
         try:
-            flow = Flow(schema.container, columns, survey)
-            form = (
-                transformer_form(estimator, flow)[0]
-                if method == "transform"
-                else predictor_form(estimator, method, flow)
-            )
+            form = predictor_form(estimator, method, Flow(schema.container, columns, survey))
             break
         except NeedsValues as needed:
             by_value.update(needed.args)
