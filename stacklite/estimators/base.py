@@ -39,10 +39,6 @@ class StackMixin(TransformerMixin):
         return self._as_output(meta_matrix(*self._stack_and(X)).to_table(), X)
 
     @property
-    def n_features_in_(self) -> int:
-        return len(self._stack().schema)
-
-    @property
     def feature_names_in_(self) -> np.ndarray:
         names = self._stack().schema.names
         if not all(isinstance(name, str) for name in names):

@@ -1,6 +1,5 @@
 """The parameters of scikit-learn's stacks, as a spec."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,13 +21,13 @@ STACKS = (ensemble.StackingClassifier, ensemble.StackingRegressor)
 def spec_of(stack: Any, features: Any = None, fit_params: Mapping[str, Any] | None = None) -> StackSpec:
     """The spec that gives this estimator's numbers. `fit_params` are by member name."""
     check_choice("passthrough", stack.passthrough, (True, False))
-    prefit, members, final, models = is_prefit(stack), members_of(stack), _explicit(final_of(stack)), []
+    prefit, members, final, models = is_prefit(stack), members_of(stack), final_of(stack), []
     for name, estimator in members.items():
         if prefit and not is_frozen(estimator):
             check_is_fitted(estimator)
             estimator = FrozenEstimator(estimator)
         options: dict[str, Any] = {"fit_params": (fit_params or {}).get(name), "unseen": prefit}
-        models.append(ModelSpec(name, _explicit(estimator), features, stack.stack_method, **options))
+        models.append(ModelSpec(name, estimator, features, stack.stack_method, **options))
     # Frozen members predict every row whatever the folds are, so the fewest will do.
     cv = 2 if prefit else 5 if stack.cv is None else stack.cv
     task = "classification" if is_classifier(stack) else "regression"
@@ -82,13 +81,6 @@ def unrouted(estimator: Any, params: Mapping[str, Any]) -> dict[str, Any]:
             step, routed[name].get("fit") or routed[name].get("fit_transform", {})
         ).items()
     }
-
-
-def _explicit(estimator: Any) -> Any:
-    """Until it is fitted, a stack of scikit-learn's shows no methods unless it names its final estimator."""
-    if type(estimator) in STACKS and estimator.final_estimator is None:
-        return copy.copy(estimator).set_params(final_estimator=final_of(estimator))
-    return estimator
 
 
 def _is_named(pair: Any) -> bool:

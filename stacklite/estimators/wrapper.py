@@ -91,6 +91,10 @@ class StackEstimator(StackMixin, BaseEstimator):
         ]
         return np.array(meta_names((m.outputs for m in stack.members.values()), raw.tolist()), dtype=object)
 
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._stack().schema)
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters; if `deep`, also copies of those inside the spec."""
         own = super().get_params(deep=False)

@@ -241,4 +241,6 @@ def _members(data: Dataset) -> list[Any]:
     ]
     if np.ndim(data.y) == 1:
         members.append(booster(n_estimators=4, min_child_samples=3, verbose=-1))
+    if data.task == "classification":
+        members.append(Ridge(tol=1e-14))  # a regressor may be a member of a classification
     return members

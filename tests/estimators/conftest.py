@@ -9,7 +9,7 @@ EXPECTED_FAILURES = {
     "test_ensemble_heterogeneous_estimators_name_validation": WORDING,
     "test_ensemble_heterogeneous_estimators_all_dropped": WORDING,
     "test_stacking_prefit": "prefit members are copied",
-    "test_stacking_without_n_features_in": "n_features_in_ comes from X, not from the first member",
+    "test_metadata_routing_for_stacking_estimators": "it wants a function named fit on the call stack",
 }
 
 

@@ -1,7 +1,6 @@
 """scikit-learn's checks of its estimator interface."""
 
 import pytest
-from sklearn.base import is_classifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -21,12 +20,14 @@ def exceptions(estimator):
     """The drop-ins have none."""
     if not isinstance(estimator, StackEstimator):
         return {}
-    checks = ("check_transformer_general", "check_transformer_data_not_an_array")
-    listed = dict.fromkeys(checks, "fit_transform is out of fold, so it differs from fit and then transform")
-    if is_classifier(estimator):
-        checks = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
-        listed |= dict.fromkeys(checks, "LogPool smooths by the number of rows, whatever their weights")
-    return listed
+    out_of_fold = "fit_transform is out of fold, so it differs from fit and then transform"
+    proportions = "the default final models read only the proportions of the weights"
+    return {
+        "check_transformer_general": out_of_fold,
+        "check_transformer_data_not_an_array": out_of_fold,
+        "check_sample_weight_equivalence_on_dense_data": proportions,
+        "check_sample_weight_equivalence_on_sparse_data": proportions,
+    }
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -123,7 +123,7 @@ def test_a_stack_that_ends_a_pipeline(tmp_path):
 
 
 def test_layers_become_nested_stacks(tmp_path):
-    layer = StackingClassifier([("linear", LogisticRegression())], cv=2)
+    layer = StackingClassifier([("linear", LogisticRegression())], LogisticRegression(), cv=2)
     theirs = StackingClassifier([("inner", layer), ("ridge", RidgeClassifier())], layer, cv=2)
     spec, labels = sl.from_sklearn(theirs), np.array(["c", "a", "b"])[y]
     assert {type(spec.meta), type(spec.models[0].estimator)} == {sl.StackSpec}

@@ -3,7 +3,9 @@
 import itertools
 import os
 import random
+import re
 from dataclasses import replace
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -170,3 +172,12 @@ def test_assert_same_sees_a_difference(actual, expected):
 def test_bounds_that_cannot_be_met_are_refused(bounds):
     with pytest.raises(sl.StackliteError):
         find(testing.datasets(**bounds), bool)
+
+
+def test_every_invariant_is_cited_by_a_property():
+    here = Path(__file__).parent
+    listed = re.findall(r"^\| (\d+) \|", (here.parents[1] / "specs/invariants.md").read_text(), re.MULTILINE)
+    citations = re.findall(
+        r'"""Invariants? (\d+)(?: and (\d+))?', "".join(map(Path.read_text, here.glob("*.py")))
+    )
+    assert {number for pair in citations for number in pair if number} == set(listed)
