@@ -11,6 +11,7 @@ MAX_INFLATION = 64
 MAX_ARRAY_USES = 3
 MAX_STACK_DEPTH = 8
 MAX_VALUE_DEPTH = 16
+MAX_DIGITS = 4300  # as Python has it for integers
 MAX_CHECK_ROWS = 1000
 
 # What a few bytes can ask for, added up over a whole file.

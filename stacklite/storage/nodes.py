@@ -92,6 +92,7 @@ class Node:
         return self.value
 
     def number(self) -> float:
+        self.demand(type(self.value) in (int, float), "must be a number")
         return self.value if type(self.value) is float else float(self.integer(-(2**53)))
 
     def spend(self, what: str, amount: int) -> None:

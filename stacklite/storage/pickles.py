@@ -8,13 +8,13 @@ import types
 from dataclasses import dataclass, field
 from typing import Any
 
-from stacklite.data.tables import library_of
 from stacklite.errors import listing
 from stacklite.storage.environment import Environment, environment_of
 from stacklite.storage.errors import PickleError
 
 # Protocol 4 crosses more environments than 5.
 _PROTOCOL = 4
+_NEIGHBOUR_TREES = ("sklearn.neighbors._kd_tree", "sklearn.neighbors._ball_tree")
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,9 @@ def make_pickle(estimators: tuple[Any, ...], template: Any) -> Pickle:
     class Watcher(cloudpickle.Pickler):
         def reducer_override(self, thing: Any) -> Any:
             reduced = super().reducer_override(thing)
-            if library_of(thing) == "sklearn" and hasattr(type(thing), "reset_n_calls"):
-                thing.reset_n_calls()  # a neighbour tree counts its work, so no two pickles would be the same
-            elif isinstance(thing, types.CodeType):
+            if type(thing).__module__ in _NEIGHBOUR_TREES:
+                return _without_counters(*thing.__reduce__())
+            if isinstance(thing, types.CodeType):
                 code.append(thing)
             elif isinstance(thing, types.ModuleType):
                 modules.add(thing.__name__)
@@ -70,6 +70,12 @@ def make_pickle(estimators: tuple[Any, ...], template: Any) -> Pickle:
         environment_of(filter(str.isidentifier, packages)),
         sys.implementation.cache_tag if code else None,
     )
+
+
+def _without_counters(make: Any, arguments: Any, state: Any) -> tuple[Any, ...]:
+    """A neighbour tree counts the work of its queries, which would make each of its pickles differ."""
+    known = len(state) == 13 and all(type(number) is int for number in state[4:11])
+    return make, arguments, (*state[:7], 0, 0, 0, 0, *state[11:]) if known else state
 
 
 def open_pickle(packed: Pickle) -> tuple[tuple[Any, ...], Any]:

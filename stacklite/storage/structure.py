@@ -6,7 +6,7 @@ from stacklite.artifact import Member, Meta, StackArtifact
 from stacklite.data.labels import Target
 from stacklite.data.schema import Schema
 from stacklite.frozen import FrozenMap
-from stacklite.predictions import meta_names
+from stacklite.predictions import meta_names, output_names
 from stacklite.spec import METHODS
 from stacklite.storage.archive import Entries
 from stacklite.storage.blobs import BlobReader
@@ -62,8 +62,10 @@ def _read_member(node: Node, entries: Entries, source: Schema, target: Target, d
     kind = node["kind"].choice(_KINDS[method])
     serve = node["serve"].choice(("refit", "blend") + ("outside",) * (depth == 0))
     key = node["key"].text(_DIGEST) if node["key"] else None
-    node.spend("columns", max(target.n_classes, len(target.outputs or ())) * COLUMNS_PER_NAME)
     fields = _read_fields(node, entries, source, target, depth, [method])
+    endings = output_names("", kind, target)
+    characters = len(fields["name"]) * len(endings) + sum(map(len, endings))
+    node.spend("columns", COLUMNS_PER_NAME * len(endings) + characters // 8)
     member = Member(**fields, method=method, kind=kind, serve=serve, key=key)
     node.demand(
         (serve == "outside") == (not member.seen), "must have estimators unless it is an outside member"

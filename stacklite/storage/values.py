@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.errors import InputTypeError
-from stacklite.storage.limits import MAX_VALUE_DEPTH
+from stacklite.storage.limits import MAX_DIGITS, MAX_VALUE_DEPTH
 from stacklite.storage.nodes import Node
 
 # A name of the time zone database, or a fixed offset. Pandas would read a file for "dateutil/...".
@@ -120,6 +120,13 @@ def _timestamp(text: str, zone: str | None, unit: str) -> pd.Timestamp:
     return moment.tz_convert(zone) if zone else moment
 
 
+def _decimal(text: str) -> decimal.Decimal:
+    # Turning 1e999999999 into an integer would take hours.
+    if abs((number := decimal.Decimal(text)).adjusted()) > MAX_DIGITS:
+        raise ValueError(f"its exponent is past {MAX_DIGITS}")
+    return number
+
+
 def _unit(unit: str) -> Any:
     if unit not in _UNITS:
         raise ValueError(f"the unit must be one of {_UNITS}")
@@ -132,7 +139,7 @@ _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "float": {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}.__getitem__,
     "missing": {"NA": pd.NA, "NaT": pd.NaT}.__getitem__,
     "bytes": bytes.fromhex,
-    "decimal": decimal.Decimal,
+    "decimal": _decimal,
     "uuid": uuid.UUID,
     "datetime": dt.datetime.fromisoformat,
     "date": dt.date.fromisoformat,

@@ -72,9 +72,9 @@ def mixed():
     inner = sl.StackSpec([sl.ModelSpec("ridge", RidgeClassifier())], LogisticRegression(), cv=2)
     models = [
         sl.ModelSpec("linear", make_pipeline(columns, LogisticRegression()), serve="blend"),
-        sl.ModelSpec("boosted", LGBMClassifier(**BOOSTER, **CATEGORICAL), [0, 1, 2, 3, 5]),
-        sl.ModelSpec("vote", DecisionTreeClassifier(max_depth=2), ["größe", "member"], "predict", "blend"),
-        sl.ModelSpec("../inner", inner, ["member", "größe"]),
+        sl.ModelSpec("boosted", LGBMClassifier(**BOOSTER, **CATEGORICAL), [1, 2, 3, 5]),
+        sl.ModelSpec("vote", DecisionTreeClassifier(max_depth=2), ["size: cm", "member"], "predict", "blend"),
+        sl.ModelSpec("../inner", inner, ["member", "größe", "grade"]),
     ]
     spec = sl.StackSpec(models, passthrough=["town", "grade", "since"], cv=2)
     stack = fitted(spec, X, y, groups=np.arange(N_ROWS) % 12, sample_weight=random.uniform(1, 2, N_ROWS))

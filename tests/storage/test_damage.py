@@ -130,6 +130,7 @@ def test_a_stack_that_would_inflate_too_far_is_stored_as_it_is(monkeypatch):
         ("mixed", "stack/target/classes/values", ["low", "high", "<=50K"], "rising labels"),
         ("mixed", "stack/target/classes/dtype", "U2", "its dtype cannot hold"),
         ("mixed", "stack/target/classes/dtype", "U9999999", "characters of padded labels"),
+        ("layered", "stack/target/classes/values/1", {"decimal": "1e999999999"}, "exponent is past"),
         ("mixed", "stack/target/classes/dtype", "V8", "cannot be"),
         ("mixed", "stack/schema/types/3/levels/1", 30, "same level twice"),
         ("mixed", "stack/schema/types/3/levels/1", {"eval": "1"}, "must be one of"),

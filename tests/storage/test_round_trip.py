@@ -86,6 +86,7 @@ def test_classes_keep_their_types(kind):
 
 LEVELS = {
     **LABELS,
+    "padded text": [" a", "a", ""],
     "bytes": [b"b", b"\xff"],
     "floats": np.array([np.inf, 0.1, -np.inf]),
     "mixed": np.array([1, "1", 2.5], object),
@@ -255,7 +256,7 @@ def test_reuse_prune_and_reports_work_without_pickles():
     pd.testing.assert_frame_equal(sl.leaderboard(again), sl.leaderboard(stack))
 
     wider = replace(
-        spec, models=[replace(spec.models[1], name="renamed"), sl.ModelSpec("new", LogisticRegression(C=9))]
+        spec, models=[replace(spec.models[1], name="renamed"), sl.ModelSpec("new", Ridge())]
     )
     X = X.assign(extra=0.0)[["extra", *X]]
     wider = replace(wider, models=[replace(model, features=list("abcd")) for model in wider.models])
@@ -274,7 +275,7 @@ def test_reuse_prune_and_reports_work_without_pickles():
 
 def test_a_meta_model_of_the_users_can_be_fitted_again_after_unpickling():
     X, y = table(60)
-    stack = fit(X, y, LogisticRegression(), booster(), meta=LogisticRegression(C=0.01))
+    stack = fit(X, y, LogisticRegression(), booster(), meta=LogisticRegression(tol=0.01))
     again = loaded(saved(stack, oof=True), allow_pickle=True)
     assert again.meta.spec == stack.meta.spec
 

@@ -1,0 +1,43 @@
+"""Files of format version 1, as its first release wrote them. Every later release must open them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import stacklite as sl
+from stacklite.arrays import FORMS
+from stacklite.arrays.numeric import LINKS, OPERATIONS
+from tests.storage.read_files import check
+from tests.storage.support import objects_in, saved, unzipped, validator
+
+FOLDER = Path(__file__).parent / "golden"
+NAMES = ["arithmetic", "layered", "mixed", "multilabel", "multioutput", "sparse"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_golden_files_give_their_outputs_and_lose_nothing(name):
+    path = FOLDER / f"{name}.stack"
+    validator().validate(sl.read_manifest(path))
+    before, after = unzipped(path.read_bytes()), unzipped(saved(check(path)))
+    for entries in (before, after):
+        del entries["manifest.json"]["environment"], entries["manifest.json"]["files"]
+        entries.pop("out_of_fold.json", None)  # pandas has more than one dtype for text
+    assert after == before
+
+
+def test_golden_files_cover_every_form():
+    parts = [own for name in NAMES for own in objects_in(unzipped((FOLDER / f"{name}.stack").read_bytes()))]
+    for key, everything in [("type", FORMS), ("operation", OPERATIONS), ("function", LINKS)]:
+        assert {own[key] for own in parts if key in own} == set(everything)
+    assert any(own["set_splits"]["shape"][0] for own in parts if own.get("type") == "Trees")
+    assert any(own.get("vocabularies") for own in parts)
+    assert any(own.get("by_value") for own in parts)
+
+
+def test_golden_types():
+    stack = sl.load(FOLDER / "mixed.stack")
+    np.testing.assert_array_equal(stack.classes, np.array(["<=50K", "high", "low"], "U5"), strict=True)
+    assert list(map(str, stack.schema.types[4].levels)) == ["(-inf, -0.5]", "(-0.5, 0.5]", "(0.5, inf]"]
+    assert sl.oof_matrix(stack)["grade"].cat.categories.tolist() == [30, 10, 20]
+    assert sl.oof_matrix(stack).index[59] == "row 59"
