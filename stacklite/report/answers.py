@@ -35,9 +35,11 @@ def answers_from(values: np.ndarray, kind: OutputKind, target: Target) -> Answer
     return answers
 
 
-def final_answers(meta: Meta, matrix: MetaMatrix) -> Answers:
+def final_answers(meta: Meta, matrix: MetaMatrix, forms: bool = True) -> Answers:
+    """Without `forms` for a model that predicts just once, for which they would not pay."""
+
     def answer(method: str) -> np.ndarray:
-        return model_outputs(meta, method, matrix.to_table(), forms=not meta.estimators)[0]
+        return model_outputs(meta, method, matrix.to_table(), forms)[0]
 
     return {method: cache(partial(answer, method)) for method in meta.methods}
 

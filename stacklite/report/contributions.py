@@ -44,12 +44,11 @@ def contributions(stack: StackArtifact, *, metric: Any = None, n_jobs: int | Non
     Examples
     --------
     >>> import stacklite as sl
-    >>> from sklearn.datasets import load_iris
-    >>> from sklearn.dummy import DummyClassifier
-    >>> from sklearn.naive_bayes import GaussianNB
-    >>> spec = sl.StackSpec([sl.ModelSpec("bayes", GaussianNB()), sl.ModelSpec("guess", DummyClassifier())])
-    >>> contributions(sl.fit_stack(spec, *load_iris(return_X_y=True)))["gain"].abs().round(1).to_dict()
-    {'bayes': 1.0, 'guess': 0.0}
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X = pd.DataFrame({"signal": np.arange(40.0), "noise": np.arange(40.0) % 2})
+    >>> spec = sl.StackSpec([sl.ModelSpec(name, LinearRegression(), [name]) for name in X])
+    >>> (contributions(sl.fit_stack(spec, X, 2 * X["signal"]))["gain"] > 1).to_dict()
+    {'signal': True, 'noise': False}
     """
     sample, splits = training_sample(stack), usable_splits(stack, trains=True)
     if not splits:

@@ -109,9 +109,9 @@ def stack_label(members: Sequence[str] | Mapping[str, Any], label: str = "stack"
 
 
 def fit_seconds(stack: StackArtifact) -> np.ndarray:
-    """Each member's time, and last that of all fits."""
+    """Each member's time, and last that of all fits; NaN for what was fitted elsewhere."""
     seconds = [member.fit_seconds for member in stack.members.values()]
-    return np.array([*seconds, sum(seconds) + stack.meta.fit_seconds])
+    return np.array([own or np.nan for own in (*seconds, sum(seconds) + stack.meta.fit_seconds)])
 
 
 def _over_folds(stack: StackArtifact, metric: Metric, n_jobs: int | None) -> list[np.ndarray]:

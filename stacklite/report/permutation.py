@@ -24,7 +24,7 @@ from stacklite.serving.predict import OutsideColumns, blend_predict, meta_matrix
 from stacklite.spec import checked_seed
 from stacklite.training.refit import matrix_rows
 
-_ROWS_AT_ONCE = 50_000
+_CELLS_AT_ONCE = 100_000  # of one member's output; shuffles share a call while they stay in the cache
 
 
 def permutation_importance(
@@ -97,7 +97,7 @@ def permutation_importance(
     usual, losses = final_answers(stack.meta, matrix), np.zeros((len(columns), n_repeats))
     # Every column gets the same shuffles, so that a result does not depend on which others were asked for.
     orders = np.array([generator.permutation(len(rows)) for _ in range(n_repeats)])
-    step = max(1, _ROWS_AT_ONCE // len(rows))
+    step = max(1, _CELLS_AT_ONCE // max(block.values.size for block in matrix.predictions))
     with warnings_once():
         baseline = judge(usual, sample.y, sample.weights)
         for number, place in enumerate(columns):

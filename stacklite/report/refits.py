@@ -63,7 +63,7 @@ def cross_answers(
 
 def _fold(meta: Meta, matrix: MetaMatrix, split: Split, title: str) -> Plan[Answers]:
     fitted = yield from plan_refit(meta, matrix, split[0], title)
-    return final_answers(replace(fitted, matrix=None, y=None), matrix_rows(matrix, split[1]))
+    return final_answers(replace(fitted, matrix=None, y=None), matrix_rows(matrix, split[1]), forms=False)
 
 
 def _cells(meta: Meta) -> int:

@@ -18,16 +18,6 @@ def member_weights(stack: StackArtifact) -> pd.Series:
     Returns
     -------
     Series of shape (n_members,)
-
-    Examples
-    --------
-    >>> import stacklite as sl
-    >>> from sklearn.datasets import load_iris
-    >>> from sklearn.dummy import DummyClassifier
-    >>> from sklearn.naive_bayes import GaussianNB
-    >>> spec = sl.StackSpec([sl.ModelSpec("bayes", GaussianNB()), sl.ModelSpec("guess", DummyClassifier())])
-    >>> member_weights(sl.fit_stack(spec, *load_iris(return_X_y=True))).to_dict()
-    {'bayes': 1.0, 'guess': 0.0}
     """
     known = not has_training_sample(stack) and stack.meta.weights is not None
     weights = weights_on(stack, None if known else training_sample(stack))

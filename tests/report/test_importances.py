@@ -222,7 +222,7 @@ def test_permutation_importance_is_the_whole_stacks(task, monkeypatch):
     stack, (X, y), weights = fitted(task, "blend"), table(task, seed=1), 1 + np.arange(150) % 4
     X, metric = X.round()[list("dcba")].assign(extra="x"), "r2" if stack.task == "regression" else "accuracy"
     before = X.copy()
-    monkeypatch.setattr(permutation, "_ROWS_AT_ONCE", 300)
+    monkeypatch.setattr(permutation, "_CELLS_AT_ONCE", 300)
     found = sl.permutation_importance(stack, X, y, metric=metric, n_repeats=3, sample_weight=weights)
     assert sorted(found.index) == list("abcd")
     for name in "abcd":

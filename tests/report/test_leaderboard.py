@@ -229,6 +229,7 @@ def test_every_kind_of_member(task):
     assert board.attrs == {"metric": "accuracy", "greater_is_better": True, "stack": "(stack)"}
     assert board[["score", "test_score"]].notna().all(axis=None)
     assert board.loc["outside", "score"] == board.loc["stack", "score"]
+    assert list(board.index[board["fit_seconds"].isna()]) == ["outside"]
     assert board.loc["labels", "score"] == board.loc["scores", "score"]
     for metric in ("log_loss", partial(metrics.log_loss)):
         losses = sl.leaderboard(stack, metric=metric)["score"]
