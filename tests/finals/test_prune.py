@@ -106,3 +106,13 @@ def test_bad_input():
         sl.prune(stack, tolerance=5)
     with pytest.raises(ValueError, match="needs the out-of-fold results"):
         sl.prune(replace(stack, meta=replace(stack.meta, matrix=None)))
+
+
+def test_a_stack_that_was_loaded_without_pickles(tmp_path):
+    X, y = table()
+    stack = sl.fit_stack(sl.StackSpec(MODELS), X, y)
+    sl.save(stack, tmp_path / "whole.stack", oof=True, pickles=False)
+    sl.save(sl.prune(sl.load(tmp_path / "whole.stack")), tmp_path / "pruned.stack", pickles=False)
+    pruned = sl.load(tmp_path / "pruned.stack")
+    assert list(pruned.members) == ["first", "second"]
+    assert sl.predict_proba(pruned, X) == pytest.approx(sl.predict_proba(sl.prune(stack), X))
