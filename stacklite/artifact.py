@@ -199,7 +199,7 @@ def assemble_stack(
         From `fit_meta`.
     passthrough : selector, optional
         The columns of X that were the matrix's raw ones. Needed only for some of the columns of a
-        table without names.
+        table without names. The stack will pass them through as they are in X.
     spec : StackSpec, optional
         Kept for the record.
     """
@@ -225,7 +225,11 @@ def _raw_inputs(source: Schema, passthrough: Any, meta: Meta, n_raw: int) -> Inp
         return None
     if passthrough is None and source.container == "frame":
         places = {name: place for place, name in enumerate(meta_names((), source.names))}
-        passthrough = [places.get(str(name), name) for name in meta.columns[-n_raw:]]
+        if not set(meta.columns[-n_raw:]) <= set(places):
+            raise InputError(
+                f"the meta model reads {listing(meta.columns)}: members must come first, then X's columns"
+            )
+        passthrough = [places[str(name)] for name in meta.columns[-n_raw:]]
     elif passthrough is None and n_raw != len(source):
         raise InputError(f"the meta model reads {n_raw} raw columns; say which with passthrough=")
     named = source.container == "frame"

@@ -1,25 +1,17 @@
 """When two pieces of configuration are the same: a digest of classes and parameters, or doubt."""
 
 import copyreg
-import dis
 import hashlib
-import sys
-import types
-import uuid
-import weakref
 from collections.abc import Iterator
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, range)
-_CODE = (type, types.FunctionType, types.ModuleType)
-_MAX_DEPTH = 80
+from stacklite.user_code import CODE, is_users, name_of, surroundings
 
-# Code that no version number vouches for is known by identity, and so only within this process.
-_tokens: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range)
+_MAX_DEPTH = 80
 
 
 def digest(value: object) -> str | None:
@@ -59,73 +51,11 @@ def _spell(value: Any, depth: int) -> object:
         frame = pd.DataFrame(value)
         parts = [frame.to_numpy(), frame.index.to_numpy(), list(frame.columns), list(map(repr, frame.dtypes))]
         return kind.__name__, _spell(parts, depth + 1)
-    if isinstance(value, _CODE):
-        return _spell_code(value, depth)
+    if isinstance(value, CODE):
+        return name_of(value), _spell(surroundings(value) if is_users(value) else None, depth + 1)
     reduced = (
         copyreg.dispatch_table[kind](value) if kind in copyreg.dispatch_table else value.__reduce_ex__(4)
     )
     if isinstance(reduced, str):
         return _spell(kind, depth + 1), getattr(value, "__module__", None), reduced
     return _spell([list(part) if isinstance(part, Iterator) else part for part in reduced], depth + 1)
-
-
-def _spell_code(code: Any, depth: int) -> object:
-    is_module = isinstance(code, types.ModuleType)
-    module, name = (code.__name__, "") if is_module else (code.__module__ or "", code.__qualname__)
-    version = _version(module.partition(".")[0])
-    if version and "<" not in name:
-        return module, name, version
-    if isinstance(code, types.FunctionType):
-        return _token(code), _spell(_surroundings(code), depth + 1)
-    return _token(code), _spell(_settings(code) if isinstance(code, type) else None, depth + 1)
-
-
-def _token(code: Any) -> str:
-    return _tokens.setdefault(code, uuid.uuid4().hex)
-
-
-def _surroundings(function: types.FunctionType) -> list[object]:
-    """What a function reads besides its arguments, which can change while it stays the same object."""
-    cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    return [_globals(function), cells, function.__defaults__, function.__kwdefaults__]
-
-
-def _settings(kind: type) -> dict[str, object]:
-    """The constants and code that a class's methods can read: its attributes, and their globals.
-
-    Containers, and names that the methods assign, are where a class keeps its own logs and caches.
-    """
-    own = [base for base in kind.__mro__ if not _version(base.__module__.partition(".")[0])]
-    found = {name: value for base in reversed(own) for name, value in vars(base).items()}
-    methods = [value for value in found.values() if isinstance(value, types.FunctionType)]
-    steps = [step for method in methods for step in _instructions(method.__code__)]
-    assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_ATTR")}
-    found |= {
-        f"global {k}": v for method in methods for k, v in _globals(method).items() if k not in assigned
-    }
-    return {
-        name: _token(value) if isinstance(value, _CODE) else value
-        for name, value in found.items()
-        if name not in assigned and isinstance(value, (*_PLAIN, *_CODE, np.ndarray, np.generic))
-    }
-
-
-def _globals(function: types.FunctionType) -> dict[str, object]:
-    names = {step.argval for step in _instructions(function.__code__) if step.opname == "LOAD_GLOBAL"}
-    return {name: function.__globals__[name] for name in names & function.__globals__.keys()}
-
-
-def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _instructions(constant)
-
-
-def _version(package: str) -> str | None:
-    if package in sys.stdlib_module_names:
-        return "stdlib"
-    module = sys.modules.get(package)
-    folders = PurePath(getattr(module, "__file__", None) or "").parts
-    installed = package == "stacklite" or not {"site-packages", "dist-packages"}.isdisjoint(folders)
-    return getattr(module, "__version__", None) if installed else None

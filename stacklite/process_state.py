@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 # scikit-learn raises this by mistake when two threads pass through its warning filters at once.
@@ -75,6 +76,20 @@ def _module_at(filename: str) -> str:
     return next(
         (name for name, m in modules if getattr(m, "__dict__", {}).get("__file__") == filename), filename
     )
+
+
+@contextmanager
+def global_generator_kept() -> Iterator[None]:
+    """Put numpy's global generator back: some estimators draw from it and have no seed to set.
+
+    Not from a side thread, since the main one would then draw the same numbers twice.
+    """
+    state = np.random.get_state() if threading.current_thread() is threading.main_thread() else None
+    try:
+        yield
+    finally:
+        if state is not None:
+            np.random.set_state(state)
 
 
 _blas_owner = threading.Lock()

@@ -19,11 +19,17 @@ _REQUIRED = object()
 
 
 def fresh(estimator: Any) -> Any:
-    """An unfitted copy. An object that has no `get_params` is copied whole."""
+    """An unfitted copy. An object that has no `get_params` is copied, with the estimators in it unfitted."""
     if estimator is None or isinstance(estimator, _Spec):
         return estimator
     from sklearn.base import clone  # here, so that serving from arrays needs no scikit-learn
 
+    if hasattr(estimator, "fit") and not hasattr(estimator, "get_params") and hasattr(estimator, "__dict__"):
+        duplicate = copy.deepcopy(estimator)
+        vars(duplicate).update(
+            {name: fresh(v) for name, v in vars(duplicate).items() if _holds_estimators(v)}
+        )
+        return duplicate
     try:
         return clone(estimator, safe=False)
     except (
@@ -36,12 +42,23 @@ def fresh(estimator: Any) -> Any:
         )
 
 
+def _holds_estimators(value: Any) -> bool:
+    items = value.values() if isinstance(value, dict) else value if type(value) in (list, tuple) else [value]
+    return any(hasattr(item, "get_params") and not isinstance(item, type) for item in items)
+
+
 def summary(estimator: Any) -> str:
     """The estimator in a few words, such as "StandardScaler > Ridge"."""
     name = type(estimator).__name__
     if name == "Pipeline":
         return " > ".join(summary(step) for _, step in estimator.steps if step not in (None, "passthrough"))
     return f"{name}({summary(estimator.estimator)})" if name in ("OutOfBag", "FrozenEstimator") else name
+
+
+def has_method(estimator: Any, method: str) -> bool:
+    """`hasattr`; but scikit-learn's stacks hide their methods until they have a final model."""
+    undecided = getattr(estimator, "final_estimator", False) is None
+    return hasattr(type(estimator) if undecided else estimator, method)
 
 
 def checked_estimator(estimator: Any) -> Any:
@@ -53,7 +70,7 @@ def checked_estimator(estimator: Any) -> Any:
     if not isinstance(estimator, _Spec):
         if not callable(getattr(estimator, "fit", None)):
             raise InputTypeError(f"{type(estimator).__name__} is not an estimator: it has no fit method")
-        if not any(hasattr(estimator, method) for method in METHODS):
+        if not any(has_method(estimator, method) for method in METHODS):
             raise InputTypeError(f"{type(estimator).__name__} has none of the methods {listing(METHODS)}")
     # Cloning alone would share a frozen estimator with the caller.
     return copy.deepcopy(fresh(estimator))
@@ -168,7 +185,7 @@ class ModelSpec(_Spec):
             raise InputTypeError(f"a model's name must be a non-empty string, not {_brief(self.name)}")
         with blaming(f"model {quote(self.name)}"):
             self._set("estimator", checked_estimator(vars(self)["estimator"]))
-            self._set("features", freeze_selector(vars(self)["features"]))
+            self._set("features", freeze_selector(None if self.features is True else self.features))
             self._set("fit_params", FrozenMap(self.fit_params) if self.fit_params else None)
             check_choice("method", self.method, ("auto", *METHODS))
             check_choice("serve", self.serve, ("refit", "blend"))

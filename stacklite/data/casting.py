@@ -48,7 +48,7 @@ def cast(table: Table, schema: Schema, names: Sequence[Hashable], known_levels_o
     """
     if is_sparse(table):
         if schema.container == "sparse":
-            return table.astype(_dtype_for(table.dtype, schema.types[0].dtype), copy=False)
+            return table.astype(_dtype_for(table.data, schema.types[0].dtype), copy=False)
         table = table.toarray()
     if schema.container == "frame" or isinstance(table, pd.DataFrame) or not _is_plain_number(table.dtype):
         table = _cast_frame(pd.DataFrame(table, copy=False), schema, names, known_levels_only)
@@ -60,7 +60,7 @@ def cast(table: Table, schema: Schema, names: Sequence[Hashable], known_levels_o
     array = np.asarray(table)
     if array.dtype == object:  # a frame of booleans beside numbers
         array = array.astype(np.float64)
-    array = array.astype(_dtype_for(array.dtype, np.result_type(*dtypes).name), copy=False)
+    array = array.astype(_dtype_for(array, np.result_type(*dtypes).name), copy=False)
     if schema.container == "sparse":
         from scipy.sparse import csr_matrix  # here, so that dense serving needs no scipy
 
@@ -126,10 +126,13 @@ def _content(column: pd.Series) -> str:
     return pd.api.types.infer_dtype(column.dropna()) if content.startswith("mixed") else content
 
 
-def _dtype_for(given: np.dtype, fitted: str) -> np.dtype:
-    """The dtype that the estimator was fitted on, unless that would truncate."""
+def _dtype_for(values: np.ndarray, fitted: str) -> np.dtype:
+    """The dtype that the estimator was fitted on, unless that would change a value."""
     wanted = np.dtype(fitted)
-    return wanted if wanted.kind == "f" or np.can_cast(given, wanted) else np.dtype(np.float64)
+    if wanted.kind == "f" or np.can_cast(values.dtype, wanted):
+        return wanted
+    with np.errstate(invalid="ignore"):
+        return wanted if (values.astype(wanted) == values).all() else np.dtype(np.float64)
 
 
 def _cast_frame(frame: pd.DataFrame, schema: Schema, names: Sequence[Hashable], closed: bool) -> pd.DataFrame:
@@ -179,16 +182,18 @@ def _as_numbers(column: pd.Series, fitted: str) -> pd.Series:
         if column.dtype.kind in "biu" and not column.hasnans:
             values = column.to_numpy(dtype=_column_type(column).dtype)
         else:
+            whole = fitted.startswith("int") and _content(column) == "integer" and not column.hasnans
             try:
-                values = _with_nan(column).to_numpy(dtype=np.float64)
-            except (TypeError, ValueError) as error:
+                values = _with_nan(column).to_numpy(dtype=np.int64 if whole else np.float64)
+            except (TypeError, ValueError, OverflowError) as error:
                 raise InputError(
                     f"it held numbers at fit time and now holds something else ({error})"
                 ) from None
         numbers = pd.Series(values, index=column.index)
-    if fitted == "object":
-        return numbers.astype(object)
-    dtype = _dtype_for(numbers.dtype, fitted)
+    if fitted == "object":  # as they are, if they can be: a large integer code does not survive a float
+        exact = column.dtype == object and _content(column) in _NUMERIC_OBJECTS
+        return _with_nan(column) if exact else numbers.astype(object)
+    dtype = _dtype_for(numbers.to_numpy(), fitted)
     return numbers if numbers.dtype == dtype else numbers.astype(dtype)
 
 

@@ -74,11 +74,12 @@ def resolve(features: Any, table: Table, who: str) -> Sequence[int]:
             raise InputError(f"{who} has a column selector that failed on X: {error}") from error
     features = freeze_selector(features)
     if isinstance(features, slice):
-        start, stop = features.start, features.stop
-        if isinstance(start, str):
-            start = _by_name([start], names, who)[0]
-        if isinstance(stop, str):
-            stop = _by_name([stop], names, who)[0] + 1  # a slice of names includes its end
+        ends: list[Any] = [features.start, features.stop]
+        if not all(isinstance(end, str | int | None) for end in (*ends, features.step)):
+            raise InputTypeError(f"{who} has a slice that is neither of names nor of positions")
+        start, stop = (_by_name([end], names, who)[0] if isinstance(end, str) else end for end in ends)
+        if isinstance(features.stop, str):  # a slice of names includes its end
+            stop = stop + 1 if (features.step or 1) > 0 else stop - 1 if stop else None
         return everything[start : stop : features.step]
     items = features if isinstance(features, tuple) else (features,)
     if items and isinstance(items[0], bool):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.data.vectors import read_numbers, read_rows
-from stacklite.errors import InputError, listing, quote
+from stacklite.errors import InputError, blaming, listing, quote
 from stacklite.frozen import Value
 
 
@@ -53,8 +53,8 @@ class Target(Value):
 
 def is_numeric(y: Any) -> bool:
     """Whether y holds numbers. Booleans and categoricals are labels."""
-    y = y if hasattr(y, "shape") else np.asarray(y, dtype=object)
-    values = read_rows("y", y, y.shape[0] if y.shape else 0, None)
+    y = y if hasattr(y, "shape") or isinstance(y, str | None) else np.asarray(y, dtype=object)
+    values = read_rows("y", y, np.shape(y)[0] if np.shape(y) else 0, None)
     kinds = {pd.api.types.infer_dtype(column) for _, column in pd.DataFrame(values).items()}
     return kinds <= {"integer", "floating", "mixed-integer-float", "decimal"}
 
@@ -71,7 +71,8 @@ def read_target(y: Any, task: str, n_rows: int, index: pd.Index | None) -> tuple
         return Target(None, outputs), read_numbers("y of a regression", values)
     if outputs:
         return _read_indicators(values, outputs)
-    codes, uniques = pd.factorize(values)
+    with blaming("y must hold one label per row, or a column of 0 and 1 for each label"):
+        codes, uniques = pd.factorize(values)
     labels = uniques.tolist()
     if len({isinstance(label, str) for label in labels}) > 1:
         raise InputError(f"y mixes text with other labels: {listing(labels)}")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from stacklite.data.casting import level_positions
 from stacklite.data.labels import Target
-from stacklite.data.tables import to_pandas
+from stacklite.data.tables import index_of, to_pandas
 from stacklite.data.vectors import check_aligned
 from stacklite.errors import InputError, listing
 
@@ -17,6 +17,8 @@ def read_outside(given: Any, method: str, target: Target, n_rows: int, index: pd
 
     Labels become class positions. Rows without a prediction are NaN.
     """
+    if n_rows == 1 and index_of(given) is None and np.ndim(given) == 1:
+        given = [given]
     given = _in_row_order(given, index)
     check_aligned("the outside prediction", given, n_rows, index)
     given = to_pandas(given)
@@ -31,7 +33,12 @@ def read_outside(given: Any, method: str, target: Target, n_rows: int, index: pd
         raise InputError(
             f"the outside prediction has shape {frame.shape}, which is not what {method} gives here"
         )
-    return frame.to_numpy(dtype=np.float64, na_value=np.nan)
+    values = frame.to_numpy(dtype=np.float64, na_value=np.nan)
+    if method == "predict_proba" and (strange := values[np.abs(values - 0.5) > 0.5 + 1e-6]).size:
+        raise InputError(
+            f"the outside prediction holds {strange[0]}, which is no probability; set the model's method"
+        )
+    return values
 
 
 def _in_row_order(given: Any, index: pd.Index | None) -> Any:
@@ -46,7 +53,7 @@ def _in_row_order(given: Any, index: pd.Index | None) -> Any:
 
 
 def _in_column_order(frame: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
-    places = level_positions(frame.columns.tolist(), names)
+    places = level_positions(_without_model_name(frame.columns.tolist(), names), names)
     if frame.shape[1] == 1:
         if len(names) == 2 and places == [0] and not isinstance(frame.columns, pd.RangeIndex):
             raise InputError(f"a single outside column must be that of the last class, {listing(names[1:])}")
@@ -59,6 +66,15 @@ def _in_column_order(frame: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
             f"{listing(names) or 'just one'}; rename them, or pass an array in that order"
         )
     return frame
+
+
+def _without_model_name(columns: list[Any], names: list[Any]) -> list[Any]:
+    """Columns that are named as `oof_matrix` names them, "model_class", under just the class."""
+    first = str(columns[0]) if columns else ""
+    for prefix in (first.removesuffix(str(name)) for name in names if first.endswith(f"_{name}")):
+        if {str(column) for column in columns} <= {f"{prefix}{name}" for name in names}:
+            return [str(column).removeprefix(prefix) for column in columns]
+    return columns
 
 
 def _class_positions(frame: pd.DataFrame, classes: list[Any]) -> np.ndarray:

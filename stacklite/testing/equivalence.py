@@ -17,7 +17,7 @@ from stacklite.errors import InputError
 from stacklite.spec import fresh
 from stacklite.testing.trials import Dataset, as_failure, as_spec, assert_same
 from stacklite.training.clones import fill_seeds
-from stacklite.training.traits import weight_keyword
+from stacklite.training.traits import declared_task, weight_keywords
 
 
 @as_failure()
@@ -110,8 +110,8 @@ class _View(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "_View":
         self.table_, self.fitted_ = take_columns(X, self.positions), fresh(self.estimator)
-        fill_seeds(self.fitted_, self.seed)
-        weights = {} if sample_weight is None else {weight_keyword(self.fitted_): sample_weight}
+        fill_seeds(self.fitted_, self.seed, stratified=declared_task(self.fitted_) == "classification")
+        weights = {} if sample_weight is None else dict.fromkeys(weight_keywords(self.fitted_), sample_weight)
         self.fitted_.fit(self.table_, y, **weights)
         self.classes_ = getattr(self.fitted_, "classes_", np.unique(y))
         return self

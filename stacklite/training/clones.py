@@ -4,51 +4,92 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from sklearn.dummy import DummyClassifier
+from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.preprocessing import TargetEncoder
 
 from stacklite.data.tables import library_of
-from stacklite.errors import InputError, listing
+from stacklite.errors import InputError, listing, quote
 from stacklite.training.traits import BOOSTERS, family, is_frozen, parameters, parts
 
 _THREAD_PARAMETERS = ("n_jobs", "num_threads", "num_thread", "nthread", "nthreads", "thread_count")
 _WEIGHTS_BY_CLASS = ("class_weight", "class_weights")
 
 
-def fill_seeds(estimator: Any, seed: int) -> None:
+def fill_seeds(estimator: Any, seed: int, stratified: bool = False) -> None:
     """Give `seed` to each `random_state=None`, in splitters too. The boosters' defaults are fixed already."""
     for part in _changeable(estimator):
         if family(part) not in BOOSTERS and parameters(part).get("random_state", 0) is None:
-            part.set_params(random_state=seed)
+            _assign(part, random_state=seed)
         elif hasattr(part, "split") and getattr(part, "random_state", 0) is None:
             part.random_state = seed
+        elif isinstance(part, TargetEncoder) and _shuffles_unseeded(given := parameters(part)):
+            kind = StratifiedKFold if stratified and given["target_type"] != "continuous" else KFold
+            _assign(part, cv=kind(given["cv"], shuffle=True, random_state=seed))
+
+
+def _shuffles_unseeded(given: dict[str, Any]) -> bool:
+    """From scikit-learn 1.9 on, a target encoder can be seeded only through its splitter."""
+    untouched = all(given.get(key, "deprecated") == "deprecated" for key in ("random_state", "shuffle"))
+    return untouched and isinstance(given["cv"], int)
 
 
 def encode_labels(estimator: Any, classes: Sequence[Any], seen: Sequence[int]) -> None:
     """Respell the labels in the parameters, for a fit in which class `seen[i]` is called `i`."""
     codes = {classes[position]: code for code, position in enumerate(seen)}
 
+    def code_of(what: str, label: Any) -> int:
+        if label not in classes:
+            raise InputError(f"{what} has {quote(label)}, but the classes are {listing(classes)}")
+        return codes.get(label, 0)
+
     def encode(weights: Any) -> Any:
         if not isinstance(weights, Mapping):
             return weights
-        if unknown := [label for label in weights if label not in classes]:
-            raise InputError(f"class_weight has {listing(unknown)}, but the classes are {listing(classes)}")
-        return {codes[label]: weight for label, weight in weights.items() if label in codes}
+        pairs = [(label, code_of("class_weight", label)) for label in weights]
+        return {code: weights[label] for label, code in pairs if label in codes}
 
     for part in _changeable(estimator):
         given = parameters(part)
         if changes := {
             key: encode(given[key]) for key in _WEIGHTS_BY_CLASS if isinstance(given.get(key), Mapping)
         }:
-            part.set_params(**changes)
+            _assign(part, **changes)
         if isinstance(part, DummyClassifier) and given["strategy"] == "constant":
-            if given["constant"] not in classes:
-                raise InputError(f"its constant is none of the classes, {listing(classes)}")
-            part.set_params(constant=codes.get(given["constant"], 0))
+            _assign(part, constant=code_of("constant", given["constant"]))
+        if given.get("pos_label") is not None:
+            _assign(part, pos_label=code_of("pos_label", given["pos_label"]))
+        if len(seen) < len(classes):
+            _assign(part, **_for_fewer_classes(part, given, len(classes), seen))
+        scoring = given.get("scoring")
+        for scorer in scoring.values() if isinstance(scoring, dict) else [scoring]:
+            options = getattr(scorer, "_kwargs", {})  # what `make_scorer` was given; it has no public name
+            if options.get("pos_label") is not None:
+                options["pos_label"] = code_of("pos_label", options["pos_label"])
+            if options.get("labels") is not None:
+                options["labels"] = [code_of("labels", label) for label in options["labels"]]
         grids = given.get("param_grid", given.get("param_distributions", ()))
         for grid in [grids] if isinstance(grids, dict) else grids:
             for key, choices in grid.items():
                 if key.endswith(_WEIGHTS_BY_CLASS) and isinstance(choices, list | tuple):
                     grid[key] = [encode(choice) for choice in choices]
+
+
+def _for_fewer_classes(
+    part: Any, given: dict[str, Any], n_classes: int, seen: Sequence[int]
+) -> dict[str, Any]:
+    """Changes to the parameters that count the classes, for a fold that lacks some."""
+    changes: dict[str, Any] = {}
+    for key in ("priors", "class_prior", "class_weights"):
+        if np.asarray(given.get(key)).shape == (n_classes,):
+            kept = np.asarray(given[key])[list(seen)]
+            changes[key] = (kept if key == "class_weights" else kept / kept.sum()).tolist()
+    if given.get("num_class") is not None:
+        changes["num_class"] = len(seen) if len(seen) > 2 else 1
+    if len(seen) == 2 and str(given.get("objective")).startswith(("multi", "softmax", "ova")):
+        changes["objective"] = "binary:logistic" if family(part) == "xgboost" else "binary"
+    return changes
 
 
 def uses_threads(estimator: Any) -> bool:
@@ -71,18 +112,18 @@ def thread_budget(estimator: Any, threads: int) -> Iterator[None]:
             quiet = (
                 {} if {"train_dir", "allow_writing_files"} & set(given) else {"allow_writing_files": False}
             )
-            part.set_params(thread_count=_capped(given.get("thread_count"), threads), **quiet)
+            _assign(part, thread_count=_capped(given.get("thread_count"), threads), **quiet)
             continue
         if uses_threads(part):
             granted = {key: _capped(value, threads) for key, value in asked.items()}
         else:
             granted = {key: 1 for key, value in asked.items() if isinstance(value, int)}
         if granted := {key: value for key, value in granted.items() if value != asked[key]}:
-            part.set_params(**granted)
+            _assign(part, **granted)
             restore.append((part, {key: asked[key] for key in granted}))
     yield
     for part, asked in restore:
-        part.set_params(**asked)
+        _assign(part, **asked)
 
 
 def _capped(asked: int | None, threads: int) -> int:
@@ -91,3 +132,10 @@ def _capped(asked: int | None, threads: int) -> int:
 
 def _changeable(estimator: Any) -> list[Any]:
     return [part for part in parts(estimator) if not is_frozen(part)]
+
+
+def _assign(part: Any, **changes: Any) -> None:
+    if changes and hasattr(part, "set_params"):
+        part.set_params(**changes)
+    else:
+        vars(part).update(changes)

@@ -8,8 +8,9 @@ from stacklite.data.tables import take_columns, training_table
 from stacklite.errors import InputTypeError
 from stacklite.serving.matrix import build_meta_matrix
 from stacklite.spec import StackSpec
-from stacklite.training.meta import check_meta, fit_meta
+from stacklite.training.meta import fit_meta
 from stacklite.training.oof import oof_predict
+from stacklite.training.rehearsal import rehearse_meta
 from stacklite.training.splits import make_folds
 from stacklite.training.training_set import read_training_set
 from stacklite.training.traits import decide_task
@@ -65,7 +66,7 @@ def fit_stack(
     folds = make_folds(spec.cv, X, y, groups=groups, shuffle=spec.shuffle, seed=spec.seed, task=task)
     passthrough = resolve(spec.passthrough, X, "passthrough")
     raw = take_columns(X, passthrough) if passthrough else None
-    check_meta(spec, read_training_set(take_columns(X, passthrough), y, task, sample_weight, folds), folds)
+    rehearse_meta(spec, read_training_set(take_columns(X, passthrough), y, task, sample_weight, folds), folds)
 
     shared: dict[str, Any] = {
         "task": task,

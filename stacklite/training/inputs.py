@@ -1,40 +1,32 @@
 """The shape in which an estimator wants its columns."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import Pipeline
+from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.preprocessing import (
     FunctionTransformer,
-    MaxAbsScaler,
-    MinMaxScaler,
-    RobustScaler,
-    StandardScaler,
 )
 
 from stacklite.data.schema import ColumnType, Inputs, Schema
-from stacklite.data.tables import Table, library_of, take_columns, take_rows
+from stacklite.data.tables import Table, library_of, take_columns
 from stacklite.dates import DateNumbers, with_dates
-from stacklite.errors import InputError, listing, quote
+from stacklite.errors import InputError
 from stacklite.spec import StackSpec
-from stacklite.training.training_set import TrainingSet
 from stacklite.training.traits import (
     BOOSTERS,
     family,
     first_step,
     is_frozen,
-    last_step,
     parameters,
     parts,
     tags,
 )
 
-_SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
 _REFUSED_BY_BOOSTERS = re.compile(r'[",:\[\]{}<\x00-\x1f]|^$')
 
 
@@ -54,43 +46,35 @@ def shape_inputs(
     if schema.container == "frame" and _wants_categories(reader):
         chosen = take_columns(table, positions)
         types = tuple(_as_category(chosen.iloc[:, p]) if t.kind == "text" else t for p, t in enumerate(types))
+    if schema.container == "sparse" and family(reader) == "lightgbm" and "float" not in types[0].dtype:
+        types = (ColumnType("number", "float64"),) * len(types)
     if family(reader) in BOOSTERS and any(t.levels for t in schema.distinct):
         types = tuple(map(_with_plain_levels, types))
     names = _accepted_names(schema.names, pieces) if schema.container == "frame" else schema.names
-    flat = _wants_vector(reader, schema, scalar)
+    flat = _wants_vector(reader, pieces, schema, scalar)
     seen_as = Schema(schema.container, names, types)
     return Inputs(source, positions, seen_as, flat, family(reader) == "xgboost", any(map(_may_write, pieces)))
 
 
-def check_readable(
-    estimator: Any, data: TrainingSet, positions: Sequence[int], names: Sequence[Hashable]
-) -> None:
-    """Refuse text or missing values now, where a plain scikit-learn model would refuse them after other work.
-
-    Any other estimator decides for itself.
-    """
-    *before, last = (piece for piece in parts(estimator) if type(piece) is not Pipeline)
-    plain = last is last_step(estimator)[1] and library_of(last) == "sklearn" and not is_frozen(last)
-    known = tags(last) if plain and all(type(step) in _SCALERS for step in before) else None
-    if known is None or known.no_validation or known.input_tags.allow_nan:
-        return
-    remedy = f"which {type(last).__name__} cannot take; leave it out, or put the model in a pipeline that"
-    for position in positions if any(column.kind != "number" for column in data.schema.distinct) else ():
-        if data.schema.types[position].kind in ("text", "category"):
-            sample = np.asarray(
-                take_columns(take_rows(data.X, np.arange(min(data.n_rows, 50))), [position]), dtype=object
-            )
-            try:
-                sample.astype(np.float64)
-            except (TypeError, ValueError):
-                raise InputError(f"column {quote(names[position])} holds text, {remedy} encodes it") from None
-    if incomplete := sorted(data.incomplete.intersection(positions)):
-        raise InputError(f"column {listing(names[p] for p in incomplete)} has NaN, {remedy} imputes it")
+def pin_selectors(estimator: Any, table: Table, seen_as: Table) -> None:
+    """Make a first step that selects by dtype choose as it would on the user's table, not on our cast one."""
+    reader = first_step(estimator)
+    if _selects_by_dtype(reader) and isinstance(table, pd.DataFrame):
+        reader.transformers = [
+            (name, step, chosen(table) if _differs(chosen, table, seen_as) else chosen)
+            for name, step, chosen in reader.transformers
+        ]
 
 
-def reads_names(pieces: list[Any]) -> bool:
-    """Whether one of these estimators picks its columns by name."""
-    return any(isinstance(piece, ColumnTransformer) for piece in pieces)
+def reads_names(pieces: list[Any], names: Sequence[Hashable] = ()) -> bool:
+    """Whether one of these estimators may pick columns by name, or has one of `names` in a parameter."""
+    listed = (v for piece in pieces for v in parameters(piece).values() if isinstance(v, list | tuple | dict))
+    mentioned = {item for values in listed for item in values if isinstance(item, str)}
+    return any(isinstance(piece, ColumnTransformer) for piece in pieces) or not mentioned.isdisjoint(names)
+
+
+def _differs(chosen: Any, table: pd.DataFrame, seen_as: pd.DataFrame) -> bool:
+    return isinstance(chosen, make_column_selector) and chosen(table) != chosen(seen_as)
 
 
 def _selects_by_dtype(piece: Any) -> bool:
@@ -121,10 +105,13 @@ def _accepted_names(names: Sequence[Hashable], pieces: list[Any]) -> Sequence[Ha
     texts = [str(name) for name in names]
     if any(family(piece) in ("lightgbm", "xgboost") for piece in pieces):
         # LightGBM turns spaces into underscores, so two names can collide.
-        collide = len({text.replace(" ", "_") for text in texts}) < len(texts)
-        may_read = reads_names(pieces) or any(map(_may_run_user_code, pieces))
-        if (collide or any(map(_REFUSED_BY_BOOSTERS.search, texts))) and not may_read:
-            return tuple(f"{_REFUSED_BY_BOOSTERS.sub('_', text)}_{place}" for place, text in enumerate(texts))
+        spelled = Counter(text.replace(" ", "_") for text in texts)
+        refused = [_REFUSED_BY_BOOSTERS.search(text) or spelled[text.replace(" ", "_")] > 1 for text in texts]
+        if any(refused) and not (reads_names(pieces) or any(map(_may_run_user_code, pieces))):
+            return tuple(
+                f"{_REFUSED_BY_BOOSTERS.sub('_', text)}#{place}" if odd else text
+                for place, (text, odd) in enumerate(zip(texts, refused))
+            )
     if len(set(map(type, names))) > 1:  # scikit-learn refuses a mix of integer and text names
         return tuple(f"{name}_{p}" if isinstance(name, int) else name for p, name in enumerate(names))
     return names
@@ -139,16 +126,22 @@ def _may_write(piece: Any) -> bool:
     return in_place or is_frozen(piece) or (_may_run_user_code(piece) and library_of(piece) != "stacklite")
 
 
-def _reads_vectors(takes: Any) -> bool:
-    return (takes.string or takes.one_d_array or takes.dict) and not takes.two_d_array
+def _reads_vectors(piece: Any) -> bool:
+    takes = getattr(tags(piece), "input_tags", None) if library_of(piece) == "sklearn" else None
+    return takes is not None and (takes.string or takes.one_d_array or takes.dict) and not takes.two_d_array
 
 
-def _wants_vector(reader: Any, schema: Schema, scalar: bool) -> bool:
-    known = tags(reader)
-    if known is not None and library_of(reader) == "sklearn" and _reads_vectors(known.input_tags):
+def _wants_vector(reader: Any, pieces: list[Any], schema: Schema, scalar: bool) -> bool:
+    if _reads_vectors(reader):
         if len(schema) != 1:
             raise InputError(
                 f"{type(reader).__name__} reads one column, not {len(schema)}; name it in features"
             )
         return True
-    return scalar and schema.types[0].kind in ("text", "other") and _may_run_user_code(reader)
+    if len(schema) != 1 or schema.types[0].kind not in ("text", "other") or reads_names(pieces):
+        return False
+    vectorizes = any(map(_reads_vectors, pieces))
+    # With code of the user's own, only the way in which the column was given can tell what that expects.
+    if scalar and _may_run_user_code(reader):
+        return True
+    return vectorizes and (scalar or schema.container == "array" or not any(map(_may_run_user_code, pieces)))

@@ -12,22 +12,21 @@ from stacklite.data.labels import read_target
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table, index_of, library_of, training_table
 from stacklite.data.vectors import read_groups, read_weights
-from stacklite.errors import InputError, InputTypeError, blaming, check_choice, quote, warn
+from stacklite.errors import InputError, InputTypeError, check_choice, warn
 from stacklite.finals import LogPool, NonNegativeBlend
-from stacklite.folds import Folds
-from stacklite.predictions import PROVENANCE, MetaMatrix, Predictions, output_names
+from stacklite.predictions import PROVENANCE, MetaMatrix
 from stacklite.spec import TASKS, ModelSpec, StackSpec, checked_meta, checked_seed, fresh
 from stacklite.training.inputs import reads_names
 from stacklite.training.jobs import Plan
 from stacklite.training.learners import learn
 from stacklite.training.learners.generic import Part
 from stacklite.training.members import serving_fields
-from stacklite.training.recipe import make_recipe, output_kind, resolve_method
+from stacklite.training.recipe import make_recipe
 from stacklite.training.scheduler import run_plan
 from stacklite.training.training_set import TrainingSet
 from stacklite.training.traits import decide_task, declared_task, methods_of, parts
 
-_TITLE = "the meta model"
+TITLE = "the meta model"
 
 
 def fit_meta(
@@ -94,7 +93,7 @@ def fit_meta(
     rows = TrainingSet(
         None, Schema("array", (), ()), target, encoded, weights, codes, origin.get("time_ordered", False)
     )
-    fitted = run_plan(plan_meta(meta, matrix, rows, seed, _TITLE), n_jobs)
+    fitted = run_plan(plan_meta(meta, matrix, rows, seed, TITLE), n_jobs)
     if left_out := n_rows - np.count_nonzero(_covered(matrix)):
         warn(f"{left_out} of {n_rows} rows were never held out, so they do not train the meta model")
     return fitted
@@ -122,25 +121,6 @@ def plan_meta(meta: Any, matrix: MetaMatrix | Table, rows: TrainingSet, seed: in
     methods = methods_of(recipe.estimator, data.target.task)
     kept = matrix if isinstance(matrix, MetaMatrix) else None
     return Meta(**fields, methods=methods, matrix=kept, y=rows.y, sample_weight=rows.weights, seed=seed)
-
-
-def check_meta(spec: StackSpec, rows: TrainingSet, folds: Folds, title: str = _TITLE) -> None:
-    """Refuse a final model that is bound to fail, before the members are fitted.
-
-    It is planned, and not run, on blank predictions beside the table of `rows`, the raw columns.
-    """
-    blank, blocks = np.where(folds.covered, 0.0, np.nan)[:, None], []
-    for model in spec.models:
-        with blaming(f"model {quote(model.name)}"):
-            estimator, task = model.estimator, rows.target.task
-            kind = output_kind(estimator, resolve_method(estimator, model.method, task), task) or "label"
-        width = len(output_names(model.name, kind, rows.target))
-        blocks.append(Predictions(model.name, kind, rows.target, np.repeat(blank, width, axis=1)))
-    next(
-        plan_meta(
-            spec.meta, MetaMatrix(tuple(blocks), rows.X if len(rows.schema) else None), rows, spec.seed, title
-        )
-    )
 
 
 def _provenance(matrix: MetaMatrix | Table) -> dict[str, Any]:
@@ -189,7 +169,7 @@ def _table(meta: Any, matrix: MetaMatrix | Table) -> tuple[Table, Schema]:
     if not isinstance(matrix, MetaMatrix):
         source = describe(matrix)
         return cast(matrix, source, source.names), source
-    names_matter = isinstance(meta, StackSpec) or reads_names(parts(meta))
+    names_matter = isinstance(meta, StackSpec) or reads_names(parts(meta), matrix.columns)
     table = matrix.to_table()
     if names_matter and isinstance(table, np.ndarray):
         table = matrix.to_frame()

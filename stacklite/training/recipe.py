@@ -1,5 +1,6 @@
 """A recipe: one model's spec, resolved against the training set and checked before anything is fitted."""
 
+import copy
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,15 +12,16 @@ import pandas as pd
 from stacklite.data.casting import read
 from stacklite.data.columns import resolve
 from stacklite.data.schema import Inputs
-from stacklite.data.tables import Table, take_columns, take_rows
+from stacklite.data.tables import Table, is_sparse, take_columns, take_rows
 from stacklite.data.vectors import check_aligned
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
 from stacklite.predictions import OutputKind
-from stacklite.spec import ModelSpec, OutOfBag, Outside, StackSpec, fresh
-from stacklite.training.clones import encode_labels, fill_seeds
-from stacklite.training.inputs import check_readable, shape_inputs
+from stacklite.spec import ModelSpec, OutOfBag, Outside, StackSpec
+from stacklite.training.checks import check_columns, check_labels, check_stopping
+from stacklite.training.clones import fill_seeds
+from stacklite.training.inputs import pin_selectors, shape_inputs
 from stacklite.training.training_set import TrainingSet
-from stacklite.training.traits import declared_task, is_frozen, methods_of, parts, tags, weight_keyword
+from stacklite.training.traits import declared_task, is_frozen, methods_of, tags, weight_keywords
 
 _KINDS: dict[str, OutputKind] = {"predict_proba": "probability", "decision_function": "score"}
 
@@ -37,9 +39,7 @@ class Recipe:
     kind
         None where only its output can tell whether it predicts labels or values.
     fit_params, row_params
-        Arguments of `fit`: those passed whole, and those cut to the rows of each fit.
-    weight_keyword
-        The argument that takes the training set's weights, if it has any.
+        Arguments of `fit`: those passed whole, and those cut to the rows of each fit, the weights among them.
     """
 
     spec: ModelSpec
@@ -52,7 +52,6 @@ class Recipe:
     seed: int
     fit_params: Mapping[str, Any] = field(default_factory=dict)
     row_params: Mapping[str, Any] = field(default_factory=dict)
-    weight_keyword: str | None = None
 
     @cached_property
     def uncast(self) -> bool:
@@ -81,9 +80,11 @@ class Recipe:
 
     def arguments(self, data: TrainingSet, rows: np.ndarray | None) -> dict[str, Any]:
         """The keyword arguments of a fit on these rows."""
-        weights = {self.weight_keyword: data.weights} if self.weight_keyword else {}
-        by_row = {key: take_rows(values, rows) for key, values in (dict(self.row_params) | weights).items()}
-        return dict(self.fit_params) | by_row
+        by_row = {key: take_rows(values, rows) for key, values in self.row_params.items()}
+        # Callbacks keep state, and fits run side by side.
+        return {
+            k: copy.deepcopy(v) if k.endswith("callbacks") else v for k, v in self.fit_params.items()
+        } | by_row
 
 
 def make_recipe(
@@ -113,19 +114,28 @@ def make_recipe(
         if not positions:
             raise InputError("its features select no columns")
         estimator = given.estimator if isinstance(given, OutOfBag) else given
+        if is_frozen(estimator) and data.schema.container == "frame":
+            positions = _as_it_was_fitted(estimator, data.schema.names, positions)
         inputs = shape_inputs(estimator, data.X, data.schema, positions, isinstance(features, str | int))
         whole, by_row = _split_by_row(spec.fit_params or {}, data)
         if isinstance(estimator, StackSpec):
             if spec.fit_params:
                 raise InputError("a nested stack takes no fit_params; give them to its own models")
             return Recipe(spec, title, given, estimator, inputs, method, kind, seed)
-        check_readable(estimator, data, positions, names or data.schema.names)
-        fill_seeds(estimator, seed)
-        _check_labels(estimator, data, spec.unseen)
-        keyword = weight_keyword(estimator) if data.weights is not None and not is_frozen(estimator) else None
-        if keyword in by_row:  # the model's own weights, on top of the stack's
-            by_row[keyword], keyword = np.asarray(by_row[keyword]) * data.weights, None
-        recipe = Recipe(spec, title, given, estimator, inputs, method, kind, seed, whole, by_row, keyword)
+        check_columns(estimator, data, positions, names or data.schema.names)
+        check_labels(estimator, data, spec.unseen)
+        check_stopping(estimator, whole)
+        fill_seeds(estimator, seed, stratified=data.target.n_classes > 0)
+        if table is not None and table is not data.X:
+            pin_selectors(estimator, take_columns(table, positions), take_columns(data.X, positions))
+        keywords = weight_keywords(estimator) if data.weights is not None and not is_frozen(estimator) else ()
+        # The model's own weights come on top of the stack's.
+        by_row |= {
+            key: np.asarray(by_row[key]) * data.weights if key in by_row else data.weights for key in keywords
+        }
+        recipe = Recipe(
+            spec, title, given, estimator, inputs, method, kind, seed, _respelled(whole, inputs), by_row
+        )
         if recipe.pairwise and (spec.serve == "blend" or len(positions) != data.n_rows):
             raise InputError('a precomputed kernel needs one column per row of X, and serve="refit"')
         return recipe
@@ -153,11 +163,23 @@ def output_kind(estimator: Any, method: str, task: str) -> OutputKind | None:
     return "label" if declared_task(estimator) or len(methods_of(estimator, task)) > 1 else None
 
 
+def _as_it_was_fitted(frozen: Any, names: Sequence[Hashable], positions: Sequence[int]) -> Sequence[int]:
+    """The columns in a frozen model's own order, which not every library checks."""
+    own = [str(name) for name in getattr(frozen, "feature_names_in_", ())]
+    # LightGBM spells spaces as underscores, and makes names up for an array.
+    places = {str(names[p]).replace(" ", "_"): p for p in positions} | {str(names[p]): p for p in positions}
+    if not own or (own[0] == "Column_0" and own[0] not in places):
+        return positions
+    if missing := [name for name in own if name not in places]:
+        raise InputError(f"it was fitted on column {listing(missing)}, which is not among its features in X")
+    return tuple(places[name] for name in own)
+
+
 def _split_by_row(fit_params: Mapping[str, Any], data: TrainingSet) -> tuple[dict[str, Any], dict[str, Any]]:
     whole, by_row = {}, {}
     for key, value in fit_params.items():
         name = key.rpartition("__")[2]
-        has_rows = isinstance(value, list | tuple) or np.ndim(value) > 0
+        has_rows = isinstance(value, list | tuple) or (np.ndim(value) > 0 and not is_sparse(value))
         if has_rows and (name in ("sample_weight", "groups") or len(value) == data.n_rows):
             check_aligned(f"fit parameter {quote(key)}", value, data.n_rows, data.index)
             by_row[key] = value if isinstance(value, pd.Series | pd.DataFrame) else np.asarray(value)
@@ -166,19 +188,10 @@ def _split_by_row(fit_params: Mapping[str, Any], data: TrainingSet) -> tuple[dic
     return whole, by_row
 
 
-def _check_labels(estimator: Any, data: TrainingSet, unseen: bool) -> None:
-    frozen = [part for part in parts(estimator) if is_frozen(part)]
-    if frozen and not unseen:
-        raise InputError(
-            "it holds a FrozenEstimator, whose predictions leak if it was trained on these rows; "
-            "unwrap it to have it refitted, or pass unseen=True to ModelSpec if it never saw them"
-        )
-    if data.target.classes is None or not data.target.n_classes or is_frozen(estimator):
-        return
-    codes = range(data.target.n_classes)
-    if any(np.asarray(getattr(part, "classes_", codes)).tolist() != list(codes) for part in frozen):
-        raise InputError(
-            "a frozen classifier inside another estimator must have the classes 0, 1, 2, ..., "
-            "since estimators are fitted on encoded labels"
-        )
-    encode_labels(fresh(estimator), data.target.classes.tolist(), codes)
+def _respelled(fit_params: dict[str, Any], inputs: Inputs) -> dict[str, Any]:
+    """LightGBM's list of categorical columns, under the names by which it gets them."""
+    chosen = fit_params.get("categorical_feature")
+    if not isinstance(chosen, list | tuple):
+        return fit_params
+    names = {own: seen for own, seen in zip(inputs.columns, inputs.schema.names) if isinstance(own, str)}
+    return fit_params | {"categorical_feature": [names.get(name, name) for name in chosen]}

@@ -15,6 +15,7 @@ from stacklite.artifact import Member, StackArtifact
 from stacklite.errors import InputError, InputTypeError
 from stacklite.folds import Folds
 from stacklite.identity import digest
+from stacklite.spec import Outside, StackSpec
 from stacklite.training.recipe import Recipe
 from stacklite.training.training_set import TrainingSet
 
@@ -48,6 +49,10 @@ def reuse_keys(recipes: Sequence[Recipe], data: TrainingSet, folds: Folds) -> li
     def content(position: int | None) -> str | None:
         return _whole_digest(data.X) if position is None else _column_digest(data.X.iloc[:, position])
 
+    @cache
+    def index() -> str | None:
+        return "" if data.index is None else _column_digest(pd.Series(data.index.to_flat_index()))
+
     versions = [library.__version__ for library in (np, pd, scipy, sklearn)]
     shared = [
         data.target,
@@ -68,6 +73,8 @@ def reuse_keys(recipes: Sequence[Recipe], data: TrainingSet, folds: Folds) -> li
         )
         model = [recipe.given, recipe.seed, recipe.method, spec.serve, spec.fit_params, spec.stop_fraction]
         shape = [inputs.schema.names, inputs.flat, _types(recipe) if by_name else None]
+        # Code of the user's own may read the index.
+        columns.append(index() if inputs.may_write or isinstance(recipe.given, StackSpec | Outside) else "")
         keys.append(None if None in (common, *columns) else digest([common, columns, shape, model]))
     return keys
 

@@ -15,7 +15,7 @@ import sklearn
 from joblib.parallel import LokyBackend, ThreadingBackend, get_active_backend
 
 from stacklite.errors import InputError, StackliteError, blaming, import_extra
-from stacklite.process_state import native_threads, recorded_warnings, warnings_once
+from stacklite.process_state import global_generator_kept, native_threads, recorded_warnings, warnings_once
 from stacklite.training.cancellation import Cancellation
 from stacklite.training.jobs import Done, Job, Plan
 from stacklite.training.training_set import TrainingSet
@@ -29,7 +29,7 @@ _PROCESS_SECONDS = 2.0  # what a pool of processes costs
 def run_plan(plan: Plan[T], n_jobs: int | None = None, progress: bool = False) -> T:
     """Run a plan's jobs until it returns."""
     backend, cores = _backend_and_cores(n_jobs)
-    with _progress_bar(progress) as bar, warnings_once() as caught:
+    with _progress_bar(progress) as bar, warnings_once() as caught, global_generator_kept():
         # Weights and fit parameters are routed by us, so that the user's setting changes nothing.
         config = sklearn.get_config() | {"enable_metadata_routing": False}
         done: Any = None
@@ -119,15 +119,11 @@ class _Round:
         return [self.done[number] for number in twins]
 
     def _here(self, queue: list[int], cores: int) -> None:
-        # A job that would outlast the others on the remaining cores goes first, alone, with every core.
-        while (
-            queue
-            and self.jobs[queue[0]].cost.threaded
-            and self._seconds(queue[:1]) * cores > self._seconds(queue)
-        ):
+        while queue and self._is_lone(queue, cores):
             self._in_turn([queue.pop(0)], cores)
-        if len(self._tasks(queue)) < 2 or cores == 1 or self._seconds(queue) < _POOL_SECONDS:
-            self._in_turn(queue, cores)
+        tasks = self._tasks(queue)
+        if len(tasks) < 2 or cores == 1 or self._seconds(queue) < _POOL_SECONDS:
+            self._in_turn([number for task in tasks for number in task], cores)
             return
         self._on_threads(queue, cores, may_pass=self.backend is None)
         if passed := self._unfinished(queue):
@@ -138,15 +134,14 @@ class _Round:
             except Exception:  # processes were our own idea: a model that cannot go there stays here
                 self._on_threads(self._unfinished(passed), cores, may_pass=False)
 
+    def _is_lone(self, queue: list[int], cores: int) -> bool:
+        """Whether the longest job would outlast the rest on the other cores, and can use those itself."""
+        longest = self.jobs[queue[0]].cost
+        return longest.threaded and longest.seconds * cores > self._seconds(queue)
+
     def _in_turn(self, queue: list[int], cores: int) -> None:
         for number in queue:
-            job = self.jobs[number]
-            threads = (
-                cores
-                if job.cost.seconds > _POOL_SECONDS and (job.cost.threaded or not job.cost.native)
-                else 1
-            )
-            self._record(_execute(*self._arguments(number, threads)))
+            self._record(_execute(*self._arguments(number, cores)))
 
     def _on_threads(self, queue: list[int], cores: int, may_pass: bool) -> None:
         tasks = self._tasks(queue)
@@ -161,16 +156,19 @@ class _Round:
             pool = joblib.Parallel(workers, backend="threading", batch_size=1, pre_dispatch="all")
             try:
                 pool(joblib.delayed(guard.call)(attempt, task) for task in tasks)
-            except (
-                StackliteError
-            ) as error:  # joblib has put the text of a traceback in the place of its cause
+            except StackliteError as error:
+                # joblib has put the text of a traceback in the place of its cause.
                 raise error from error.__context__
 
     def _tasks(self, queue: list[int]) -> list[list[int]]:
         """What a thread takes at a time, longest first: one job, or all the light ones in a row."""
         light = [number for number in queue if self.jobs[number].cost.light]
         heavy = [[number] for number in queue if not self.jobs[number].cost.light]
-        return sorted(heavy + [light] * bool(light), key=self._seconds, reverse=True)
+        tasks = sorted(heavy + [light] * bool(light), key=self._seconds, reverse=True)
+        # But one task of each very quick model goes ahead, so that a mistake in it shows before long work.
+        quick, shortest = self._seconds(queue) / 100, {self.jobs[task[0]].model: task for task in tasks}
+        ahead = [task for task in shortest.values() if self._seconds(task) < quick]
+        return ahead + [task for task in tasks if task not in ahead]
 
     def _held_up(self, number: int, queue: list[int], workers: int) -> bool:
         """Whether the job's model has proved to wait on the GIL, for longer in all than processes cost."""
@@ -186,19 +184,17 @@ class _Round:
             # joblib would send the table to a Dask cluster again with each round.
             if hasattr(backend, "client"):
                 (self.sent[data],) = backend.client.scatter([data], hash=False)
-        streams = getattr(backend, "supports_return_generator", False)
-        pool = joblib.Parallel(
-            self.cores, backend, "generator_unordered" if streams else "list", batch_size=1
-        )
-        for outcome in pool(
-            joblib.delayed(_execute)(*self._arguments(number, threads, remote=True)) for number in queue
-        ):
+        streams = "generator_unordered" if getattr(backend, "supports_return_generator", False) else "list"
+        calls = (joblib.delayed(_execute)(*self._arguments(n, threads, remote=True)) for n in queue)
+        for outcome in joblib.Parallel(self.cores, backend, streams, batch_size=1)(calls):
             self._record(outcome)
 
-    def _arguments(self, number: int, threads: int, remote: bool = False) -> tuple[Any, ...]:
+    def _arguments(self, number: int, cores: int, remote: bool = False) -> tuple[Any, ...]:
         job = self.jobs[number]
         data = self.sent.get(job.data, job.data) if remote else job.data
-        return number, f"{job.model}, {job.part}", job.run, data, threads, self.config
+        # Beside the estimator's own threads, BLAS's can help; but none help a short job.
+        gains = job.cost.seconds > _POOL_SECONDS and (job.cost.threaded or not job.cost.native)
+        return number, f"{job.model}, {job.part}", job.run, data, cores if gains else 1, self.config
 
     def _record(self, outcome: _Outcome) -> None:
         job, self.done[outcome.number] = self.jobs[outcome.number], outcome.done

@@ -99,6 +99,7 @@ def inner_cut(data: TrainingSet, rows: np.ndarray, fraction: float, seed: int) -
         # A repeated row is a unit like a group, so that it never stands on both sides.
         _, first, unit = np.unique(rows if groups is None else groups, return_index=True, return_inverse=True)
         strata = data.y[rows[first]] if data.target.n_classes else np.zeros(len(first), dtype=np.intp)
+        strata = strata * (np.bincount(strata).max() > 1)  # or no class could spare a unit
         order = np.lexsort((generator.random(len(first)), strata))
         sizes = np.bincount(strata)
         quota = np.minimum(np.ceil(sizes * fraction), sizes - 1)
@@ -138,6 +139,10 @@ def _k_folds(
 ) -> tuple[Split, ...]:
     if (units := n_rows if groups is None else len(np.unique(groups))) < k:
         raise InputError(f"cannot make {k} folds from {units} {'rows' if groups is None else 'groups'}")
+    if groups is None and labels is not None and np.bincount(labels).max() < k:
+        raise InputError(
+            f"every class of y has fewer than {k} rows; for numbers, check its dtype or set task="
+        )
     if groups is not None and shuffle:
         fold = _deal_groups(k, labels, groups, seed)
         return tuple((np.flatnonzero(fold != number), np.flatnonzero(fold == number)) for number in range(k))

@@ -10,10 +10,16 @@ from sklearn.utils import Tags, get_tags
 from stacklite.data.labels import is_numeric
 from stacklite.data.tables import library_of
 from stacklite.errors import InputTypeError, check_choice
-from stacklite.spec import METHODS, TASKS, ModelSpec, OutOfBag, Outside, StackSpec
+from stacklite.spec import METHODS, TASKS, ModelSpec, OutOfBag, Outside, StackSpec, has_method
 
 BOOSTERS = ("lightgbm", "xgboost", "catboost")
 
+_PATIENCE = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change")
+# Wrappers that hand their fit's keywords on as they are.
+_FORWARDERS = (
+    *("sklearn.calibration", "sklearn.compose._target", "sklearn.feature_selection._rfe"),
+    *("sklearn.model_selection._search", "sklearn.multioutput"),
+)
 _parameter_names: dict[type, tuple[str, ...]] = {}
 
 
@@ -41,10 +47,12 @@ def parts(estimator: Any) -> list[Any]:
 
 
 def parameters(estimator: Any) -> dict[str, Any]:
-    """`get_params(deep=False)`, where there is one; scikit-learn's reads the signature anew each time."""
+    """`get_params(deep=False)`, or a plain model's attributes. scikit-learn's is slow: we keep its names."""
     if (names := _parameter_names.get(type(estimator))) is not None:
         return {name: getattr(estimator, name) for name in names}
-    given = estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
+    if not hasattr(estimator, "get_params"):
+        return dict(getattr(estimator, "__dict__", {})) if hasattr(estimator, "fit") else {}
+    given = estimator.get_params(deep=False)
     if library_of(estimator) == "sklearn":
         _parameter_names[type(estimator)] = tuple(given)
     return given
@@ -127,18 +135,37 @@ def methods_of(estimator: Any, task: str) -> tuple[str, ...]:
     if isinstance(estimator, StackSpec) and estimator.meta is not None:
         return methods_of(estimator.meta, task)
     useful = METHODS if task == "classification" else ("predict",)
-    return tuple(m for m in useful if isinstance(estimator, StackSpec | Outside) or hasattr(estimator, m))
+    return tuple(m for m in useful if isinstance(estimator, StackSpec | Outside) or has_method(estimator, m))
 
 
-def weight_keyword(estimator: Any) -> str:
-    """The argument of `fit` that brings sample weights to the model at the end."""
+def patience_keys(booster: Any) -> list[str]:
+    """The parameters by which a LightGBM or XGBoost model is set to stop early."""
+    given = parameters(booster)
+    stops = any(map(is_stopper, given.get("callbacks") or ()))
+    return [key for key in _PATIENCE if given.get(key)] + ["callbacks"] * stops
+
+
+def is_stopper(callback: Any) -> bool:
+    return "EarlyStopping" in type(callback).__name__
+
+
+def weight_keywords(estimator: Any) -> tuple[str, ...]:
+    """The arguments of `fit` that bring sample weights to the model at the end."""
     prefix, last = last_step(estimator)
-    arguments = inspect.signature(last.fit).parameters
-    if "sample_weight" in arguments:
-        return f"{prefix}sample_weight"
-    takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values())
-    if takes_any and type(last).__module__ != "sklearn.multiclass":  # those refuse what they cannot route
-        return prefix + ("sample_weight" if wrapped(last) is None else weight_keyword(wrapped(last)))
-    raise InputTypeError(
-        f"{type(last).__name__}.fit cannot take sample_weight; drop the weights or this model"
-    )
+    module, arguments = type(last).__module__, inspect.signature(last.fit).parameters
+    if module.startswith(_FORWARDERS) and wrapped(last) is not None and "Chain" not in type(last).__name__:
+        own = ("sample_weight",) * (module == "sklearn.calibration")
+        return tuple(prefix + key for key in dict.fromkeys([*own, *weight_keywords(wrapped(last))]))
+    if module.startswith(("sklearn.ensemble._voting", "sklearn.ensemble._stacking")):
+        takes = all(
+            weight_keywords(model) == ("sample_weight",) for _, model in last.estimators if model != "drop"
+        )
+    else:  # scikit-learn's other wrappers take keywords only to route them
+        takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values())
+        takes = "sample_weight" in arguments or (takes_any and wrapped(last) is None)
+    if not takes:
+        name = type(last).__name__
+        raise InputTypeError(
+            f"{name}.fit cannot take sample_weight to its end; drop the weights or this model"
+        )
+    return (f"{prefix}sample_weight",)

@@ -3,9 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import BaggingClassifier, RandomForestClassifier, VotingClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
-from sklearn.model_selection import KFold, TimeSeriesSplit
+from sklearn.model_selection import GridSearchCV, KFold, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import stacklite as sl
@@ -18,7 +22,9 @@ ROWS = np.arange(120)
 def attempt(
     X=X, y=y, model=None, member=None, groups=None, sample_weight=None, n_jobs=1, reuse=(), **options
 ):
-    bad = sl.ModelSpec(**{"name": "bad", "estimator": model or LogisticRegression()} | (member or {}))
+    bad = sl.ModelSpec(
+        **{"name": "bad", "estimator": LogisticRegression() if model is None else model} | (member or {})
+    )
     spec = sl.StackSpec([sl.ModelSpec("first", RecordingClassifier()), bad], **options)
     sl.fit_stack(spec, X, y, groups=groups, sample_weight=sample_weight, n_jobs=n_jobs, reuse=reuse)
 
@@ -123,6 +129,18 @@ CASES = [
         {"model": sl.StackSpec([sl.ModelSpec("inner", booster())], cv=KFold(2)), "cv": TimeSeriesSplit(2)},
         "own cv is not",
     ),
+    ({"model": sl.Outside(y + 1)}, "2.0, which is no probability"),
+    (
+        {"model": VotingClassifier([("p", make_pipeline(LogisticRegression()))]), "sample_weight": ROWS},
+        "cannot take sample_weight",
+    ),
+    ({"model": BaggingClassifier(booster(early_stopping_rounds=2))}, "not in a wrapper"),
+    ({"model": RandomForestClassifier(), "X": X.assign(t="x")}, 'column "t" holds text'),
+    ({"model": booster(), "X": X.assign(t=pd.Timestamp(0))}, 'column "t" holds dates'),
+    ({"model": booster(), "y": np.c_[y, y]}, "takes one target"),
+    ({"member": {"features": slice(0.5, 2)}}, "neither of names nor of positions"),
+    ({"y": [{1}, {2}] * 60}, "one label per row"),
+    ({"y": ROWS.astype(str)}, "every class of y has fewer than 5 rows"),
     ({"reuse": ["earlier.stack"]}, "reuse takes fitted stacks"),
 ]
 
@@ -133,6 +151,24 @@ def test_refused_before_any_fit(arguments, message, fits):
         attempt(**arguments)
     assert isinstance(caught.value, ValueError | TypeError)
     assert not fits
+
+
+@pytest.mark.parametrize(
+    "meta",
+    [
+        LogisticRegression(C=-1),
+        make_pipeline(make_column_transformer(("passthrough", ["typo"])), LogisticRegression()),
+    ],
+)
+def test_before_long_work_the_meta_model_is_tried_out(meta, fits):
+    with pytest.raises(sl.StackliteError, match="the meta model"):
+        attempt(*table(30_000), meta=meta)
+    assert not fits
+
+
+def test_a_meta_model_that_only_fails_on_few_rows_is_let_through():
+    stack = fit(*table(70_000), meta=GridSearchCV(DummyClassifier(), {}, cv=[(range(500), range(500, 600))]))
+    assert stack.meta.estimator.n_splits_ == 1
 
 
 def test_the_attempt_itself_is_sound(fits):

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import TimeSeriesSplit, cross_val_predict
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -69,6 +70,17 @@ def test_it_stops_on_a_cut_of_the_training_fold(rule, monkeypatch):
         assert rule != "groups" or not set(groups[trained]) & set(groups[stopped])
 
 
+def test_a_stopping_callback_is_the_same_as_the_parameter():
+    X, y = table(200)
+    stop = {"callbacks": [lightgbm.early_stopping(3, verbose=False)]}
+    models = [
+        sl.ModelSpec("parameter", stopping("lightgbm")),
+        sl.ModelSpec("callback", booster(**STOPPING | {"early_stopping_rounds": None}), fit_params=stop),
+    ]
+    by_parameter, by_callback = sl.transform(sl.fit_stack(sl.StackSpec(models), X, y), X).to_numpy().T
+    assert_array_equal(by_callback, by_parameter)
+
+
 def test_the_meta_model_can_stop_early():
     X, y = table(200)
     stack = fit(X, y, meta=stopping("lightgbm"))
@@ -97,6 +109,17 @@ def test_xgboost_with_categories_odd_names_and_a_missing_class():
     assert (sl.predict(stack, X) == y).mean() > 0.95
     new, missing = (sl.predict_proba(stack, X.assign(**{"word[0]": word})) for word in ("new", None))
     assert_array_equal(new, missing)
+
+
+@pytest.mark.filterwarnings("ignore::stacklite.StackliteWarning")
+def test_parameters_that_count_the_classes_survive_a_fold_that_lacks_one():
+    X, y = table()
+    y[0] = 2
+    xgboost = pytest.importorskip("xgboost").XGBClassifier(n_estimators=3, objective="multi:softprob")
+    stack = fit(
+        X, y, booster(objective="multiclass", num_class=3), xgboost, GaussianNB(priors=[0.4, 0.4, 0.2])
+    )
+    assert sl.oof_matrix(stack).loc[0, ["m0_2", "m1_2", "m2_2"]].tolist() == [0, 0, 0]
 
 
 def test_catboost_with_categories_leaves_no_files(tmp_path, monkeypatch):

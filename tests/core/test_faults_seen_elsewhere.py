@@ -5,17 +5,19 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.metrics import make_scorer, recall_score
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, KFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVR, LinearSVC
 
 import stacklite as sl
 from tests.core.support import RecordingClassifier, booster, fit, spec_of, table
@@ -68,6 +70,24 @@ def test_class_weights_follow_the_encoding(make):
     expected = cross_val_predict(model, X, y, cv=list(stack.folds))
     assert_array_equal(sl.oof_matrix(stack)["m0_2"] > 0.5, expected == 2)
     assert stack.meta.estimator.class_weight == {1: 3}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        FixedThresholdClassifier(LogisticRegression(), threshold=0.9, pos_label=1),
+        GridSearchCV(
+            LogisticRegression(),
+            {"class_weight": [{2: 50}, {1: 50}]},
+            scoring=make_scorer(recall_score, pos_label=1),
+            cv=2,
+        ),
+    ],
+)
+def test_a_positive_label_follows_the_encoding(model):
+    X, y = table()
+    stack = fit(X, y + 1, model, method="predict")
+    assert_array_equal(sl.transform(stack, X)["m0"] + 1, clone(model).fit(X, y + 1).predict(X))
 
 
 @pytest.mark.parametrize(
@@ -238,6 +258,14 @@ def test_a_pipeline_that_picks_odd_names_still_finds_them():
     assert (sl.predict(stack, X) == y).mean() > 0.75
 
 
+def test_lightgbms_categorical_columns_keep_their_names():
+    X, y = table()
+    X = X.assign(**{"x:y": y, "city": y})
+    model = sl.ModelSpec("m", booster(), fit_params={"categorical_feature": ["x:y", "city"]})
+    (fitted,) = sl.oof_predict(model, X, y, 2)["m"].estimators
+    assert fitted.booster_.params["categorical_column"] == [4, 5]
+
+
 def test_duplicate_column_names_are_refused():
     X, y = table()
     with pytest.raises(sl.StackliteError, match='duplicate column names: "a"'):
@@ -278,6 +306,40 @@ def test_a_fitted_estimator_is_refitted_from_its_parameters():
     forest = RandomForestClassifier(5, random_state=0, warm_start=True)
     expected = sl.oof_matrix(fit(X, y, forest))
     assert_array_equal(sl.oof_matrix(fit(X, y, forest.fit(X, y))), expected)
+
+
+def test_estimators_inside_a_plain_object_are_refitted_and_seeded_too():
+    class Wrapper:
+        def __init__(self):
+            self.forest = RandomForestClassifier(5, warm_start=True)
+
+        def fit(self, X, y):
+            self.forest.fit(X, y)
+            return self
+
+        def predict_proba(self, X):
+            return self.forest.predict_proba(X)
+
+    X, y = table()
+    assert_array_equal(
+        sl.oof_matrix(fit(X, y, Wrapper().fit(X, y))), sl.oof_matrix(fit(X, y, RandomForestClassifier(5)))
+    )
+
+
+def test_a_frozen_model_gets_its_columns_in_its_own_order():
+    X, y = table()
+    X = X.rename(columns={"a": "a name"})
+    earlier = booster().fit(X, y)
+    (member,) = sl.oof_predict(
+        sl.ModelSpec("m", FrozenEstimator(earlier), unseen=True), X.iloc[:, ::-1], y, 2
+    ).values()
+    assert_allclose(member.oof.values[:, 0], earlier.predict_proba(X)[:, 1])
+
+
+def test_the_global_generator_stays_where_it_was():
+    before = np.random.get_state()
+    fit(*table(n_classes=0), SVR())
+    assert_equal(np.random.get_state(), before)
 
 
 def test_a_frozen_estimator_needs_the_users_word():

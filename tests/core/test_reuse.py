@@ -1,6 +1,8 @@
 """Reuse fits only what changed, and predictions from elsewhere join a stack."""
 
 import dataclasses
+import threading
+import types
 
 import numpy as np
 import pandas as pd
@@ -57,6 +59,7 @@ def one_cell(column, value):
         {"groups": np.arange(120), "cv": sl.make_folds(3, X, y)},
         {"seed": 1, "cv": sl.make_folds(3, X, y)},
         {"cv": 4},
+        {"X": X.set_axis(X.index + 1)},
     ],
 )
 def test_whatever_decides_a_fit_is_in_the_key(change, fits):
@@ -73,22 +76,62 @@ def test_another_library_version_means_another_fit(fits, monkeypatch):
     assert len(fits) == 8
 
 
+class Settings:
+    factors = [1]  # noqa: RUF012
+
+
+OPTIONS = {"factor": 1}
+own_module = types.ModuleType("own_module")
+own_module.factor = 1
+
+
+def helper():
+    return FACTOR * Settings.factors[0] * OPTIONS["factor"] * own_module.factor
+
+
 class Scaling(RecordingClassifier):
     def fit(self, X, y):
-        return super().fit(X * FACTOR, y)
+        return super().fit(X * helper(), y)
 
 
 @pytest.mark.parametrize(
-    "model", [make_pipeline(FunctionTransformer(lambda X: X * FACTOR), RecordingClassifier()), Scaling()]
+    "model", [make_pipeline(FunctionTransformer(lambda X: X * helper()), RecordingClassifier()), Scaling()]
 )
-def test_code_whose_surroundings_changed_is_fitted_again(model, fits, monkeypatch):
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda patch: patch.setitem(globals(), "FACTOR", 2),
+        lambda patch: patch.setitem(OPTIONS, "factor", 2),
+        lambda patch: patch.setattr(Settings, "factors", [2]),
+        lambda patch: patch.setattr(own_module, "factor", 2),
+        lambda patch: patch.setattr(helper, "__code__", (lambda: 2).__code__),
+    ],
+)
+def test_code_whose_surroundings_changed_is_fitted_again(model, change, fits, monkeypatch):
     models = [sl.ModelSpec("m", model, ["a"])]
     earlier = fitted(models)
     fitted(models, reuse=[earlier])
     assert len(fits) == 4
-    monkeypatch.setitem(globals(), "FACTOR", 2)
+    change(monkeypatch)
     fitted(models, reuse=[earlier])
     assert len(fits) == 8
+
+
+def test_a_class_that_only_counts_its_fits_stays_the_same():
+    tally, lock = {"fits": 0}, threading.Lock()
+
+    class Counting(LogisticRegression):
+        calls = 0
+
+        def fit(self, X, y):
+            with lock:
+                tally["fits"] += 1
+                Counting.calls += 1
+            return super().fit(X, y)
+
+    models = [sl.ModelSpec("m", Counting(), ["a"])]
+    fitted(models, reuse=[fitted(models)])
+    assert tally["fits"] == Counting.calls == 4
 
 
 @pytest.mark.parametrize(
@@ -131,7 +174,7 @@ def test_outside_predictions_equal_the_same_model_inside(n_classes, method):
     made = cross_val_predict(LogisticRegression(), X, labels, cv=list(inside.folds), method=method)
     frame = pd.DataFrame(made, X.index, inside.classes if made.ndim == 2 else ["out"])
     on_new = getattr(LogisticRegression().fit(X, labels), method)(X[:9])
-    for given in (made, frame.iloc[::-1, ::-1]):
+    for given in (made, frame.iloc[::-1, ::-1], frame.add_prefix("net_").iloc[:, ::-1]):
         stack = fit(X, labels, sl.Outside(given), method=method)
         assert_allclose(sl.oof_matrix(stack), sl.oof_matrix(inside), atol=1e-9)
         assert_allclose(

@@ -7,10 +7,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.compose import make_column_selector
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    BaggingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    StackingClassifier,
+)
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import TargetEncoder
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -31,6 +37,7 @@ MIXED = pd.DataFrame({"a": [1, 2], "b": [0.5, 1.5], "c": pd.Categorical(["x", "y
         (MIXED.columns[1:], "bcd"),
         (slice(1, 3), "bc"),
         (slice("b", "c"), "bc"),
+        (slice("c", "a", -1), "cba"),
         (range(2), "ab"),
         ([True, False, False, True], "ad"),
         (pd.Series({"d": True, "a": False, "b": True, "c": False}), "db"),
@@ -164,6 +171,25 @@ def test_a_precomputed_kernel_is_cut_to_the_training_rows():
     kernel = (X @ X.T).to_numpy()
     by_kernel, direct = fit(kernel, y, SVC(kernel="precomputed")), fit(X, y, SVC(kernel="linear"))
     assert_allclose(sl.predict_proba(by_kernel, kernel[:5]), sl.predict_proba(direct, X[:5]), atol=1e-6)
+
+
+def test_a_scikit_learn_stack_is_a_member_like_any_other():
+    stack = fit(*table(), StackingClassifier([("inner", RidgeClassifier())], cv=2))
+    assert stack.members["m0"].method == "predict_proba"
+
+
+def test_a_meta_model_that_names_columns_gets_a_frame():
+    stack = fit(*table(), meta=HistGradientBoostingClassifier(max_iter=2, monotonic_cst={"m0_1": 1}))
+    assert stack.meta.estimator.feature_names_in_.tolist() == ["m0_1"]
+
+
+def test_a_target_encoder_is_seeded():
+    X, y = table()
+    model, seen = make_pipeline(TargetEncoder(), LogisticRegression()), []
+    for state in (1, 2):
+        np.random.seed(state)
+        seen.append(sl.oof_matrix(fit(X.round(), y, model)))
+    assert_array_equal(*seen)
 
 
 def test_a_constant_dummy_follows_the_encoding():

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import stacklite as sl
@@ -116,6 +116,16 @@ def test_codes_kept_as_objects_reach_a_dtype_selector_as_objects():
     assert_array_equal(sl.predict(fit(X, y, make_pipeline(encode, LogisticRegression())), X), y)
 
 
+@pytest.mark.parametrize("dtype", ["string", "boolean", "Int64"])
+def test_a_dtype_selector_in_a_pipeline_sees_the_users_dtypes(dtype):
+    X, y = table()
+    X["z"] = pd.Series([None, *y[1:]], dtype="Int64").astype(dtype)
+    encode = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_include=dtype))
+    )
+    assert_array_equal(sl.predict(fit(X, y, make_pipeline(encode, LogisticRegression())), X)[1:], y[1:])
+
+
 def test_dates_in_any_spelling():
     _, y = table()
     X = pd.DataFrame({"day": pd.to_datetime(np.where(y, "2020-03-01", "2021-03-01"))})
@@ -134,6 +144,18 @@ def test_a_text_column_goes_to_a_vectorizer(features):
     model = make_pipeline(TfidfVectorizer(), LogisticRegression())
     assert_array_equal(sl.predict(fit(X, y, model, features=features, serve="blend"), X), y)
     assert sl.predict(fit(X["review"].tolist(), y, model), ["so fine", "dull"]).tolist() == [1, 0]
+
+
+def test_text_also_reaches_vectorizers_behind_other_steps():
+    _, y = table()
+    texts = np.array(["a dull film", "a fine film"])[y].tolist()
+    union = make_pipeline(
+        make_union(TfidfVectorizer(), TfidfVectorizer(analyzer="char")), LogisticRegression()
+    )
+    cleaned = make_pipeline(FunctionTransformer(lambda texts: [t.lower() for t in texts]), *union)
+    assert_array_equal(sl.predict(fit(texts, y, union, cleaned), texts), y)
+    frame = pd.DataFrame({"review": texts})
+    assert_array_equal(sl.predict(fit(frame, y, union, cleaned, features="review"), frame), y)
 
 
 @pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csc_array, sparse.coo_matrix])

@@ -4,15 +4,17 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import StackingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
+from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import stacklite as sl
-from tests.core.support import RecordingRegressor, booster, fit, spec_of, table
+from tests.core.support import RecordingClassifier, RecordingRegressor, booster, fit, spec_of, table
 
 WEIGHTS = np.arange(120) + 1.0
 
@@ -45,6 +47,16 @@ def test_weighted_stacks_give_scikit_learns_numbers():
     ours = fit(X, y, *models, shuffle=False, sample_weight=WEIGHTS / 60)
     theirs = StackingClassifier(list(zip("ab", models)), cv=3).fit(X, y, sample_weight=WEIGHTS / 60)
     assert_allclose(sl.predict_proba(ours, X), theirs.predict_proba(X), atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:Since Pipeline")
+def test_weights_reach_a_pipeline_inside_a_wrapper(fits):
+    X, y = table()
+    calibrated = CalibratedClassifierCV(make_pipeline(RecordingClassifier()), cv=2)
+    fit(X, y, calibrated, sample_weight=WEIGHTS)
+    fit(X, X[["a", "b"]], MultiOutputRegressor(make_pipeline(RecordingRegressor())), sample_weight=WEIGHTS)
+    assert len(fits) == 16
+    assert all(len(one.sample_weight_) == len(one.y_) for one in fits)
 
 
 def test_metadata_requests_change_nothing():

@@ -18,9 +18,8 @@ from stacklite.training.learners.shared_bins import learn_on_shared_bins
 from stacklite.training.recipe import Recipe
 from stacklite.training.splits import inner_cut
 from stacklite.training.training_set import TrainingSet
-from stacklite.training.traits import family, last_step
+from stacklite.training.traits import family, is_stopper, last_step, patience_keys
 
-_PATIENCE = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change")
 _ROUNDS = (
     *("num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds"),
     *("nrounds", "num_boost_round", "max_iter"),
@@ -30,11 +29,9 @@ _ROUNDS = (
 def learn_with_early_stopping(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
     """Folds stop early, and the refit runs for their mean number of rounds on all its rows."""
     prefix, booster = last_step(recipe.estimator)
-    given = booster.get_params()
-    if not any(given.get(key) for key in _PATIENCE):
+    given, callbacks = booster.get_params(), recipe.fit_params.get(f"{prefix}callbacks") or ()
+    if not patience_keys(booster) and not any(map(is_stopper, callbacks)):
         return (yield from learn_on_shared_bins(recipe, data, parts))
-    if any(key.startswith(f"{prefix}eval_") and key != f"{prefix}eval_metric" for key in recipe.fit_params):
-        raise InputError(f"{recipe.title} stops on a cut of each training fold; drop its own evaluation set")
     refits = [part for part in parts if part.test is None]
     # A final model has no folds, so a trial on its own rows finds the number of rounds.
     trials = [part for part in parts if part.test is not None] or [replace(refits[0], serves=False)]
@@ -42,10 +39,12 @@ def learn_with_early_stopping(recipe: Recipe, data: TrainingSet, parts: Sequence
     if not refits:
         return fits
     rounds = round(float(np.mean([fit.rounds for fit in fits if fit.rounds is not None] or [1])))
-    settings: dict[str, Any] = {key: None for key in _PATIENCE if key in given}
+    settings: dict[str, Any] = dict.fromkeys(patience_keys(booster))
     settings |= {key: rounds for key in ("n_estimators", *_ROUNDS) if key in given}
     fixed = fresh(recipe.estimator).set_params(**{prefix + key: value for key, value in settings.items()})
-    return fits + (yield from learn_generic(replace(recipe, estimator=fixed), data, refits))
+    others = {f"{prefix}callbacks": [c for c in callbacks if not is_stopper(c)]} if callbacks else {}
+    recipe = replace(recipe, estimator=fixed, fit_params={**recipe.fit_params, **others})
+    return fits + (yield from learn_generic(recipe, data, refits))
 
 
 def _stopping_job(recipe: Recipe, data: TrainingSet, part: Part) -> Job:

@@ -78,7 +78,7 @@ def _suits(recipe: Recipe, data: TrainingSet) -> bool:
         and isinstance(options.get("fit_intercept"), bool)
         and set(options) <= _KNOWN_OPTIONS
         and options.get("solver", "auto") in ("auto", "cholesky")
-        and not (options.get("positive") or options.get("clip") or recipe.fit_params or recipe.row_params)
+        and not (options.get("positive") or options.get("clip") or recipe.spec.fit_params)
         and len(alpha) in (1, data.y[0].size)
         and all(isinstance(a, number_types.Real) and 0 <= float(a) < np.inf for a in alpha)
         and type(model) is not Pipeline
@@ -227,4 +227,4 @@ def _fit_scaler(scaler: Any, sample: Any, moments: Moments) -> tuple[np.ndarray,
         scaler.var_ = moments.plain.products[:width] / count
         scaler.scale_ = np.where(scaler.var_ > 0, np.sqrt(scaler.var_), 1.0)
     scale = 1 / scaler.scale_ if scaler.with_std else np.ones(width)
-    return scale, -scaler.mean_ * scale if scaler.with_mean else np.zeros(width)
+    return scale, -moments.plain.mean[:width] * scale if scaler.with_mean else np.zeros(width)

@@ -1,5 +1,6 @@
 """Means and centred Gram matrices of sets of rows, and how those of a union follow from its pieces."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -53,7 +54,7 @@ def merged(pieces: list[Moments]) -> Moments:
 
 
 def moments_by_cell(
-    positions: tuple[int, ...] | range,
+    positions: Sequence[int],
     start: int,
     cells: np.ndarray,
     with_extremes: bool,
@@ -76,7 +77,7 @@ def moments_by_cell(
     return found
 
 
-def numbers(data: TrainingSet, positions: tuple[int, ...] | range, rows: slice) -> np.ndarray:
+def numbers(data: TrainingSet, positions: Sequence[int], rows: slice) -> np.ndarray:
     """A block of X as floats; a view where it can be."""
     block = data.X.iloc[rows] if isinstance(data.X, pd.DataFrame) else data.X[rows]
     return np.asarray(take_columns(block, positions), dtype=np.float64)

@@ -18,8 +18,9 @@ from stacklite.training.costs import Cost
 from stacklite.training.jobs import Job, Plan, together
 from stacklite.training.learners.generic import Fit, Part
 from stacklite.training.members import plan_member
-from stacklite.training.meta import check_meta, plan_meta
+from stacklite.training.meta import plan_meta
 from stacklite.training.recipe import Recipe, make_recipe
+from stacklite.training.rehearsal import rehearse_meta
 from stacklite.training.splits import inner_folds
 from stacklite.training.training_set import TrainingSet
 from stacklite.training.traits import declared_task
@@ -50,7 +51,7 @@ def _fit_stack(
         folds = inner_folds(spec.cv, data, rows, spec.shuffle, spec.seed)
     passed = replace(data, X=take_columns(data.X, raw), schema=data.schema.select(raw))
     if first:
-        check_meta(spec, passed, folds, f"{outer.title}, its meta model")
+        rehearse_meta(spec, passed, folds, f"{outer.title}, its meta model")
     members = yield from together(plan_member(r, data, folds, part.train, f"{part.name} > ") for r in recipes)
     matrix = MetaMatrix(tuple(m.oof for m in members if m.oof), passed.X if raw else None)
     meta = yield from plan_meta(spec.meta, matrix, data, spec.seed, f"{where}, its meta model")
