@@ -13,7 +13,7 @@ MOST_LEAVES = 64
 
 
 class Masks:
-    """Tables of shape (most splits in a tree, n_trees); a tree with fewer has splits that rule nothing out."""
+    """Tables of shape (most splits in a tree, n_trees); a smaller tree is padded with idle splits."""
 
     def __init__(self, nodes: Nodes) -> None:
         self.nodes, self.comparisons = nodes, nodes.comparisons

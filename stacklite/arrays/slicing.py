@@ -102,7 +102,7 @@ class _Tests:
             outside[: len(members)] |= equal.take(members, axis=0)
         np.invert(outside, out=outside)
         missing = _bits(np.isnan(columns))
-        if (touched := missing.any(axis=1)[self.column_of]).any():
+        if (touched := np.bitwise_or.reduce(missing, axis=1)[self.column_of] > 0).any():
             # NaN is greater than no threshold and in no set: flip it where it belongs on the other side.
             flipped = np.flatnonzero(
                 touched & (self.missing_left == (np.arange(self.count) >= self.first_set))
@@ -145,17 +145,14 @@ class _Grove:
             right.take(tests, axis=0, out=rights, mode="clip")
             rights &= here
             np.bitwise_xor(here, rights, out=lefts)
-        leaves, numbers = reach.take(self.leaf_strings, axis=0), None
+        leaves = reach.take(self.leaf_strings, axis=0)
+        numbers = np.zeros((len(self.first), total.shape[1]), np.uint8)
         while half := len(leaves) // 2:  # the upper half are the leaves whose number has the highest bit left
             plane = np.bitwise_or.reduce(leaves[half:])
             leaves[:half] |= leaves[half:]
             leaves = leaves[:half]
-            bit = np.unpackbits(plane.view(np.uint8), axis=1, bitorder="little")
-            if numbers is None:
-                numbers = bit
-            else:
-                numbers += numbers
-                numbers += bit
+            numbers += numbers
+            numbers += np.unpackbits(plane.view(np.uint8), axis=1, bitorder="little")
         step = len(total) * max(1, FETCH // total.size)
         for s in range(0, len(numbers), step):
             places = numbers[s : s + step].astype(np.intp)

@@ -9,6 +9,7 @@ import numpy as np
 from stacklite.arrays import masking, slicing
 from stacklite.arrays.base import MAX_WIDTH, Form
 from stacklite.arrays.nodes import Nodes
+from stacklite.arrays.packing import Packed, can_pack
 from stacklite.arrays.walking import Walk
 
 MAX_DEPTH = 4096
@@ -89,22 +90,28 @@ class Trees(Nodes, Form):
     # Each kernel's tables are made when it is first needed, and grow linearly with the trees.
 
     @cached_property
-    def _few_rows(self) -> Walk:
+    def _walk(self) -> Walk:
         return Walk(self)
 
     @cached_property
     def _one_row(self) -> masking.Masks | Walk:
-        return masking.Masks(self) if self._most_leaves <= masking.MOST_LEAVES else self._few_rows
+        return masking.Masks(self) if self._most_leaves <= masking.MOST_LEAVES else self._walk
 
     @cached_property
-    def _many_rows(self) -> slicing.Slices | Walk:
-        return self._few_rows if self.is_deep else slicing.Slices(self, int(self._most_leaves))
+    def _slices(self) -> slicing.Slices:
+        return slicing.Slices(self, int(self._most_leaves))
+
+    @cached_property
+    def _packed(self) -> Packed:
+        return Packed(self)
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         # All kernels add the same leaves in the same order, so the choice changes no bit.
-        if len(x) == 1:
-            return self._one_row.apply(x)
-        return (self._few_rows if len(x) < FEW_ROWS else self._many_rows).apply(x)
+        if len(x) < FEW_ROWS:
+            return (self._one_row if len(x) == 1 else self._walk).apply(x)
+        if not self.is_deep:
+            return self._slices.apply(x)
+        return (self._packed if can_pack(self, x) else self._walk).apply(x)
 
     def outputs(self, width: int) -> int:
         return self.bias.size

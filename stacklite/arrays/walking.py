@@ -4,11 +4,7 @@ from itertools import count
 
 import numpy as np
 
-from stacklite.arrays.nodes import Nodes, add_in_order
-
-# Pairs of a row and a tree that walk together, and the fewest trees among them.
-WALKERS, TREES = 2**15, 4
-_MOST_VALUES = 2**20
+from stacklite.arrays.nodes import Nodes, in_groups
 
 
 class Walk:
@@ -36,21 +32,12 @@ class Walk:
         self.leaf = np.tile(~references.astype(np.int32), 3).ravel()
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        nodes, n = self.nodes, len(x)
-        if n == 1:
-            row, has_nan = self.comparisons.columns(x)
-            return nodes.add_leaves(nodes.leaves.take(self.leaf[self._one_row(row[0], has_nan)], axis=0))
-        groups, v = nodes.bias.shape
-        total = np.repeat(nodes.bias[:, None], n, axis=1)
-        step = max(1, min(n, WALKERS // TREES, _MOST_VALUES // (x.shape[1] + self.comparisons.n_sets + 1)))
-        together = groups * max(1, min(WALKERS, _MOST_VALUES // v) // (step * groups))
-        for start in range(0, n, step):
-            block, has_nan = self.comparisons.columns(x[start : start + step])
-            for first in range(0, len(self.roots), together):
-                slots = self._many_rows(block, self.roots[first : first + together], has_nan)
-                leaves = nodes.leaves.take(self.leaf.take(slots, mode="wrap"), axis=0, mode="wrap")
-                add_in_order(total[:, start : start + step], leaves)
-        return total.transpose(1, 0, 2).reshape(n, nodes.bias.size)
+        if len(x) != 1:
+            return in_groups(self.nodes, x, self.comparisons.columns, self._many_rows)
+        row, has_nan = self.comparisons.columns(x)
+        return self.nodes.add_leaves(
+            self.nodes.leaves.take(self.leaf[self._one_row(row[0], has_nan)], axis=0)
+        )
 
     def _one_row(self, row: np.ndarray, has_nan: bool) -> np.ndarray:
         feature, threshold, left, slots = self.feature, self.threshold, self.left, self.roots
@@ -63,10 +50,10 @@ class Walk:
             slots = left[slots] + right
         return slots
 
-    def _many_rows(self, block: np.ndarray, roots: np.ndarray, has_nan: bool) -> np.ndarray:
+    def _many_rows(self, block: np.ndarray, has_nan: bool, trees: np.ndarray) -> np.ndarray:
         values = block.ravel()
-        reached = slots = np.repeat(roots, len(block))
-        offsets = np.tile(np.arange(len(block)) * block.shape[1], len(roots))
+        reached = slots = np.repeat(self.roots[trees], len(block))
+        offsets = np.tile(np.arange(len(block)) * block.shape[1], len(trees))
         walkers = np.arange(len(slots))
         for level in count(1) if len(values) else ():
             # No index is out of range; "wrap" is merely the mode in which numpy takes fastest.
@@ -83,4 +70,4 @@ class Walk:
                 if not len(kept := moving.nonzero()[0]):
                     break
                 slots, offsets, walkers = (each.take(kept, mode="wrap") for each in (slots, offsets, walkers))
-        return reached
+        return self.leaf.take(reached, mode="wrap")

@@ -13,7 +13,7 @@ from stacklite.data.casting import level_positions
 from stacklite.data.schema import ColumnType, Inputs
 from stacklite.data.tables import Table, is_sparse
 
-_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_, type(None)})
+_NUMBERS = frozenset({float, int, bool, type(None), *(np.dtype(code).type for code in "?bBhHiIlLqQefd")})
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?")
 

@@ -135,18 +135,20 @@ def _probe(
     error = np.abs(found - expected)
     allowed = tolerance * np.maximum(np.abs(expected), max(1.0, np.median(np.abs(expected))))
     close = (error <= allowed).all(axis=1)
-    if close.all() or (
-        close.mean() >= 0.5 and _is_rounding(model, x[rows[~close]], error[~close], allowed[~close], nudge)
+    # Made-up rows can be so wild that the estimator's own rounding shows, but never most of them.
+    wild = (error > np.maximum(allowed, 1e-5)).any(axis=1)
+    if close.mean() >= 0.5 and not (
+        wild.any() and _exceeds_rounding(model, x[rows[wild]], (error - allowed)[wild], nudge)
     ):
         return ""
     return f"its form is off by {error.max():.2g} on probe rows"
 
 
-def _is_rounding(model: ArrayModel, x: Any, error: np.ndarray, allowed: np.ndarray, nudge: float) -> bool:
-    """Whether the last bits of these rows move the form as far as it is off. Made-up rows can be that wild."""
+def _exceeds_rounding(model: ArrayModel, x: Any, error: np.ndarray, nudge: float) -> bool:
+    """Whether the form is off by more than the last bits of these rows can move it."""
     if is_sparse(x):
-        return False
+        return True
     random, own = np.random.default_rng(0), model.apply(x)
     nudged = (np.where(x % 1 == 0, x, x * (1 + nudge * random.standard_normal(x.shape))) for _ in range(8))
     noise = np.max([np.abs(model.apply(rows) - own) for rows in nudged], axis=0)
-    return bool((error <= allowed + 4 * noise).all())
+    return bool((error > 4 * noise).any())

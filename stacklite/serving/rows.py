@@ -35,6 +35,7 @@ class Layout:
         self._named, self._sparse = source.container == "frame", source.container == "sparse"
         self._names = [source.names[p] for p in self.positions] if self._named else []
         self._numeric = self._sparse or all(source.types[p].kind == "number" for p in self.positions)
+        self._mixed = self._named and any(column.kind != "number" for column in set(source.types))
         self._last: tuple[Any, Index | None] = (None, None)
         self._headers: dict[tuple[Hashable, ...], Index | None] = {}
 
@@ -66,6 +67,9 @@ class Layout:
             return None
         if n > FEW_ROWS and not self._numeric:
             return None
+        # pandas gives one row of strings and categories three times as fast as a frame of one row.
+        if n == 1 and self._mixed and (row := X.iloc[0].to_numpy()).dtype == object:
+            return row[None, index]
         if n == 1 or n * len(X.columns) <= FEW_ROWS:
             return _plain(X.to_numpy(None if self._numeric else object)[:, index])
         chosen = X.iloc[:, index]

@@ -31,6 +31,10 @@ def alike(names, *variants, **options):
     return {name: drawn(name, *variants, **options) for name in names.split()}
 
 
+def of_counts(estimator):
+    return make_pipeline(CLASSES["FunctionTransformer"](np.abs), estimator)
+
+
 SCALERS = {
     **alike("StandardScaler", with_mean=BOOL, with_std=BOOL),
     **alike("MinMaxScaler", feature_range=[(0, 1), (-2, 0.3)], clip=BOOL),
@@ -120,12 +124,13 @@ _trees = {"max_depth": [None, 2], "min_samples_leaf": [1, 4, 200], "random_state
 _network = {"hidden_layer_sizes": [(), (5,), (4, 3)], "max_iter": [5], "random_state": [0]}
 _network["activation"] = ["relu", "tanh", "logistic", "identity"]
 _histograms = {"max_iter": [1, 6], "min_samples_leaf": [2], "max_bins": [12, 255]}
-_objectives = "regression regression_l1 huber fair quantile mape poisson gamma tweedie cross_entropy cross_entropy_lambda"
+_objectives = "regression regression_l1 huber fair quantile mape poisson gamma tweedie "
+_objectives += "cross_entropy cross_entropy_lambda"
 
 PREDICTORS = {
     **alike(
-        "ARDRegression BayesianRidge HuberRegressor Lars LinearRegression OrthogonalMatchingPursuit Ridge RidgeCV "
-        "GammaRegressor PoissonRegressor RidgeClassifier RidgeClassifierCV",
+        "ARDRegression BayesianRidge HuberRegressor Lars LinearRegression OrthogonalMatchingPursuit "
+        "Ridge RidgeCV GammaRegressor PoissonRegressor RidgeClassifier RidgeClassifierCV",
         fit_intercept=BOOL,
     ),
     **alike("ElasticNet Lasso LassoLars MultiTaskElasticNet MultiTaskLasso QuantileRegressor", alpha=[0.001]),
@@ -141,6 +146,9 @@ PREDICTORS = {
     **alike("SVC SVR", kernel=["linear"], max_iter=[200]),
     **alike("MLPClassifier MLPRegressor", **_network),
     **alike("GaussianNB", var_smoothing=[1e-9, 0.1]),
+    **alike("BernoulliNB", binarize=[0.0, 0.3], fit_prior=BOOL),
+    "ComplementNB": drawn("ComplementNB", norm=BOOL).map(of_counts),
+    "MultinomialNB": drawn("MultinomialNB", fit_prior=BOOL).map(of_counts),
     **alike("DummyClassifier", {"strategy": ["prior", "most_frequent"]}),
     **alike("DummyRegressor", strategy=["mean", "median", "quantile"], quantile=[0.2]),
     **alike("DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier ExtraTreeRegressor", **_trees),

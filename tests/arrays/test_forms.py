@@ -33,6 +33,9 @@ from stacklite.arrays.numeric import LINKS, OPERATIONS
 from stacklite.data.schema import ColumnType, Schema
 
 VALUES = np.array([-np.inf, -2, -1, -0.5, 0, 0.5, 1, 2, 2.5, 3, 70, 1e300, np.inf, np.nan])
+SINGLES = np.array(
+    [-np.inf, -2, -1, -0.1, -0.0, 0, 0.1, 0.5, 1, 2, 3, 3e38, np.inf, np.nan], np.float32
+).astype(float)
 
 
 def ints(*values):
@@ -43,7 +46,7 @@ def floats(*values):
     return np.array(values, np.float64)
 
 
-def random_trees(random, most_splits, rounds, groups, v, width=4):
+def random_trees(random, most_splits, rounds, groups, v, width=3):
     roots, children = [], []
     for _ in range(rounds * groups):
         roots.append(~random.integers(50))
@@ -54,13 +57,13 @@ def random_trees(random, most_splits, rounds, groups, v, width=4):
             children.append(list(~random.integers(50, size=2)))
             places += [(children[-1], 0), (children[-1], 1)]
     n = len(children)
-    set_splits = np.flatnonzero(random.random(n) < random.choice([0, 0.3, 1]))
+    set_splits = np.flatnonzero(random.random(n) < random.choice([0, 0, 0.3, 1]))
     sets = [np.flatnonzero(random.random(4) < 0.5) for _ in set_splits]
     return Trees(
         roots=ints(*roots),
         children=ints(*children).reshape(n, 2),
         feature=ints(*random.integers(width, size=n)),
-        threshold=random.choice(VALUES[:-1], n),
+        threshold=random.choice([*VALUES[:-1], -0.1, 0.1, -1e-60], n),
         missing_left=random.random(n) < 0.5,
         set_splits=ints(*set_splits),
         set_sizes=ints(*map(len, sets)),
@@ -85,23 +88,26 @@ def by_the_book(trees, row):
     return total.ravel()
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize("most_splits", [0, 1, 7, 8, 31, 63, 64, 255, 256])
 @given(st.integers(0, 2**16), st.sampled_from([1, 10]), st.integers(1, 2), st.integers(1, 2), st.booleans())
 def test_every_tree_kernel_gives_the_bits_of_the_definition(most_splits, seed, rounds, groups, v, holes):
     random = np.random.default_rng(seed)
     trees = random_trees(random, most_splits, rounds if most_splits < 100 else 2, groups, v)
     assert trees.check(4) == groups * v
-    values = random.choice([VALUES, np.where(np.abs(VALUES) < 100, VALUES, 0.25)])
+    values = random.choice([VALUES, SINGLES])
     x = random.choice(values if holes else values[:-1], (6, 4))
     expected = np.array([by_the_book(trees, row) for row in x])
     for rows in ([0], [5], range(6), random.integers(6, size=131)):
         np.testing.assert_array_equal(trees.apply(x[rows]), expected[rows])
 
 
+@pytest.mark.parametrize("values", [VALUES, SINGLES])
 @pytest.mark.parametrize(("most_splits", "rounds"), [(30, 90), (300, 6)])
-def test_tree_kernels_across_the_edges_of_their_blocks(most_splits, rounds):
+def test_tree_kernels_across_the_edges_of_their_blocks(most_splits, rounds, values):
     random = np.random.default_rng(0)
-    trees, x = random_trees(random, most_splits, rounds, 2, 1), random.choice(VALUES, (20, 4))
+    trees, x = random_trees(random, most_splits, rounds, 2, 1), random.choice(values, (20, 4))
+    trees = trees if values is VALUES else replace(trees, **NO_SETS)
     rows = random.integers(20, size=17_001)
     np.testing.assert_array_equal(
         trees.apply(x[rows]), np.array([by_the_book(trees, row) for row in x])[rows]

@@ -123,8 +123,8 @@ PREDICTORS = {
         "sklearn",
         "GridSearchCV RandomizedSearchCV",
         search,
-        "cv error_score estimator n_iter n_jobs param_distributions param_grid pre_dispatch random_state refit "
-        "return_train_score scoring verbose",
+        "cv error_score estimator n_iter n_jobs param_distributions param_grid pre_dispatch random_state "
+        "refit return_train_score scoring verbose",
     ),
 }
 TRANSFORMERS = {

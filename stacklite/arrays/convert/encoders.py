@@ -41,7 +41,7 @@ def imputer(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     if estimator.strategy not in ("most_frequent", "constant"):
         flow = flow.numbers(len(flow), flow.as_floats(), flow.container)
     kept = np.flatnonzero(~pd.isna(estimator.statistics_))
-    fill = floats([flow.keys(p, [estimator.statistics_[p]])[0] for p in kept])
+    fill = floats([flow.keys(p, [estimator.statistics_[p]])[0] for p in kept.tolist()])
     fill = fill.astype(np.float32) if flow.dtype == "float32" else fill
     form = chain(select(kept) if len(kept) < len(flow) else chain(), columnwise("fill", fill))
     out = flow.take(kept)

@@ -32,9 +32,10 @@ class Converter:
     Attributes
     ----------
     convert
-        `(estimator, method, flow) -> Form` for a predictor; `(estimator, flow) -> (Form, Flow)` for a transformer.
+        `(estimator, method, flow) -> Form` for a predictor;
+        `(estimator, flow) -> (Form, Flow)` for a transformer.
     options
-        The parameters, apart by spaces, that it handles or that matter only to fitting. An estimator
+        The parameters, separated by spaces, that it handles or that matter only to fitting. An estimator
         that has any other away from its default is declined.
     """
 
@@ -55,7 +56,7 @@ class Survey:
 
 @dataclass(frozen=True)
 class Column:
-    """One column as the estimator has it. If its values travel as codes, `coded` is its place in the schema."""
+    """One column as the estimator has it. If it travels as codes, `coded` is its place in the schema."""
 
     kind: Kind
     dtype: str
@@ -130,7 +131,7 @@ class Flow:
 
 
 def predictor_form(estimator: Any, method: str, flow: Flow) -> Form:
-    """The form of `estimator.method`. Classes come in the order of `classes_`; a label is a position there."""
+    """The form of `estimator.method`. Classes are in the order of `classes_`; a label is a position."""
     converter = _converter(estimator, flow.survey.predictors)
     if not hasattr(estimator, method):
         raise Decline(f"{type(estimator).__name__} has no {method}")
@@ -162,7 +163,7 @@ def _converter(estimator: Any, table: Mapping[str, Converter]) -> Converter:
 
 
 def entries(library: str, names: str, convert: Callable[..., Any], options: str = "") -> dict[str, Converter]:
-    """Rows of the table for several classes, apart by spaces, that convert alike."""
+    """Rows of the table for several classes, separated by spaces, that convert alike."""
     return {f"{library}.{name}": Converter(convert, options) for name in names.split()}
 
 

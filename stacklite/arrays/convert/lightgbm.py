@@ -171,6 +171,6 @@ PREDICTORS = entries(
     "LGBMClassifier LGBMRegressor",
     booster,
     "boosting_type class_weight colsample_bytree importance_type learning_rate max_depth min_child_samples "
-    "min_child_weight min_split_gain n_estimators n_jobs num_leaves objective random_state reg_alpha reg_lambda "
-    "subsample subsample_for_bin subsample_freq",
+    "min_child_weight min_split_gain n_estimators n_jobs num_leaves objective random_state reg_alpha "
+    "reg_lambda subsample subsample_for_bin subsample_freq",
 )

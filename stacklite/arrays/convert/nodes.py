@@ -31,7 +31,7 @@ def from_nodes(
     values: np.ndarray,
     sets: Mapping[int, np.ndarray],
 ) -> Tree:
-    """A tree whose splits and leaves are numbered together; `tests` are feature, threshold and missing_left."""
+    """A tree whose splits and leaves are numbered together. `tests`: feature, threshold, missing_left."""
     splits = np.flatnonzero(~is_leaf)
     reference = np.where(is_leaf, -np.cumsum(is_leaf), np.cumsum(~is_leaf) - 1)
     feature, threshold, missing_left = (array[splits] for array in tests)

@@ -115,6 +115,20 @@ def gaussian_bayes(estimator: Any, method: str, flow: Flow) -> Form:
     return chain(Finite(False), concat(*scores), Link("argmax" if method == "predict" else "softmax"))
 
 
+def counting_bayes(estimator: Any, method: str, flow: Flow) -> Form:
+    flow.as_floats()
+    weights, bias, counts = estimator.feature_log_prob_, estimator.class_log_prior_, chain()
+    if type(estimator).__name__ == "ComplementNB":
+        bias = 0
+    elif type(estimator).__name__ == "BernoulliNB":
+        absent = np.log(1 - np.exp(weights))
+        weights, bias = weights - absent, bias + absent.sum(axis=1)
+        if estimator.binarize is not None:
+            counts = columnwise("greater", np.array(estimator.binarize, flow.as_floats()))
+    finish = Link("argmax" if method == "predict" else "softmax")
+    return chain(Finite(False), counts, affine(weights.T, bias), finish)
+
+
 def dummy(estimator: Any, method: str, flow: Flow) -> Form:
     if estimator.strategy == "stratified" or (estimator.strategy, method) == ("uniform", "predict"):
         raise Decline(f'DummyClassifier(strategy="{estimator.strategy}") answers at random')
@@ -135,7 +149,8 @@ _PENALTIES = "C Cs alpha alphas class_weight dual intercept_scaling l1_ratio l1_
 _SEARCH = "alpha_per_target cv eps gcv_mode max_n_alphas n_alphas refit scoring store_cv_results "
 _PATHS = "criterion fit_path jitter n_nonzero_coefs noise_variance precompute selection "
 _PRIORS = "alpha_1 alpha_2 alpha_init compute_score lambda_1 lambda_2 lambda_init threshold_lambda "
-_DESCENT = "average early_stopping epsilon eta0 learning_rate loss n_iter_no_change power_t shuffle validation_fraction "
+_DESCENT = "average early_stopping epsilon eta0 learning_rate loss n_iter_no_change power_t shuffle "
+_DESCENT += "validation_fraction "
 _LINEAR = _SOLVING + _PENALTIES + _SEARCH + _PATHS + _PRIORS + _DESCENT
 
 PREDICTORS = {
@@ -176,5 +191,11 @@ PREDICTORS = {
         "max_fun momentum nesterovs_momentum",
     ),
     **entries("sklearn", "GaussianNB", gaussian_bayes, "priors var_smoothing"),
+    **entries(
+        "sklearn",
+        "BernoulliNB ComplementNB MultinomialNB",
+        counting_bayes,
+        "alpha binarize class_prior fit_prior force_alpha norm",
+    ),
     **entries("sklearn", "DummyClassifier DummyRegressor", dummy, "constant quantile random_state strategy"),
 }

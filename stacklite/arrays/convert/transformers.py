@@ -144,8 +144,8 @@ TRANSFORMERS = {
         "sklearn",
         "PCA TruncatedSVD",
         projection,
-        "algorithm copy iterated_power n_components n_iter n_oversamples power_iteration_normalizer random_state "
-        "svd_solver tol whiten",
+        "algorithm copy iterated_power n_components n_iter n_oversamples power_iteration_normalizer "
+        "random_state svd_solver tol whiten",
     ),
     **entries(
         "sklearn",
