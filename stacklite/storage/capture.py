@@ -132,9 +132,7 @@ def _check(model: FittedModel, rows: Rows, by_hints: bool = False) -> Check | Un
     n_rows, reason = _how_many(len(model.inputs.schema)), "no synthetic row suits it"
     sources: list[Callable[[], Table | None]] = [
         lambda: hinted_rows(_typical(model), model.inputs.schema, n_rows) if by_hints else None,
-        lambda: (
-            table if (table := rows.of(model).table) is not None and 2 * table.shape[0] >= n_rows else None
-        ),
+        lambda: _shared_rows(model, rows, n_rows),
         lambda: check_rows(alone(model), n_rows),
     ]
     for source in sources:
@@ -144,6 +142,14 @@ def _check(model: FittedModel, rows: Rows, by_hints: bool = False) -> Check | Un
         except Exception as error:
             reason = str(error).removeprefix(f"{model.title}: ")[:300]
     return Unchecked(reason)
+
+
+def _shared_rows(model: FittedModel, rows: Rows, n_rows: int) -> Table | None:
+    """The stack's synthetic rows, unless they would tell little about this model."""
+    if isinstance(model, Member) and model.inputs.schema.container == "sparse":
+        return None  # they may be empty but for the columns on which another member splits
+    table = rows.of(model).table
+    return table if table is not None and 2 * table.shape[0] >= n_rows else None
 
 
 def _how_many(width: int) -> int:

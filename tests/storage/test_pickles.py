@@ -151,6 +151,14 @@ def test_a_form_that_differs_is_never_used():
     assert unzipped(saved(again))["models/0.bin"] == entries["models/0.bin"]
 
 
+@pytest.mark.parametrize("column", range(6))
+def test_sparse_check_rows_reach_columns_that_no_tree_splits_on(column):
+    entries = unzipped(sample_file("sparse"))
+    array_in(entries, "models/0", form_in(entries, "models/0", "Affine")["weights"])[column] += 1
+    with pytest.raises(UnusableModelError, match="is off by"):
+        loaded(zipped(entries))
+
+
 def test_small_targets_are_checked_on_their_own_scale():
     X, y = table(30, 0)
     entries = unzipped(saved(fit(X, y * 1e-15, Ridge())))

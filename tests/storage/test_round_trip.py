@@ -255,9 +255,7 @@ def test_reuse_prune_and_reports_work_without_pickles():
     again = loaded(data)
     pd.testing.assert_frame_equal(sl.leaderboard(again), sl.leaderboard(stack))
 
-    wider = replace(
-        spec, models=[replace(spec.models[1], name="renamed"), sl.ModelSpec("new", Ridge())]
-    )
+    wider = replace(spec, models=[replace(spec.models[1], name="renamed"), sl.ModelSpec("new", Ridge())])
     X = X.assign(extra=0.0)[["extra", *X]]
     wider = replace(wider, models=[replace(model, features=list("abcd")) for model in wider.models])
     reused, fresh = (
