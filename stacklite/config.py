@@ -1,5 +1,6 @@
 """A spec from plain configuration."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -62,6 +63,10 @@ def _estimator(entry: Mapping[str, Any]) -> Any:
             raise InputError("it has hyperparameters but no estimator")
         return None
     if isinstance(estimator, type):
+        accepted = inspect.signature(estimator).parameters
+        if all(argument.kind is not argument.VAR_KEYWORD for argument in accepted.values()):
+            for key in parameters:
+                check_choice("a hyperparameter", key, tuple(accepted))
         return estimator(**parameters)
     return checked_estimator(estimator).set_params(**parameters) if parameters else estimator
 

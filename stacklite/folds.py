@@ -59,6 +59,13 @@ class Folds(Value):
         """Boolean mask, of shape (n_rows,), of the rows that some fold holds out."""
         return self._mask(np.concatenate([test for _, test in self.splits]))
 
+    @property
+    def gap(self) -> int:
+        """The fewest rows that time-ordered folds skip before the held-out ones; inner splits do too."""
+        return (
+            min(int(test.min() - train.max()) for train, test in self.splits) - 1 if self.time_ordered else 0
+        )
+
     def __iter__(self) -> Iterator[Split]:
         return iter(self.splits)
 

@@ -115,6 +115,7 @@ class MetaMatrix(Value):
             "task": self.predictions[0].target.task,
             "grouped": self.groups is not None,
             "time_ordered": any(block.folds.time_ordered for block in self.predictions if block.folds),
+            "gap": max((block.folds.gap for block in self.predictions if block.folds), default=0),
             "members": [[b.name, b.kind, [next(names) for _ in b.columns]] for b in self.predictions],
         }
 

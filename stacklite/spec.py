@@ -70,6 +70,11 @@ def checked_estimator(estimator: Any) -> Any:
     if not isinstance(estimator, _Spec):
         if not callable(getattr(estimator, "fit", None)):
             raise InputTypeError(f"{type(estimator).__name__} is not an estimator: it has no fit method")
+        if any(
+            isinstance(step, _Spec)
+            for _, step in (estimator.steps if type(estimator).__name__ == "Pipeline" else ())
+        ):
+            raise InputTypeError("a spec cannot be a pipeline's step; put the whole pipeline inside OutOfBag")
         if not any(has_method(estimator, method) for method in METHODS):
             raise InputTypeError(f"{type(estimator).__name__} has none of the methods {listing(METHODS)}")
     # Cloning alone would share a frozen estimator with the caller.

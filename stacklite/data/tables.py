@@ -64,6 +64,13 @@ def take_rows(table: Table, rows: np.ndarray | None) -> Table:
     return table.take(rows, axis=0) if isinstance(table, pd.DataFrame | pd.Series) else table[rows]
 
 
+def copy_rows(table: Table, rows: np.ndarray | None) -> Table:
+    """`take_rows`, but always a copy: an estimator may keep what it is fitted on, or write to it."""
+    if rows is None:
+        return table.copy(order="K") if isinstance(table, np.ndarray) else table.copy()
+    return take_rows(table, rows)
+
+
 def take_columns(table: Table, positions: Sequence[int]) -> Table:
     """The columns at these positions; no copy if that is all of them."""
     everything = range(table.shape[1])

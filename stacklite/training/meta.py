@@ -91,7 +91,14 @@ def fit_meta(
         )
     weights = read_weights(sample_weight, n_rows, index)
     rows = TrainingSet(
-        None, Schema("array", (), ()), target, encoded, weights, codes, origin.get("time_ordered", False)
+        None,
+        Schema("array", (), ()),
+        target,
+        encoded,
+        weights,
+        codes,
+        origin.get("time_ordered", False),
+        origin.get("gap", 0),
     )
     fitted = run_plan(plan_meta(meta, matrix, rows, seed, TITLE), n_jobs)
     if left_out := n_rows - np.count_nonzero(_covered(matrix)):

@@ -12,7 +12,7 @@ import pandas as pd
 from stacklite.data.casting import read
 from stacklite.data.columns import resolve
 from stacklite.data.schema import Inputs
-from stacklite.data.tables import Table, is_sparse, take_columns, take_rows
+from stacklite.data.tables import Table, copy_rows, is_sparse, take_columns
 from stacklite.data.vectors import check_aligned
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
 from stacklite.predictions import OutputKind
@@ -73,14 +73,14 @@ class Recipe:
     ) -> Table:
         """These rows (all, for None) as the estimator reads them, once it is `trained_on` those."""
         table = take_columns(data.X, self.inputs.positions) if self.uncast else read(self.inputs, data.X, "X")
-        table = take_rows(table, rows)
+        table = copy_rows(table, rows)
         if self.pairwise and trained_on is not None:
-            table = take_columns(table, trained_on.tolist())
-        return table.copy() if rows is None and self.inputs.may_write else table
+            return take_columns(table, trained_on.tolist())
+        return table
 
     def arguments(self, data: TrainingSet, rows: np.ndarray | None) -> dict[str, Any]:
         """The keyword arguments of a fit on these rows."""
-        by_row = {key: take_rows(values, rows) for key, values in self.row_params.items()}
+        by_row = {key: copy_rows(values, rows) for key, values in self.row_params.items()}
         # Callbacks keep state, and fits run side by side.
         return {
             k: copy.deepcopy(v) if k.endswith("callbacks") else v for k, v in self.fit_params.items()

@@ -82,7 +82,7 @@ def _execute(
         blaming(label),
         recorded_warnings(caught),
         native_threads(threads),
-        joblib.parallel_config("threading", n_jobs=1),
+        joblib.parallel_config("threading", n_jobs=1, prefer=None, require=None),
         sklearn.config_context(**config),
     ):
         started, worked = time.perf_counter(), time.thread_time()

@@ -4,7 +4,8 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
+import pandas as pd
+from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold, TimeSeriesSplit
 
 from stacklite.data.labels import is_numeric, read_target
 from stacklite.data.tables import Table, index_of, take_rows, training_table
@@ -61,6 +62,12 @@ def make_folds(
         if cv.n_rows != n_rows:
             raise InputError(f"the folds were made for {cv.n_rows} rows, but X has {n_rows}")
         return cv if codes is None else Folds(cv.splits, n_rows, codes)
+    if (
+        isinstance(cv, TimeSeriesSplit)
+        and isinstance(index, pd.DatetimeIndex)
+        and not index.is_monotonic_increasing
+    ):
+        raise InputError("TimeSeriesSplit goes by row order, but X's dates do not rise; sort X and y by them")
     if isinstance(cv, int):
         cv = _k_folds(cv, n_rows, encoded if target.n_classes else None, codes, shuffle, checked_seed(seed))
     elif not isinstance(cv, tuple):
@@ -74,7 +81,7 @@ def inner_folds(cv: Any, data: TrainingSet, rows: np.ndarray, shuffle: bool, see
     rows = np.unique(rows)
     groups = None if data.groups is None else data.groups[rows]
     if isinstance(cv, int) and data.time_ordered:
-        splits = _forward_splits(np.arange(1, cv + 1) / (cv + 1), len(rows), groups)
+        splits = _forward_splits(np.arange(1, cv + 1) / (cv + 1), len(rows), groups, data.gap)
     elif isinstance(cv, int):
         splits = _k_folds(
             cv, len(rows), data.y[rows] if data.target.n_classes else None, groups, shuffle, seed
@@ -94,17 +101,17 @@ def inner_cut(data: TrainingSet, rows: np.ndarray, fraction: float, seed: int) -
     rows, generator = np.sort(rows), np.random.default_rng(seed)
     groups = None if data.groups is None else data.groups[rows]
     if data.time_ordered:
-        held = np.arange(len(rows)) >= _forward_splits(np.array([1 - fraction]), len(rows), groups)[0][1][0]
-    else:
-        # A repeated row is a unit like a group, so that it never stands on both sides.
-        _, first, unit = np.unique(rows if groups is None else groups, return_index=True, return_inverse=True)
-        strata = data.y[rows[first]] if data.target.n_classes else np.zeros(len(first), dtype=np.intp)
-        strata = strata * (np.bincount(strata).max() > 1)  # or no class could spare a unit
-        order = np.lexsort((generator.random(len(first)), strata))
-        sizes = np.bincount(strata)
-        quota = np.minimum(np.ceil(sizes * fraction), sizes - 1)
-        rank = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[strata[order]]
-        held = np.isin(unit, order[rank < quota[strata[order]]])
+        ((before, after),) = _forward_splits(np.array([1 - fraction]), len(rows), groups, data.gap)
+        return rows[before], rows[after]
+    # A repeated row is a unit like a group, so that it never stands on both sides.
+    _, first, unit = np.unique(rows if groups is None else groups, return_index=True, return_inverse=True)
+    strata = data.y[rows[first]] if data.target.n_classes else np.zeros(len(first), dtype=np.intp)
+    strata = strata * (np.bincount(strata).max() > 1)  # or no class could spare a unit
+    order = np.lexsort((generator.random(len(first)), strata))
+    sizes = np.bincount(strata)
+    quota = np.minimum(np.ceil(sizes * fraction), sizes - 1)
+    rank = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[strata[order]]
+    held = np.isin(unit, order[rank < quota[strata[order]]])
     if not held.any():
         raise InputError(
             f"its training rows are too few {'rows' if groups is None else 'groups'} to cut again"
@@ -172,15 +179,17 @@ def _deal_groups(k: int, labels: np.ndarray | None, groups: np.ndarray, seed: in
     return fold[group]
 
 
-def _forward_splits(starts: np.ndarray, n_rows: int, groups: np.ndarray | None) -> tuple[Split, ...]:
+def _forward_splits(
+    starts: np.ndarray, n_rows: int, groups: np.ndarray | None, gap: int
+) -> tuple[Split, ...]:
     """Folds that train on all earlier rows and begin near these fractions, between groups where possible."""
-    borders = np.arange(1, n_rows)
+    borders = np.arange(1 + gap, n_rows)
     if groups is not None:
         last_row = np.zeros(groups.max() + 1, dtype=np.intp)
         np.maximum.at(last_row, groups, np.arange(n_rows))
-        clean = borders[np.maximum.accumulate(last_row[groups])[:-1] < borders]
+        clean = borders[np.maximum.accumulate(last_row[groups])[borders - 1] < borders]
         borders = clean if len(clean) else borders
     if not len(borders):
         raise InputError("its training rows are too few to split again in time order")
     cuts = [*np.unique([borders[np.abs(borders - start * n_rows).argmin()] for start in starts]), n_rows]
-    return tuple((np.arange(start), np.arange(start, stop)) for start, stop in pairwise(cuts))
+    return tuple((np.arange(start - gap), np.arange(start, stop)) for start, stop in pairwise(cuts))

@@ -12,6 +12,7 @@ from stacklite.data.labels import Target, read_target
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table, index_of, is_sparse, take_rows
 from stacklite.data.vectors import read_weights
+from stacklite.errors import InputError
 from stacklite.folds import Folds
 
 
@@ -26,6 +27,7 @@ class TrainingSet:
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     time_ordered: bool = False
+    gap: int = 0
 
     @property
     def n_rows(self) -> int:
@@ -33,7 +35,7 @@ class TrainingSet:
 
     @property
     def index(self) -> pd.Index | None:
-        return index_of(self.X)
+        return None if (index := index_of(self.X)) is None else index.copy()  # which can be renamed in place
 
     @cached_property
     def incomplete(self) -> frozenset[int]:
@@ -54,5 +56,7 @@ def read_training_set(table: Table, y: Any, task: str, sample_weight: Any, folds
     n_rows, index, schema = table.shape[0], index_of(table), describe(table)
     target, encoded = read_target(y, task, n_rows, index)
     weights = read_weights(sample_weight, n_rows, index)
+    if weights is not None and not all(weights[train].any() for train, _ in folds):
+        raise InputError("sample_weight is zero for all the training rows of a fold")
     table = cast(table, schema, schema.names) if len(schema) else table
-    return TrainingSet(table, schema, target, encoded, weights, folds.groups, folds.time_ordered)
+    return TrainingSet(table, schema, target, encoded, weights, folds.groups, folds.time_ordered, folds.gap)

@@ -141,6 +141,9 @@ CASES = [
     ({"member": {"features": slice(0.5, 2)}}, "neither of names nor of positions"),
     ({"y": [{1}, {2}] * 60}, "one label per row"),
     ({"y": ROWS.astype(str)}, "every class of y has fewer than 5 rows"),
+    ({"cv": TimeSeriesSplit(2), "X": X.set_axis(pd.date_range("2020", periods=120)[::-1])}, "do not rise"),
+    ({"cv": [(ROWS[:9], ROWS[9:])], "sample_weight": ROWS > 9}, "zero for all the training rows"),
+    ({"model": make_pipeline(sl.OutOfBag(RandomForestClassifier()))}, "whole pipeline inside"),
     ({"reuse": ["earlier.stack"]}, "reuse takes fitted stacks"),
 ]
 

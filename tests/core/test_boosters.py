@@ -60,13 +60,17 @@ def test_it_stops_on_a_cut_of_the_training_fold(rule, monkeypatch):
     monkeypatch.setattr(lightgbm.sklearn, "train", train)
     groups = ROWS % 23 if rule == "groups" else None
     stack = fit(
-        *table(200), stopping("lightgbm"), groups=groups, cv=TimeSeriesSplit(3) if rule == "time" else 3
+        *table(200),
+        stopping("lightgbm"),
+        groups=groups,
+        cv=TimeSeriesSplit(3, gap=2) if rule == "time" else 3,
     )
-    assert {frozenset({*a, *b}) for a, b in cuts} == {frozenset(train) for train, _ in stack.folds}
+    spans = {frozenset(range(max(b) + 1) if rule == "time" else {*a, *b}) for a, b in cuts}
+    assert spans == {frozenset(train) for train, _ in stack.folds}
     for trained, stopped in cuts:
         assert 0.05 < len(stopped) / (len(trained) + len(stopped)) < 0.2
         assert not set(trained) & set(stopped)
-        assert rule != "time" or max(trained) < min(stopped)
+        assert rule != "time" or max(trained) + 3 == min(stopped)
         assert rule != "groups" or not set(groups[trained]) & set(groups[stopped])
 
 

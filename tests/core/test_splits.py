@@ -136,10 +136,10 @@ def test_inner_folds_keep_groups_and_time_order(rule, place):
 
     X, y = table(n_classes=0)
     groups = {"groups": ROWS % 13, "time": None, "both": ROWS // 6}[rule]
-    inner, cv = spec_of(Spy(), features=["row"]), 3 if rule == "groups" else TimeSeriesSplit(3)
+    inner, cv = spec_of(Spy(), features=["row"]), 3 if rule == "groups" else TimeSeriesSplit(3, gap=2)
     options = {"meta": inner, "passthrough": "row"} if place == "meta" else {"meta": Ridge()}
     fit(X.assign(row=ROWS), y, inner if place == "member" else Ridge(), cv=cv, groups=groups, **options)
     assert len(answered) >= 3
     for trained, predicted in answered:
-        assert rule == "groups" or trained.max() < predicted.min()
+        assert rule == "groups" or trained.max() + 2 < predicted.min()
         assert rule == "time" or not set(groups[trained.astype(int)]) & set(groups[predicted.astype(int)])

@@ -10,6 +10,7 @@ from sklearn.compose import make_column_selector
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
@@ -111,6 +112,14 @@ def test_an_artifact_is_frozen_in_depth(duplicate):
     assert sl.oof_matrix(stack).equals(before)
 
 
+def test_an_artifact_shares_no_memory_with_the_callers_data():
+    X, y = (np.array(part) for part in table(n_classes=0))
+    stack, new = fit(X, y, KNeighborsRegressor()), X.copy()
+    before = sl.predict(stack, new)
+    X[:], y[:] = 0, 0
+    assert (sl.predict(stack, new) == before).all()
+
+
 def test_an_artifact_holds_no_feature_rows_but_the_raw_columns():
     X, y = table()
     stored = pickle.dumps(fit(X, y, passthrough=["a"]))
@@ -158,7 +167,7 @@ def test_a_spec_from_plain_configuration():
         ({"estimator": Ridge}, 'entry "m".*did you mean "estimators"'),
         ({"estimators": Ridge, "features": ["a"]}, 'did you mean "feature_names"'),
         ({"estimators": Ridge, "hyperparams": {}}, 'did you mean "hyperparameters"'),
-        ({"estimators": Ridge, "hyperparameters": {"alfa": 1}}, 'entry "m".*alfa'),
+        ({"estimators": Ridge, "hyperparameters": {"alfa": 1}}, 'entry "m".*did you mean "alpha"'),
         ({"feature_names": ["a"]}, 'lacks "estimators"'),
         ({"estimators": None, "hyperparameters": {"C": 1}}, "no estimator"),
         ({"estimators": None}, "at least one model"),

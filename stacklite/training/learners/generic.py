@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.dummy import DummyClassifier
 
-from stacklite.data.tables import take_rows
+from stacklite.data.tables import copy_rows
 from stacklite.finals import LogPool
 from stacklite.process_state import svm_generator
 from stacklite.serving.responses import align, member_columns, respond
@@ -70,7 +70,7 @@ def timed(done: Sequence[Done]) -> list[Fit]:
 
 def fit_part(recipe: Recipe, part: Part, data: TrainingSet, threads: int, train: Train | None = None) -> Fit:
     """Fit a fresh copy on the part's rows and predict its held-out ones. `train` stands in for `fit`."""
-    estimator, y, rounds = fresh(recipe.estimator), take_rows(data.y, part.train), None
+    estimator, y, rounds = fresh(recipe.estimator), copy_rows(data.y, part.train), None
     seen: tuple[int, ...] = ()
     if recipe.classifies and data.target.classes is not None and data.target.n_classes:
         # Some estimators insist on classes 0, 1, 2, ... with no gaps.

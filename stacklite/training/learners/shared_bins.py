@@ -130,7 +130,7 @@ def _fit_fold(
     # Rows with like targets take like paths, so in that order the processor predicts their branches.
     # A tree answers each row on its own, so the order tells it nothing.
     assert part.test is not None
-    rows = part.test[np.argsort(data.y[part.test], kind="stable")]
+    rows = part.test[np.argsort(data.y[part.test])]
     held_out = recipe.table(data, rows)
     raw = booster.predict(held_out, raw_score=recipe.kind == "score", num_threads=parameters["num_threads"])
     raw = np.asarray(raw, dtype=np.float64).reshape(held_out.shape[0], -1)
