@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -91,10 +91,28 @@ class Columnwise(Form):
         return column
 
 
-def _softmax(x: np.ndarray) -> np.ndarray:
-    out = np.exp(x - np.maximum.reduce(x, axis=1, keepdims=True))
-    out /= np.add.reduce(out, axis=1, keepdims=True)
-    return out
+def _float32(x: np.ndarray) -> np.ndarray:
+    return x.astype(np.float32).astype(np.float64)
+
+
+# Near 1, a probability is little more than the rounding of these steps, and a tree that is fitted on it
+# splits on that. So each has the estimators' own steps, and `keep` can round them as float32 would.
+
+
+def _sigmoid(x: np.ndarray, keep: Callable[..., np.ndarray] = np.asarray) -> np.ndarray:
+    return keep(np.reciprocal(keep(keep(np.exp(-x)) + _ONE)))
+
+
+def _softmax(x: np.ndarray, keep: Callable[..., np.ndarray] = np.asarray) -> np.ndarray:
+    out = keep(np.exp(x - np.maximum.reduce(x, axis=1, keepdims=True)))
+    return keep(out / keep(np.add.reduce(out, axis=1, keepdims=True)))
+
+
+def _posterior(x: np.ndarray, keep: Callable[..., np.ndarray] = np.asarray) -> np.ndarray:
+    top = np.maximum.reduce(x, axis=1, keepdims=True)
+    others = np.exp(x - top)
+    others[np.arange(len(x)), x.argmax(axis=1)] = 0
+    return keep(np.exp(x - keep(top + np.log1p(np.add.reduce(others, axis=1, keepdims=True)))))
 
 
 def _normalize(x: np.ndarray) -> np.ndarray:
@@ -107,11 +125,12 @@ VALUE_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "arcsinh": np.arcsinh,
     "exp": np.exp,
     "expm1": np.expm1,
-    "float32": lambda x: x.astype(np.float32).astype(np.float64),
+    "float32": _float32,
     "isnan": lambda x: np.isnan(x).astype(np.float64),
     "log": np.log,
     "log1p": np.log1p,
-    "sigmoid": lambda x: np.reciprocal(np.exp(-x) + _ONE),
+    "sigmoid": _sigmoid,
+    "sigmoid32": partial(_sigmoid, keep=_float32),
     "signed_square": lambda x: x * np.abs(x),
     "sinh": np.sinh,
     "sqrt": np.sqrt,
@@ -121,7 +140,10 @@ VALUE_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 ROW_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "argmax": lambda x: x.argmax(axis=1, keepdims=True).astype(np.float64),
     "normalize": _normalize,
+    "posterior": _posterior,
+    "posterior32": partial(_posterior, keep=_float32),
     "softmax": _softmax,
+    "softmax32": partial(_softmax, keep=_float32),
 }
 LINKS = VALUE_LINKS | ROW_LINKS
 

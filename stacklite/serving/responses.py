@@ -23,7 +23,9 @@ def respond(estimator: Any, method: str, table: Table, seen: Sequence[int], **op
     output = getattr(estimator, method)(table, **options)
     if isinstance(output, list) and output and np.ndim(output[0]) == 2:
         classes = getattr(estimator, "classes_", [(0, 1)] * len(output))
-        output = np.column_stack([p @ (np.asarray(own) == 1) for p, own in zip(output, classes)])
+        output = np.column_stack(
+            [p[:, : len(own)] @ (np.asarray(own) == 1) for p, own in zip(output, classes)]
+        )
     output = np.asarray(output.toarray() if is_sparse(output) else output)
     if output.ndim not in (1, 2) or len(output) != table.shape[0]:
         raise ModelError(f"{method} returned shape {output.shape} for {table.shape[0]} rows")

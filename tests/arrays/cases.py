@@ -5,6 +5,7 @@ import numpy as np
 from hypothesis import strategies as st
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.feature_selection import f_regression
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from sklearn.tree import DecisionTreeRegressor
@@ -31,6 +32,11 @@ def alike(names, *variants, **options):
     return {name: drawn(name, *variants, **options) for name in names.split()}
 
 
+def frozen(estimator):
+    X = np.random.default_rng(0).normal(size=(20, 5))
+    return FrozenEstimator(estimator.fit(X, X[:, 0] ** 3))
+
+
 def of_counts(estimator):
     return make_pipeline(CLASSES["FunctionTransformer"](np.abs), estimator)
 
@@ -55,6 +61,7 @@ NUMERIC_STEPS = {
     **alike("TruncatedSVD", random_state=[0]),
     **alike("SelectKBest", score_func=[f_regression], k=[2]),
     **alike("SelectPercentile", score_func=[f_regression], percentile=[60]),
+    **alike("RFE SelectFromModel", estimator=[Ridge(), DecisionTreeRegressor(random_state=0)]),
     **alike("VarianceThreshold", threshold=[0.0, 0.5]),
     **alike(
         "SimpleImputer",
@@ -66,6 +73,7 @@ NUMERIC_STEPS = {
 }
 GROUPING = {"min_frequency": [None, 12], "max_categories": [None, 3]}
 ENCODERS = {
+    **alike("TargetEncoder", smooth=["auto", 2.0], target_type=["continuous"]),
     **alike(
         "OneHotEncoder",
         handle_unknown=["ignore", "infrequent_if_exist", "error"],
@@ -86,6 +94,7 @@ _numeric_step = st.one_of(*NUMERIC_STEPS.values())
 _word_imputer = drawn("SimpleImputer", strategy=["constant", "most_frequent"], add_indicator=BOOL)
 _encoder = st.one_of(*ENCODERS.values())
 JOINS = {
+    "FrozenEstimator": SCALERS["StandardScaler"].map(frozen),
     "Pipeline": st.builds(make_pipeline, NUMERIC_STEPS["SimpleImputer"], st.just("passthrough"), FUNCTIONS),
     "FeatureUnion": st.builds(
         lambda a, b, weights: FeatureUnion([("a", a), ("b", b)], transformer_weights=weights),
@@ -128,13 +137,15 @@ _objectives = "regression regression_l1 huber fair quantile mape poisson gamma t
 _objectives += "cross_entropy cross_entropy_lambda"
 
 PREDICTORS = {
+    "FrozenEstimator": drawn("Ridge", fit_intercept=BOOL).map(frozen),
     **alike(
         "ARDRegression BayesianRidge HuberRegressor Lars LinearRegression OrthogonalMatchingPursuit "
         "Ridge RidgeCV GammaRegressor PoissonRegressor RidgeClassifier RidgeClassifierCV",
         fit_intercept=BOOL,
     ),
     **alike("ElasticNet Lasso LassoLars MultiTaskElasticNet MultiTaskLasso QuantileRegressor", alpha=[0.001]),
-    **alike("ElasticNetCV LassoCV", cv=[2]),
+    **alike("ElasticNetCV LarsCV LassoCV LassoLarsCV", cv=[2]),
+    **alike("LassoLarsIC"),
     **alike(
         "LinearSVR LinearSVC Perceptron SGDRegressor", fit_intercept=BOOL, max_iter=[20], random_state=[0]
     ),

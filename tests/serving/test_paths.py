@@ -18,9 +18,17 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.multioutput import MultiOutputClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MaxAbsScaler,
+    OneHotEncoder,
+    StandardScaler,
+    TargetEncoder,
+)
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import stacklite as sl
@@ -419,3 +427,46 @@ def test_check_rows_are_taken_by_the_stack_and_tell_its_answers_apart(stack):
     assert set(rows["town"]) <= {"Ayr", "Bath", "Cork", "missing_value"}
     assert not rows["size"].isin(make_table()[0]["size"]).any()
     assert len(set(sl.predict(stack, rows))) > 1
+
+
+@pytest.mark.parametrize(
+    ("estimator", "dtype", "n_classes"),
+    [
+        (GaussianNB(), "float64", 2),
+        (GaussianNB(), "float32", 3),
+        (LogisticRegression(), "float32", 2),
+        (LogisticRegression(), "float32", 3),
+    ],
+)
+def test_probabilities_near_one_round_as_the_estimators_do(estimator, dtype, n_classes):
+    """A tree as the final model splits between such values."""
+    random = np.random.default_rng(0)
+    y = np.arange(300) % n_classes
+    X = (random.normal(size=(300, 40)) + 0.3 * y[:, None]).astype(dtype)
+    member = fit([sl.ModelSpec("it", estimator)], X, y).members["it"]
+    rows = (random.normal(size=(4000, 40)) + random.uniform(0, 6, (4000, 1))).astype(dtype)
+    expected = member.estimators[0].predict_proba(rows)[:, -1]
+    near = (expected < 1) & (expected > 1 - 300 * np.finfo(expected.dtype).eps)
+    assert near.sum() > 30
+    # Naive Bayes has steps of many bits, and ends in an exp that numpy does not round exactly in float32.
+    slack = 1.3e-7 if (type(estimator), dtype) == (GaussianNB, "float32") else 0
+    assert np.mean(np.abs(sl.blend_predict(member, rows).values[near, -1] - expected[near]) <= slack) > 0.95
+
+
+def test_a_target_encoder_of_several_classes_gives_a_column_for_each():
+    X, y = make_table()
+    model = sl.ModelSpec("it", make_pipeline(TargetEncoder(), LogisticRegression()), ["town", "grade"])
+    fitted = fit([model], X, y)
+    assert set(sl.serving_summary(fitted)["served_by"]) == {"arrays"}
+    assert_close(sl.predict_proba(fitted, new_rows()), by_estimators(fitted, new_rows()))
+
+
+@pytest.mark.parametrize(
+    "estimator", [MultiOutputClassifier(LGBMClassifier(**SMALL)), RandomForestClassifier(3)]
+)
+def test_a_label_that_a_fold_never_has(estimator):
+    X = make_table()[0][NUMBERS]
+    y = np.column_stack([X["size"] > 5, np.arange(len(X)) == 0]).astype(int)
+    fitted = fit([sl.ModelSpec("it", estimator, serve="blend")], X, y)
+    assert set(sl.serving_summary(fitted)["served_by"]) == {"arrays"}
+    assert_close(sl.predict_proba(fitted, X), by_estimators(fitted, X))

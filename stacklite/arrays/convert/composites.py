@@ -15,6 +15,7 @@ from stacklite.arrays.convert.flow import (
     affine,
     columnwise,
     entries,
+    gives_frames,
     predictor_form,
     private,
     rounded,
@@ -75,8 +76,7 @@ def _side_by_side(estimator: Any, parts: list[Any], flow: Flow, sparse: bool | N
     if any(out.container == "sparse" for out in flows) if sparse is None else sparse:
         joined.as_numbers()
         joined = replace(joined, container="sparse")
-    as_frame = getattr(estimator, "_sklearn_output_config", {}).get("transform", "default") != "default"
-    return concat(*branches), joined if as_frame else in_one_array(joined)
+    return concat(*branches), joined if gives_frames(estimator) else in_one_array(joined)
 
 
 def transformed_target(estimator: Any, method: str, flow: Flow) -> Form:
@@ -95,10 +95,10 @@ def one_per_output(estimator: Any, method: str, flow: Flow) -> Form:
         form, classes = predictor_form(inner, method, flow), getattr(inner, "classes_", None)
         if classes is not None and classes.tolist() not in ([0], [1], [0, 1]):
             raise Decline("it has several outputs with classes other than 0 and 1")
-        if classes is not None:
-            form = chain(
-                form, affine(classes[:, None]) if method == "predict_proba" else columnwise("add", classes[0])
-            )
+        if classes is not None and method == "predict_proba":  # LightGBM gives two columns even for one class
+            form = chain(form, select(range(len(classes))), affine(classes[:, None]))
+        elif classes is not None:
+            form = chain(form, columnwise("add", classes[0]))
         branches.append(form)
     return concat(*branches)
 
@@ -107,10 +107,19 @@ def search(estimator: Any, method: str, flow: Flow) -> Form:
     return predictor_form(estimator.best_estimator_, method, flow)
 
 
+def frozen(estimator: Any, method: str, flow: Flow) -> Form:
+    return predictor_form(estimator.estimator, method, flow)
+
+
+def frozen_transformer(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
+    return transformer_form(estimator.estimator, flow)
+
+
 _PIPELINE = "memory steps transform_input verbose"
 _JOINING = "n_jobs transformer_weights verbose verbose_feature_names_out "
 
 PREDICTORS = {
+    **entries("sklearn", "FrozenEstimator", frozen, "estimator"),
     **entries("sklearn", "Pipeline", pipeline, _PIPELINE),
     **entries(
         "sklearn",
@@ -128,6 +137,7 @@ PREDICTORS = {
     ),
 }
 TRANSFORMERS = {
+    **entries("sklearn", "FrozenEstimator", frozen_transformer, "estimator"),
     **entries("sklearn", "Pipeline", transforming_pipeline, _PIPELINE),
     **entries(
         "sklearn",

@@ -81,7 +81,10 @@ def one_hot(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
         codes.append(code[:-1])
         unknown.append(code[-1])
         sizes.append(size)
-    form = chain(_encode(estimator, flow, codes, unknown), OneHot(np.array(sizes, np.int32)))
+    form = chain(
+        _encode(flow, estimator.categories_, codes, unknown, estimator.handle_unknown == "error"),
+        OneHot(np.array(sizes, np.int32)),
+    )
     return form, flow.numbers(sum(sizes), estimator.dtype, "sparse" if estimator.sparse_output else "array")
 
 
@@ -96,7 +99,22 @@ def ordinal(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     out = flow.numbers(len(flow), estimator.dtype)
     if out.dtype not in ("float64", "float32", "int64", "int32"):
         raise unknown_option(estimator, "dtype", out.dtype)
-    return rounded(out.dtype, _encode(estimator, flow, codes, [unknown] * len(flow))), out
+    form = _encode(
+        flow, estimator.categories_, codes, [unknown] * len(flow), estimator.handle_unknown == "error"
+    )
+    return rounded(out.dtype, form), out
+
+
+def target(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
+    means = np.atleast_1d(
+        estimator.target_mean_
+    )  # with more than two classes, each column gives one per class
+    sources = np.arange(len(flow)).repeat(len(means)).tolist()
+    categories = [estimator.categories_[source] for source in sources]
+    form = _encode(
+        flow.take(sources), categories, estimator.encodings_, np.tile(means, len(flow)).tolist(), False
+    )
+    return chain(select(sources), form), flow.numbers(len(sources))
 
 
 def _grouped(estimator: Any, position: int, counted: np.ndarray) -> tuple[np.ndarray, bool]:
@@ -109,10 +127,12 @@ def _grouped(estimator: Any, position: int, counted: np.ndarray) -> tuple[np.nda
     return np.where(rare, frequent.sum(), np.cumsum(frequent) - 1), bool(rare.any())
 
 
-def _encode(estimator: Any, flow: Flow, codes: list[np.ndarray], unknown: list[float]) -> Form:
+def _encode(
+    flow: Flow, known: list[np.ndarray], codes: list[np.ndarray], unknown: list[float], strict: bool
+) -> Form:
     tables: list[Entries] = []
     never_missing = []
-    for position, (categories, code) in enumerate(zip(estimator.categories_, codes)):
+    for position, (categories, code) in enumerate(zip(known, codes)):
         # None among the categories is never met: missing values arrive as NaN.
         is_nan = np.array([value is not None and pd.isna(value) for value in categories], bool)
         present = ~pd.isna(categories)
@@ -122,7 +142,6 @@ def _encode(estimator: Any, flow: Flow, codes: list[np.ndarray], unknown: list[f
         )
         if not is_nan.any():
             never_missing.append(position)
-    strict = estimator.handle_unknown == "error"
     return chain(
         Finite(True) if any(column.dtype != "object" for column in flow.columns) else chain(),
         on_columns(Finite(False), never_missing if strict else [], len(flow)),
@@ -133,6 +152,7 @@ def _encode(estimator: Any, flow: Flow, codes: list[np.ndarray], unknown: list[f
 _ENCODING = "categories dtype handle_unknown max_categories min_frequency "
 
 TRANSFORMERS = {
+    **entries("sklearn", "TargetEncoder", target, "categories cv random_state shuffle smooth target_type"),
     **entries(
         "sklearn",
         "SimpleImputer",

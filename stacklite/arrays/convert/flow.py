@@ -143,9 +143,14 @@ def transformer_form(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     if estimator is None or (isinstance(estimator, str) and estimator == "passthrough"):
         return chain(), flow
     form, out = _converter(estimator, flow.survey.transformers).convert(estimator, flow)
-    if getattr(estimator, "_sklearn_output_config", {}).get("transform", "default") != "default":
-        out = replace(out, container="frame")
-    return form, out
+    return form, replace(out, container="frame") if gives_frames(estimator) else out
+
+
+def gives_frames(transformer: Any) -> bool:
+    from sklearn import get_config
+
+    own = getattr(transformer, "_sklearn_output_config", {})
+    return own.get("transform", get_config()["transform_output"]) != "default"
 
 
 def _converter(estimator: Any, table: Mapping[str, Converter]) -> Converter:

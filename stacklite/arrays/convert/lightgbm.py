@@ -53,6 +53,8 @@ _TRAINING_OPTIONS = """
     top_rate tree_learner tweedie_variance_power uniform_drop use_missing use_quantized_grad verbosity
     xgboost_dart_mode zero_as_missing
 """
+# Often copied from XGBoost or from old versions, and without effect.
+_IGNORED_OPTIONS = ("eval_metric", "silent")
 
 
 def booster(estimator: Any, method: str, flow: Flow) -> Form:
@@ -95,7 +97,7 @@ def _check_options(estimator: Any) -> None:
 
     understood = private(basic, "_ConfigAliases").get_by_alias(*_TRAINING_OPTIONS.split())
     for option, value in estimator.get_params().items():
-        if option not in understood:
+        if option not in understood and option not in _IGNORED_OPTIONS:
             raise unknown_option(estimator, option, value)
 
 

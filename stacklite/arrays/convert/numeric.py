@@ -15,8 +15,8 @@ from stacklite.arrays.convert.flow import (
     classify,
     columnwise,
     entries,
-    logistic,
     private,
+    rounded,
     select,
     unknown_option,
 )
@@ -25,9 +25,17 @@ from stacklite.data.tables import is_sparse
 
 
 def linear(estimator: Any, method: str, flow: Flow) -> Form:
-    flow.as_floats()
     coef = estimator.coef_.toarray() if is_sparse(estimator.coef_) else estimator.coef_
-    return chain(Finite(False), affine(np.atleast_2d(coef).T, estimator.intercept_))
+    scores = affine(np.atleast_2d(coef).T, estimator.intercept_)
+    return chain(Finite(False), rounded(_precision(flow, coef), scores))
+
+
+def _precision(flow: Flow, fitted: Any) -> str:
+    return np.result_type(flow.as_floats(), fitted.dtype).name
+
+
+def _probabilities(link: str, dtype: str) -> Form:
+    return Link(link + "32" * (dtype == "float32"))
 
 
 def generalized_linear(estimator: Any, method: str, flow: Flow) -> Form:
@@ -41,20 +49,24 @@ def linear_classifier(estimator: Any, method: str, flow: Flow) -> Form:
     n_scores = scores.outputs(len(flow))
     if method == "predict" and _is_multilabel(estimator):
         return chain(scores, columnwise("greater", 0))
-    return chain(scores, classify(method, n_scores, _probability(estimator, n_scores)))
+    return chain(
+        scores,
+        classify(method, n_scores, _probability(estimator, n_scores, _precision(flow, estimator.coef_))),
+    )
 
 
-def _probability(estimator: Any, n_scores: int) -> Form:
-    share = Link("normalize") if n_scores > 1 else chain()
+def _probability(estimator: Any, n_scores: int, dtype: str) -> Form:
+    sigmoid = _probabilities("sigmoid", dtype)
+    share = rounded(dtype, Link("normalize")) if n_scores > 1 else chain()
     loss, scheme = getattr(estimator, "loss", None), getattr(estimator, "multi_class", None)
     if loss == "modified_huber":
         clipped = chain(columnwise("maximum", -1), columnwise("minimum", 1))
         return chain(clipped, columnwise("add", 1), columnwise("divide", 2), share)
     if loss == "log_loss" or scheme == "ovr" or getattr(estimator, "solver", None) == "liblinear":
-        return chain(Link("sigmoid"), share)
+        return chain(sigmoid, share)
     if scheme == "multinomial" and n_scores == 1:  # a softmax of (-score, score)
-        return chain(columnwise("multiply", 2), Link("sigmoid"))
-    return logistic(n_scores)
+        return chain(columnwise("multiply", 2), sigmoid)
+    return sigmoid if n_scores == 1 else _probabilities("softmax", dtype)
 
 
 def _is_multilabel(estimator: Any) -> bool:
@@ -80,25 +92,28 @@ _ACTIVATIONS = {
     "relu": columnwise("maximum", 0),
     "logistic": Link("sigmoid"),
     "tanh": Link("tanh"),
-    "softmax": Link("softmax"),
     "exp": Link("exp"),
 }
 
 
 def perceptron(estimator: Any, method: str, flow: Flow) -> Form:
-    flow.as_floats()
-    activations = [estimator.activation] * (len(estimator.coefs_) - 1) + [estimator.out_activation_]
-    layers = zip(estimator.coefs_, estimator.intercepts_, activations)
-    network = chain(Finite(False), *(chain(affine(w, b), _ACTIVATIONS[name]) for w, b, name in layers))
+    dtype, ending = _precision(flow, estimator.coefs_[0]), estimator.out_activation_
+    *hidden, last = map(affine, estimator.coefs_, estimator.intercepts_)
+    link = {"logistic": "sigmoid", "softmax": "softmax"}.get(ending)
+    network = chain(
+        Finite(False),
+        *(chain(layer, _ACTIVATIONS[estimator.activation]) for layer in hidden),
+        rounded(dtype, last),
+        _probabilities(link, dtype) if link else _ACTIVATIONS[ending],
+    )
     if not hasattr(estimator, "classes_"):
         return network
     if method == "predict_proba":
         return chain(network, both_classes() if estimator.n_outputs_ == 1 else chain())
-    return chain(network, Link("argmax") if activations[-1] == "softmax" else columnwise("greater", 0.5))
+    return chain(network, Link("argmax") if ending == "softmax" else columnwise("greater", 0.5))
 
 
 def gaussian_bayes(estimator: Any, method: str, flow: Flow) -> Form:
-    flow.as_floats()
     # A class of prior 0 gets a score that no other can reach, since a form's numbers are finite.
     priors = np.log(
         estimator.class_prior_, where=estimator.class_prior_ > 0, out=np.full(len(estimator.var_), -1e300)
@@ -112,11 +127,15 @@ def gaussian_bayes(estimator: Any, method: str, flow: Flow) -> Form:
         )
         for mean, variance, prior in zip(estimator.theta_, estimator.var_.astype(np.float64), priors)
     ]
-    return chain(Finite(False), concat(*scores), Link("argmax" if method == "predict" else "softmax"))
+    return _bayes(concat(*scores), method, _precision(flow, estimator.var_))
+
+
+def _bayes(scores: Form, method: str, dtype: str) -> Form:
+    finish = Link("argmax") if method == "predict" else _probabilities("posterior", dtype)
+    return chain(Finite(False), rounded(dtype, scores), finish)
 
 
 def counting_bayes(estimator: Any, method: str, flow: Flow) -> Form:
-    flow.as_floats()
     weights, bias, counts = estimator.feature_log_prob_, estimator.class_log_prior_, chain()
     if type(estimator).__name__ == "ComplementNB":
         bias = 0
@@ -125,8 +144,7 @@ def counting_bayes(estimator: Any, method: str, flow: Flow) -> Form:
         weights, bias = weights - absent, bias + absent.sum(axis=1)
         if estimator.binarize is not None:
             counts = columnwise("greater", np.array(estimator.binarize, flow.as_floats()))
-    finish = Link("argmax" if method == "predict" else "softmax")
-    return chain(Finite(False), counts, affine(weights.T, bias), finish)
+    return _bayes(chain(counts, affine(weights.T, bias)), method, _precision(flow, weights))
 
 
 def dummy(estimator: Any, method: str, flow: Flow) -> Form:
@@ -156,7 +174,8 @@ _LINEAR = _SOLVING + _PENALTIES + _SEARCH + _PATHS + _PRIORS + _DESCENT
 PREDICTORS = {
     **entries(
         "sklearn",
-        "ARDRegression BayesianRidge ElasticNet ElasticNetCV HuberRegressor Lars Lasso LassoCV LassoLars "
+        "ARDRegression BayesianRidge ElasticNet ElasticNetCV HuberRegressor Lars LarsCV Lasso LassoCV "
+        "LassoLars LassoLarsCV LassoLarsIC "
         "LinearRegression LinearSVR MultiTaskElasticNet MultiTaskLasso OrthogonalMatchingPursuit "
         "QuantileRegressor Ridge RidgeCV SGDRegressor",
         linear,

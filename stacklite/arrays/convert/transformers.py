@@ -149,8 +149,9 @@ TRANSFORMERS = {
     ),
     **entries(
         "sklearn",
-        "SelectKBest SelectPercentile VarianceThreshold",
+        "RFE SelectFromModel SelectKBest SelectPercentile VarianceThreshold",
         selector,
-        "k percentile score_func threshold",
+        "estimator importance_getter k max_features n_features_to_select norm_order percentile score_func "
+        "step threshold verbose",
     ),
 }
