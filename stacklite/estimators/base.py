@@ -1,6 +1,7 @@
 """What the three estimators share: answering from a fitted stack, by scikit-learn's conventions."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,10 @@ class StackMixin(TransformerMixin):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "stack_")
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | ({"stack_": for_serving(self.stack_)} if "stack_" in state else {})
+
     def _stack(self) -> StackArtifact:
         if not hasattr(
             self, "stack_"
@@ -93,6 +98,13 @@ class StackMixin(TransformerMixin):
         if is_sparse(table):
             return type(X)(table) if is_sparse(X) else table
         return table.to_numpy() if isinstance(table, pd.DataFrame) else table
+
+
+def for_serving(stack: StackArtifact) -> StackArtifact:
+    """The stack without what it keeps of the training rows, which a pickle must not carry off."""
+    members = {name: replace(member, oof=None, spec=None) for name, member in stack.members.items()}
+    meta = replace(stack.meta, matrix=None, y=None, sample_weight=None)
+    return replace(stack, members=members, meta=meta, spec=None)
 
 
 def is_vector(X: Any) -> bool:

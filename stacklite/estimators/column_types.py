@@ -16,7 +16,7 @@ from stacklite.data.columns import resolve
 from stacklite.data.schema import ColumnType, Schema
 from stacklite.errors import InputError, quote
 from stacklite.estimators.translating import STACKS
-from stacklite.training.traits import family, is_frozen, tags, wrapped
+from stacklite.training.traits import family, is_frozen, parts, tags, wrapped
 
 NUMBER, TEXT = ColumnType("number", "float64"), ColumnType("text")
 _ASK = "pass some rows of the training table, as from_sklearn(stack, X)"
@@ -30,13 +30,17 @@ def infer_schema(estimator: Any) -> tuple[Schema, bool]:
     """
     named, width = hasattr(estimator, "feature_names_in_"), getattr(estimator, "n_features_in_", None)
     names = tuple(estimator.feature_names_in_.tolist()) if named else range(width or 1)
+    if width and not named and any(family(part) == "xgboost" for part in parts(estimator)):
+        raise InputError(f"XGBoost reads zeros differently if the table was sparse; {_ASK}")
     found: dict[int, ColumnType] = {}
     for position, kind in _readings(estimator, list(range(len(names))), names):
         # Of several readers the most particular counts: one that needs categories, then one of text.
         found[position] = max(found.get(position, kind), kind, key=lambda t: (bool(t.levels), t != NUMBER))
     if width is None and found.get(0) != TEXT:
         raise InputError(f"it does not say how many columns it was fitted on; {_ASK}")
-    types = tuple(found.get(position, ColumnType("other")) for position in range(len(names)))
+    # A column that no member reads may hold anything, except in an array of numbers.
+    unread = NUMBER if not named and set(found.values()) <= {NUMBER} else ColumnType("other")
+    types = tuple(found.get(position, unread) for position in range(len(names)))
     return Schema("frame" if named else "array", names, types), width is None
 
 

@@ -5,17 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
 from stacklite.artifact import Member, Meta, StackArtifact, assemble_stack
+from stacklite.cache import Cache
 from stacklite.data.casting import describe
 from stacklite.data.columns import resolve
 from stacklite.data.labels import Target
 from stacklite.data.schema import Container, Inputs, Schema
 from stacklite.data.tables import as_table, take_columns
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
-from stacklite.estimators.base import StackMixin, is_vector
+from stacklite.estimators.base import StackMixin, for_serving, is_vector
 from stacklite.estimators.column_types import NUMBER, check_missing_values, infer_schema
 from stacklite.estimators.translating import STACKS, is_prefit, spec_of
 from stacklite.estimators.wrapper import StackEstimator
@@ -34,7 +36,7 @@ def from_sklearn(stack: Any, X: Any = None) -> StackSpec | StackArtifact:
         scikit-learn's or ours. A fitted one without passthrough may also end a `Pipeline`.
     X : table of shape (n_rows, n_columns), optional
         Some rows of the training table, for a fitted stack's column types. Without them the types are
-        read off the estimators, or an error asks for rows. Pass them if the table was sparse.
+        read off the estimators, or an error asks for rows. Pass them if it was sparse or float32.
 
     Returns
     -------
@@ -59,18 +61,35 @@ def from_sklearn(stack: Any, X: Any = None) -> StackSpec | StackArtifact:
         unfitted = stack.spec if isinstance(stack, StackEstimator) else None
         return getattr(stack, "stack_", unfitted) or _spec(stack)
     head, last = (stack.steps[:-1], stack[-1]) if type(stack) is Pipeline else ([], stack)
-    if type(last) not in STACKS:
-        raise InputTypeError(
-            f"from_sklearn takes a StackingClassifier or StackingRegressor, not {type(last).__name__}"
-        )
-    fitted = hasattr(last, "estimators_")
-    if head and (last.passthrough or not fitted):
-        raise InputError("a stack that ends a pipeline must be fitted, and without passthrough")
-    if not fitted:
+    if type(last) not in STACKS and not isinstance(last, StackMixin):
+        raise InputTypeError(f"expected a StackingClassifier or StackingRegressor, not {type(last).__name__}")
+    if not hasattr(last, "estimators_") and not hasattr(last, "stack_"):
+        if head:
+            raise InputError("a stack that ends a pipeline must be fitted")
         return _spec(last)
     check_missing_values(stack)
     schema, flat = infer_schema(stack) if X is None else (_describe(stack, X), is_vector(X))
-    return _artifact(copy.deepcopy(last), copy.deepcopy(head), schema, flat, _target(last))
+    inputs = Inputs(schema, range(len(schema)), schema, flat, may_write=True)
+    if isinstance(last, StackMixin):
+        artifact = for_serving(last.stack_)
+    else:
+        artifact = _artifact(copy.deepcopy(last), inputs, _target(last), nest=not head)
+    return _behind(copy.deepcopy(head), artifact, inputs) if head else artifact
+
+
+def _behind(head: list[Any], stack: StackArtifact, inputs: Inputs) -> StackArtifact:
+    """The stack, with the earlier steps of its pipeline in front of each member."""
+    if stack.passthrough:
+        raise InputError("a stack that ends a pipeline must be without passthrough")
+    members = []
+    for member in stack.members.values():
+        is_nested = any(isinstance(estimator, StackArtifact) for estimator in member.estimators)
+        own = member.inputs
+        if is_nested or own.schema != own.source or list(own.positions) != list(range(len(own.source))):
+            raise InputError(f"{member.title} picks or converts its columns, so no steps can go in front")
+        pipelines = tuple(Pipeline([*head, ("the member", estimator)]) for estimator in member.estimators)
+        members.append(replace(member, inputs=inputs, estimators=pipelines, key=None, _cache=Cache()))
+    return assemble_stack(members, stack.meta)
 
 
 def _spec(estimator: Any) -> Any:
@@ -94,22 +113,28 @@ def _describe(stack: Any, X: Any) -> Schema:
         raise InputError(f"X has {table.shape[1]} columns, but the stack was fitted on {width}")
     if table.shape[0] == 0:
         raise InputError("X has no rows")
-    return describe(table)
+    schema = describe(table)
+    types = list(schema.types)
+    if (
+        schema.container != "sparse"
+        and (blank := np.flatnonzero(np.asarray(pd.isna(table)).all(axis=0))).size
+    ):
+        with blaming(f"column {quote(schema.names[blank[0]])} is missing in all rows of X"):
+            inferred = infer_schema(stack)[0].types
+        for position in blank:  # an empty column of text looks like one of numbers
+            if types[position].kind == "number" and inferred[position].kind != "number":
+                types[position] = inferred[position]
+    return replace(schema, types=tuple(types))
 
 
-def _artifact(stack: Any, head: list[Any], schema: Schema, flat: bool, target: Target) -> StackArtifact:
-    inputs = Inputs(schema, range(len(schema)), schema, flat, may_write=True)
+def _artifact(stack: Any, inputs: Inputs, target: Target, nest: bool = True) -> StackArtifact:
     names = [name for name, fitted in stack.named_estimators_.items() if not isinstance(fitted, str)]
     members = []
     for name, estimator, method in zip(names, stack.estimators_, stack.stack_method_):
         estimator = estimator.estimator if is_frozen(estimator) else estimator
         with blaming(f"model {quote(name)}"):
             kind, seen = _meaning(estimator, method, target)
-            serving = (
-                Pipeline([*head, (f"{name} (member)", estimator)])
-                if head
-                else _serving(estimator, inputs, target)
-            )
+            serving = _serving(estimator, inputs, target) if nest else estimator
         fields: dict[str, Any] = {
             "inputs": inputs,
             "target": target,
@@ -122,6 +147,7 @@ def _artifact(stack: Any, head: list[Any], schema: Schema, flat: bool, target: T
             )
         )
 
+    schema = inputs.source
     raw = schema if stack.passthrough else schema.select(())
     columns, final = meta_names((m.outputs for m in members), raw.names), stack.final_estimator_
     if getattr(final, "n_features_in_", len(columns)) != len(columns):
@@ -149,7 +175,7 @@ def _serving(estimator: Any, inputs: Inputs, target: Target) -> Any:
     codes = None if target.classes is None else np.arange(len(target.classes))
     if type(estimator) not in STACKS or _target(estimator) != replace(target, classes=codes):
         return estimator
-    return _artifact(estimator, [], inputs.schema, inputs.flat, target)
+    return _artifact(estimator, replace(inputs, source=inputs.schema), target)
 
 
 def _target(stack: Any) -> Target:

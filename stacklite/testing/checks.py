@@ -3,6 +3,8 @@
 import os
 import random
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -116,7 +118,8 @@ def check_purity(subject: Any, data: Dataset) -> None:
     for name, value in before.items():
         require(after[name] == value, f"fitting and predicting changed {name}")
     assert_same(second, first, "two predictions of the same rows")
-    again = data.fit(spec)
+    with _other_global_generators():
+        again = data.fit(spec)
     assert_same(sl.oof_matrix(again), sl.oof_matrix(stack), "the out-of-fold matrices of two fits")
     assert_same(answers(again, data.X_new), first, "the answers of two fits")
 
@@ -164,6 +167,19 @@ def _with_other_targets(y: np.ndarray, rows: np.ndarray, task: str) -> np.ndarra
     while (lost := np.setdiff1d(codes, changed)).size:
         changed[codes == lost[0]] = lost[0]
     return classes[changed]
+
+
+@contextmanager
+def _other_global_generators() -> Iterator[None]:
+    """A fit that draws from them gives another result in here."""
+    numpy_state, python_state = np.random.get_state(), random.getstate()
+    try:
+        np.random.random()
+        random.random()
+        yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
 
 
 def _state(subject: Any, data: Dataset) -> dict[str, Any]:

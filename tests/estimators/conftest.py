@@ -21,4 +21,5 @@ def pytest_collection_modifyitems(items):
             items.remove(item)
         elif reason := EXPECTED_FAILURES.get(item.originalname):
             # An exception of another type than scikit-learn's would be more than wording.
-            item.add_marker(pytest.mark.xfail(reason=reason, raises=(AssertionError, pytest.fail.Exception)))
+            raises = AssertionError if reason == WORDING else None
+            item.add_marker(pytest.mark.xfail(reason=reason, raises=raises))

@@ -136,6 +136,18 @@ def test_a_frame_is_read_by_name_and_the_estimator_pickles():
     assert_same(pickle.loads(pickle.dumps(model)).predict_proba(shuffled), model.predict_proba(IRIS[0]))
 
 
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_pickle_holds_no_training_rows(routing):
+    table = pd.DataFrame(X, index=[f"patient {n}" for n in range(len(X))])
+    with config_context(enable_metadata_routing=routing):
+        ridge = Ridge().set_fit_request(sample_weight=True) if routing else Ridge()
+        model = StackingRegressor([("ridge", ridge)], Ridge(), passthrough=True)
+        pickled = pickle.dumps(model.fit(table, y, sample_weight=WEIGHTS))
+    for secret in (b"patient", y[:2].tobytes(), WEIGHTS[:2].tobytes(), X[0, 0].tobytes()):
+        assert secret not in pickled
+    assert len(sl.oof_matrix(model.stack_)) == len(y)
+
+
 def test_the_stack_can_be_saved(tmp_path):
     model = StackingClassifier([("linear", LogisticRegression(max_iter=500))]).fit(*IRIS)
     sl.save(model.stack_, tmp_path / "iris.stack")

@@ -97,7 +97,9 @@ def encoded(model):
 
 
 @pytest.mark.filterwarnings("ignore:(?s).*remainder", "ignore:X does not have valid feature names")
-@pytest.mark.parametrize("sample", [None, TABLE.iloc[1:3, ::-1]], ids=["inferred", "given"])
+@pytest.mark.parametrize(
+    "sample", [None, TABLE.iloc[1:3, ::-1], TABLE[::9]], ids=["inferred", "given", "no town given"]
+)
 def test_text_and_categories_reach_the_durable_file(sample, tmp_path):
     members = [
         ("linear", encoded(LogisticRegression())),
@@ -106,6 +108,14 @@ def test_text_and_categories_reach_the_durable_file(sample, tmp_path):
     theirs = StackingClassifier(members, cv=2).fit(TABLE, y)
     stack = assert_taken_over(theirs, TABLE.replace("Bonn", "Rome"), sample, tmp_path)
     assert [column.kind for column in stack.schema.types][:3] == ["number", "text", "number"]
+
+
+@pytest.mark.parametrize("table", [X, TABLE], ids=["array", "frame"])
+def test_columns_that_no_member_reads(table, tmp_path):
+    first = make_column_transformer((FunctionTransformer(np.arcsinh), [0]))
+    theirs = StackingRegressor([("ridge", make_pipeline(first, Ridge()))]).fit(table, y)
+    assert_taken_over(theirs, table)
+    assert_taken_over(theirs, table, saved=tmp_path)
 
 
 def test_lightgbm_keeps_its_categories(tmp_path):
@@ -117,8 +127,9 @@ def test_lightgbm_keeps_its_categories(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:(?s).*remainder")
-def test_a_stack_that_ends_a_pipeline(tmp_path):
-    theirs = encoded(StackingClassifier([("linear", LogisticRegression())], cv=2)).fit(TABLE, y)
+@pytest.mark.parametrize("kind", [StackingClassifier, estimators.StackingClassifier])
+def test_a_stack_that_ends_a_pipeline(kind, tmp_path):
+    theirs = encoded(kind([("linear", LogisticRegression())], cv=2)).fit(TABLE, y)
     assert_taken_over(theirs, TABLE, saved=tmp_path)
 
 
@@ -159,6 +170,15 @@ def test_documents_searches_and_multi_label():
 def test_a_sparse_sample_keeps_the_table_sparse():
     theirs = StackingRegressor([("ridge", Ridge())], Ridge(), passthrough=True).fit(csr_matrix(X), y)
     assert assert_taken_over(theirs, csr_matrix(X), csr_matrix(X[:1])).schema.container == "sparse"
+
+
+def test_xgboost_on_a_table_without_names_needs_rows():
+    booster = pytest.importorskip("xgboost").XGBRegressor(n_estimators=3, n_jobs=1)
+    table = csr_matrix(np.where(X > 0.5, 0, X))
+    theirs = StackingRegressor([("trees", booster)], Ridge(), cv=2).fit(table, y)
+    with pytest.raises(sl.StackliteError, match="if the table was sparse"):
+        sl.from_sklearn(theirs)
+    assert_same(sl.predict(sl.from_sklearn(theirs, table[:2]), table), theirs.predict(table), tolerance=1e-5)
 
 
 def test_types_that_cannot_be_read_off_are_asked_for():

@@ -1,6 +1,5 @@
 """Each public check passes a sound estimator and fails a faulty one, for the right reason."""
 
-import itertools
 import os
 import random
 import re
@@ -65,8 +64,12 @@ class SharesItsMemory(Sound):
 
 class DrawsFromNumpy(Sound):
     def fit(self, X, y):
-        np.random.random()
-        return super().fit(X, y)
+        return super().fit(X, y + np.random.random())
+
+
+class DrawsWhilePredicting(Sound):
+    def predict(self, X):
+        return super().predict(X) + 0 * np.random.random()
 
 
 class DrawsFromPython(Sound):
@@ -87,11 +90,9 @@ class LearnsWhilePredicting(Sound):
         return super().predict(X)
 
 
-class CountsItsFits(Sound):
-    counter = itertools.count()
-
+class IgnoresItsSeed(Sound):
     def fit(self, X, y):
-        return super().fit(X, y + next(self.counter))
+        return super().fit(X, y + np.random.default_rng().random())
 
 
 class WritesToTheCallersTable(Sound):
@@ -118,14 +119,15 @@ def test_a_sound_estimator_passes(check, subject):
         (testing.check_shapes, CentresItsBatch, "alone and among others"),
         (testing.check_shapes, ForgetsToNormalise, "do not sum to 1"),
         (testing.check_no_leak, SharesItsMemory, "leaks"),
-        (testing.check_purity, DrawsFromNumpy, "numpy's global random generator"),
+        (testing.check_purity, DrawsFromNumpy, "two fits"),
+        (testing.check_purity, DrawsWhilePredicting, "numpy's global random generator"),
         (testing.check_purity, DrawsFromPython, "Python's global random generator"),
         (testing.check_purity, SetsAVariable, "environment variables"),
         (testing.check_purity, WritesToTheCallersTable, "changed X_new"),
         (testing.check_purity, LearnsWhilePredicting, "two predictions"),
-        (testing.check_purity, CountsItsFits, "two fits"),
+        (testing.check_purity, IgnoresItsSeed, "two fits"),
         (testing.check_round_trip, PicklesBadly, "subject|before and after saving"),
-        (testing.check_sklearn_equivalence, CountsItsFits, "scikit-learn's out-of-fold matrices"),
+        (testing.check_sklearn_equivalence, IgnoresItsSeed, "scikit-learn's out-of-fold matrices"),
     ],
 )
 def test_a_faulty_estimator_fails(check, faulty, complaint):

@@ -14,7 +14,7 @@ from sklearn.model_selection import KFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import LinearSVR
+from sklearn.svm import SVR, LinearSVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import stacklite as sl
@@ -111,9 +111,13 @@ def test_purity_with_estimators_that_would_draw_or_overwrite(data, draw):
         SGDRegressor(max_iter=3, tol=None),
         make_pipeline(StandardScaler(), RandomForestRegressor(2)),
         make_pipeline(StandardScaler(copy=False), Ridge()),
+        make_pipeline(StandardScaler(copy=False), SVR()),  # which has no faster path to hide behind
         Ridge(copy_X=False),
     ]
-    spec = draw.draw(stack_specs(data, max_models=2, estimators=careless, metas=careless))
+    spec = draw.draw(stack_specs(data, max_models=1, estimators=careless, metas=careless))
+    spec = replace(
+        spec, models=[*spec.models, sl.ModelSpec("all columns", draw.draw(st.sampled_from(careless)))]
+    )
     splitter = KFold(2, shuffle=True)
     check_purity(replace(spec, cv=splitter), data)
     assert splitter.random_state is None
