@@ -22,7 +22,9 @@ def test_golden_files_give_their_outputs_and_lose_nothing(name):
     before, after = unzipped(path.read_bytes()), unzipped(saved(check(path)))
     for entries in (before, after):
         del entries["manifest.json"]["environment"], entries["manifest.json"]["files"]
-        entries.pop("out_of_fold.json", None)  # pandas has more than one dtype for text
+        for own in objects_in(entries):
+            if own.keys() == {"values", "dtype"} and own["dtype"] in (None, "object"):
+                own["dtype"] = None  # text is of dtype object before pandas 3
     assert after == before
 
 

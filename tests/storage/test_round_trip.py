@@ -22,9 +22,10 @@ from scipy.sparse import csr_matrix
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import stacklite as sl
+from stacklite.estimators import StackEstimator, StackingRegressor
 from stacklite.storage.limits import MAX_STACK_DEPTH
 from tests.core.support import booster, fit, spec_of, table
 from tests.properties.drawing import cases, quiet
@@ -207,6 +208,8 @@ def test_by_default_nothing_of_the_training_rows_is_in_the_file():
         sl.ModelSpec("boosted", booster("regression"), fit_params={"init_score": scores}),
         sl.ModelSpec("net", sl.Outside(elsewhere)),
         sl.ModelSpec("inner", spec_of(Ridge())),
+        sl.ModelSpec("drop-in", StackingRegressor([("ridge", Ridge())], cv=2, passthrough=True)),
+        sl.ModelSpec("piped", make_pipeline(StandardScaler(), StackEstimator(spec_of(Ridge())))),
     ]
     spec = sl.StackSpec(models, Ridge(), ["d"], [(rows[:100], rows[100:]), (rows[100:], rows[:100])])
     stack = sl.fit_stack(spec, X, y, sample_weight=weights, n_jobs=1)
@@ -223,8 +226,9 @@ def test_by_default_nothing_of_the_training_rows_is_in_the_file():
 
     assert not any(found())
     assert found(oof=True) == [True, True, True, False, True, True, True, False]
-    again = loaded(saved(stack))
+    again = loaded(saved(stack), allow_pickle=True)
     assert again.folds is None
+    assert stack.members["drop-in"].estimators[0].stack_.folds is not None
     assert manifest_of(saved(again))["stack"]["folds"] == stack.folds.fingerprint
     with pytest.raises(sl.StackliteError, match="no out-of-fold results to keep"):
         saved(again, oof=True)
