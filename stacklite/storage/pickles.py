@@ -5,10 +5,9 @@ import io
 import pickle
 import sys
 import types
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from stacklite.artifact import FittedModel, StackArtifact
 from stacklite.errors import listing
 from stacklite.storage.environment import Environment, environment_of
 from stacklite.storage.errors import PickleError
@@ -46,8 +45,6 @@ def make_pickle(estimators: tuple[Any, ...], template: Any) -> Pickle:
             reduced = super().reducer_override(thing)
             if type(thing).__module__ in _NEIGHBOUR_TREES:
                 return _without_counters(*thing.__reduce__())
-            if isinstance(thing, StackArtifact | FittedModel):  # inside one of our own estimators
-                return _without_rows(thing).__reduce__()
             if isinstance(thing, types.CodeType):
                 code.append(thing)
             elif isinstance(thing, types.ModuleType):
@@ -73,14 +70,6 @@ def make_pickle(estimators: tuple[Any, ...], template: Any) -> Pickle:
         environment_of(filter(str.isidentifier, packages)),
         sys.implementation.cache_tag if code else None,
     )
-
-
-def _without_rows(fitted: StackArtifact | FittedModel) -> StackArtifact | FittedModel:
-    """The value without its own fields that can hold something for each training row."""
-    blank: dict[str, Any] = dict.fromkeys(
-        vars(fitted).keys() & {"spec", "oof", "matrix", "y", "sample_weight"}
-    )
-    return replace(fitted, **blank)
 
 
 def _without_counters(make: Any, arguments: Any, state: Any) -> tuple[Any, ...]:

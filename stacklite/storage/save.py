@@ -1,8 +1,10 @@
 """Writing a stack file."""
 
+from dataclasses import replace
 from typing import Any
 
 from stacklite.artifact import FittedModel, Member, Meta, StackArtifact
+from stacklite.data.schema import Schema
 from stacklite.errors import InputError, InputTypeError, blaming
 from stacklite.serving.predict import checked_stack
 from stacklite.storage.archive import MANIFEST, Entries, PathOrFile, is_path, listed, pack
@@ -100,6 +102,25 @@ def _write_all(file: Any, data: bytes) -> None:
         file.flush()
 
 
+def _without_unread_levels(stack: StackArtifact) -> Schema:
+    """The stack's schema. The levels of a column that no model reads are nothing but training data."""
+    schema = stack.schema
+    if not any(column.levels for column in schema.distinct):
+        return schema
+    read = _columns_read(stack)
+    types = (column if p in read else replace(column, levels=()) for p, column in enumerate(schema.types))
+    return replace(schema, types=tuple(types))
+
+
+def _columns_read(stack: StackArtifact) -> set[int]:
+    read = set(stack.passthrough.positions if stack.passthrough else ())
+    for member in stack.members.values():
+        positions = member.inputs.positions
+        nested = [_columns_read(inner) for inner in member.estimators if isinstance(inner, StackArtifact)]
+        read.update([positions[p] for p in set().union(*nested)] if nested else positions)
+    return read
+
+
 class _Writer:
     """Collects a file's entries. They are numbered, so that no name of the user's becomes a path."""
 
@@ -118,7 +139,7 @@ class _Writer:
             raise FileFormatError(f"it is nested more than {MAX_STACK_DEPTH} stacks deep")
         kept = kept_by(stack.meta)
         return {
-            "schema": write_schema(stack.schema),
+            "schema": write_schema(_without_unread_levels(stack)),
             "target": write_target(stack.target),
             "folds": stack.folds.fingerprint if stack.folds else kept.folds if kept else None,
             "members": [self._member(member, rows, depth) for member in stack.members.values()],

@@ -169,7 +169,13 @@ def test_lone_surrogates():
 def test_a_label_that_needs_code_is_refused_by_name():
     Colour = enum.Enum("Colour", "RED BLUE")
     X, y = table(30)
-    stack = fit(X.assign(colour=pd.Categorical.from_codes(y, list(Colour))), y, features=["a"])
+    stack = fit(
+        X.assign(colour=pd.Categorical.from_codes(y, list(Colour))),
+        y,
+        features=["a"],
+        meta=None,
+        passthrough=["colour"],
+    )
     with pytest.raises(sl.StackliteError, match='levels of column "colour": a value of type Colour cannot'):
         saved(stack)
 
@@ -232,6 +238,21 @@ def test_by_default_nothing_of_the_training_rows_is_in_the_file():
     assert manifest_of(saved(again))["stack"]["folds"] == stack.folds.fingerprint
     with pytest.raises(sl.StackliteError, match="no out-of-fold results to keep"):
         saved(again, oof=True)
+
+
+def test_levels_that_no_model_reads_stay_out_of_the_file():
+    X, y = table(60)
+    X = X.assign(who=pd.Categorical([f"patient {n}" for n in range(60)]), ward=pd.Categorical(y + 7))
+    inner = sl.ModelSpec("inner", spec_of(booster(), features=["ward", "b"]))
+    spec = sl.StackSpec([sl.ModelSpec("linear", LogisticRegression(), ["a"]), inner], cv=2)
+    stack = sl.fit_stack(spec, X, y, n_jobs=1)
+    data = saved(stack, oof=True)
+    assert "patient" not in str(unzipped(data))
+    again = loaded(data)
+    assert [column.levels for column in again.schema.types[4:]] == [(), (7, 8)]
+    assert saved(again) == data
+    for other in (again, sl.fit_stack(spec, X, y, reuse=[again], n_jobs=1)):
+        np.testing.assert_allclose(sl.predict_proba(other, X), sl.predict_proba(stack, X), rtol=1e-12)
 
 
 def test_a_loaded_stack_keeps_its_results_unless_told_otherwise():
