@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import ensemble, get_config
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED, process_routing
 
@@ -50,7 +50,7 @@ class _DropIn(StackMixin):
             )
         by_member = self._routed(fit_params, sample_weight=sample_weight, groups=groups) if routing else None
         # A bare position tells a member that a vector of documents is to stay a vector.
-        spec = spec_of(self, 0 if is_vector(X) else None, by_member)
+        spec = spec_of(self, DROP_INS, 0 if is_vector(X) else None, by_member)
         X, y = self._training_data(X, y)
         stack = fit_stack(
             spec,
@@ -64,8 +64,7 @@ class _DropIn(StackMixin):
         if routing and sample_weight is not None:  # the members had their say; the final estimator has none
             meta = fit_meta(spec.meta, stack.meta.matrix, y, sample_weight=sample_weight, n_jobs=self.n_jobs)
             stack = assemble_stack(stack.members, meta, passthrough=spec.passthrough, spec=spec)
-        self._adopt(stack)
-        return self
+        return self._adopt(stack)
 
     def predict(self, X: Any, **predict_params: Any) -> Any:
         """Labels or values of shape (n_rows,). `predict_params` go to the final estimator."""
@@ -76,7 +75,9 @@ class _DropIn(StackMixin):
             predict_params = process_routing(self, "predict", **predict_params)["final_estimator_"]["predict"]
         table = read(stack.meta.inputs, meta_matrix(stack, X).to_table(), stack.meta.title)
         output, classes = self.final_estimator_.predict(table, **predict_params), stack.target.classes
-        return output if classes is None else classes[list(stack.meta.seen[0] or (0, 1))][output]
+        if classes is None or isinstance(stack.meta.estimator, StackArtifact):  # it has the user's labels
+            return output
+        return classes[list(stack.meta.seen[0] or (0, 1))][output]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns of `transform`, spelled as scikit-learn's stacks spell them."""
@@ -99,12 +100,17 @@ class _DropIn(StackMixin):
             )
             return {name: unrouted(estimator, routed[name]["fit"]) for name, estimator in members.items()}
 
-    def _adopt(self, stack: StackArtifact) -> None:
-        fitted = {name: member.estimators[0] for name, member in stack.members.items()}
-        self.stack_, self.final_estimator_ = stack, stack.meta.estimator
+    def _adopt(self, stack: StackArtifact) -> Self:
+        def shown(given: Any, fitted: Any) -> Any:
+            is_layer = isinstance(given, _DropIn) and isinstance(fitted, StackArtifact)
+            return clone(given)._adopt(fitted) if is_layer else fitted
+
+        fitted = {name: shown(e, stack.members[name].estimators[0]) for name, e in members_of(self).items()}
+        self.stack_, self.final_estimator_ = stack, shown(final_of(self), stack.meta.estimator)
         self.estimators_ = list(fitted.values())
         self.named_estimators_ = Bunch(**{name: fitted.get(name, "drop") for name, _ in self.estimators})
         self.stack_method_ = [member.method for member in stack.members.values()]
+        return self
 
     def _offers(self, method: str) -> bool:
         if hasattr(self, "stack_") and method in self.stack_.meta.methods:
@@ -165,3 +171,6 @@ class StackingRegressor(_DropIn, ensemble.StackingRegressor):
     >>> model.fit(X, X.sum(axis=1), groups=np.arange(60) // 5).stack_.folds  # doctest: +ELLIPSIS
     Folds(3 of 60 rows, grouped, ...)
     """
+
+
+DROP_INS = (StackingClassifier, StackingRegressor)

@@ -19,7 +19,8 @@ from stacklite.data.tables import as_table, take_columns
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
 from stacklite.estimators.base import StackMixin, for_serving, is_vector
 from stacklite.estimators.column_types import NUMBER, check_missing_values, infer_schema
-from stacklite.estimators.translating import STACKS, is_prefit, spec_of
+from stacklite.estimators.drop_ins import DROP_INS
+from stacklite.estimators.translating import STACKS, spec_of
 from stacklite.estimators.wrapper import StackEstimator
 from stacklite.predictions import meta_names
 from stacklite.spec import StackSpec, summary
@@ -92,17 +93,8 @@ def _behind(head: list[Any], stack: StackArtifact, inputs: Inputs) -> StackArtif
     return assemble_stack(members, stack.meta)
 
 
-def _spec(estimator: Any) -> Any:
-    """A stack as a spec, and so the stacks inside it; any other estimator as it is."""
-    if not isinstance(estimator, STACKS):
-        return estimator
-    spec = spec_of(estimator)
-    models = tuple(replace(model, estimator=_layer(model.estimator)) for model in spec.models)
-    return replace(spec, models=models, meta=_layer(spec.meta))
-
-
-def _layer(estimator: Any) -> Any:
-    return _spec(estimator) if type(estimator) in STACKS and not is_prefit(estimator) else estimator
+def _spec(stack: Any) -> StackSpec:
+    return spec_of(stack, (*STACKS, *DROP_INS))
 
 
 def _describe(stack: Any, X: Any) -> Schema:

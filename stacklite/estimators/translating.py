@@ -1,6 +1,6 @@
 """The parameters of scikit-learn's stacks, as a spec."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sklearn import ensemble
@@ -18,8 +18,19 @@ from stacklite.training.traits import declared_task, is_frozen
 STACKS = (ensemble.StackingClassifier, ensemble.StackingRegressor)
 
 
-def spec_of(stack: Any, features: Any = None, fit_params: Mapping[str, Any] | None = None) -> StackSpec:
-    """The spec that gives this estimator's numbers. `fit_params` are by member name."""
+def spec_of(
+    stack: Any, layers: tuple[type, ...], features: Any = None, fit_params: Mapping[str, Any] | None = None
+) -> StackSpec:
+    """The spec that gives this estimator's numbers.
+
+    Stacks inside it whose type is among `layers` become nested specs. `fit_params` are by member name.
+    """
+
+    def nested(inner: Any, features: Any) -> Any:
+        is_layer = type(inner) in layers and is_classifier(inner) == is_classifier(stack)
+        refits = is_layer and not is_prefit(inner) and not isinstance(inner.cv, Iterable)
+        return spec_of(inner, layers, features) if refits else inner
+
     check_choice("passthrough", stack.passthrough, (True, False))
     prefit, members, final, models = is_prefit(stack), members_of(stack), final_of(stack), []
     for name, estimator in members.items():
@@ -27,11 +38,14 @@ def spec_of(stack: Any, features: Any = None, fit_params: Mapping[str, Any] | No
             check_is_fitted(estimator)
             estimator = FrozenEstimator(estimator)
         options: dict[str, Any] = {"fit_params": (fit_params or {}).get(name), "unseen": prefit}
+        estimator = estimator if options["fit_params"] else nested(estimator, features)
         models.append(ModelSpec(name, estimator, features, stack.stack_method, **options))
     # Frozen members predict every row whatever the folds are, so the fewest will do.
     cv = 2 if prefit else 5 if stack.cv is None else stack.cv
     task = "classification" if is_classifier(stack) else "regression"
-    spec = StackSpec(tuple(models), final, bool(stack.passthrough), cv, shuffle=False, task=task)
+    spec = StackSpec(
+        tuple(models), nested(final, None), bool(stack.passthrough), cv, shuffle=False, task=task
+    )
     # Only the members of a classifier may be of the other kind.
     for name, estimator in {"final_estimator": final, **({} if is_classifier(stack) else members)}.items():
         if declared_task(estimator) not in (task, None):

@@ -14,10 +14,20 @@ import sklearn
 from threadpoolctl import threadpool_info
 
 import stacklite as sl
+from stacklite.data.casting import read
 from stacklite.data.tables import as_table, is_sparse, take_rows
 from stacklite.errors import quote
 from stacklite.identity import digest
-from stacklite.testing.trials import Dataset, answers, as_failure, as_spec, assert_same, require
+from stacklite.testing.trials import (
+    Dataset,
+    answers,
+    as_failure,
+    as_spec,
+    assert_same,
+    require,
+    respell_labels,
+)
+from stacklite.training.traits import BOOSTERS, family, parts
 
 
 @as_failure()
@@ -61,8 +71,11 @@ def check_shapes(subject: Any, data: Dataset) -> None:
         require(np.array_equal(np.asarray(stack.classes), np.unique(y)), "classes are not y's sorted labels")
         require(np.isin(many["predict"], y).all(), "predict returned labels that y lacks")
     # Members only: a tree on top may turn their last bit into another leaf. Loose enough for float32.
-    first = sl.transform(stack, take_rows(new, np.arange(1)))
-    assert_same(first, many["transform"][:1], "a row's meta-features alone and among others", 1e-5)
+    for row in (0, n_new - 1):
+        alone = sl.transform(stack, take_rows(new, np.array([row]))).to_numpy()
+        assert_same(
+            alone, many["transform"].iloc[[row]], "a row's meta-features alone and among others", 1e-5
+        )
 
 
 @as_failure()
@@ -120,6 +133,8 @@ def check_purity(subject: Any, data: Dataset) -> None:
     assert_same(second, first, "two predictions of the same rows")
     with _other_global_generators():
         again = data.fit(spec)
+        for model in spec.models:
+            _check_input_is_left_alone(model, stack, data)
     assert_same(sl.oof_matrix(again), sl.oof_matrix(stack), "the out-of-fold matrices of two fits")
     assert_same(answers(again, data.X_new), first, "the answers of two fits")
 
@@ -147,6 +162,19 @@ def check_round_trip(subject: Any, data: Dataset, *, allow_pickle: bool = True) 
 
 def _check_shape(what: str, output: Any, expected: tuple[int, ...]) -> None:
     require(output.shape == expected, f"{what} has shape {output.shape}, where {expected} belongs")
+
+
+def _check_input_is_left_alone(model: sl.ModelSpec, stack: sl.StackArtifact, data: Dataset) -> None:
+    """stacklite shields X from code that it does not know, so that code is tried on its own."""
+    estimator, member = model.estimator, stack.members[model.name]
+    if model.fit_params or all(family(part) in ("sklearn", *BOOSTERS) for part in parts(estimator)):
+        return
+    table = read(member.inputs, data.X, member.title).copy()
+    before = _fingerprint(table)
+    respell_labels(estimator, stack)
+    estimator.fit(table, np.array(stack.meta.y))
+    getattr(estimator, member.method)(table)
+    require(_fingerprint(table) == before, f"{member.title} writes to the table that it is given")
 
 
 def _check_probabilities(what: str, values: np.ndarray, complete: bool) -> None:
@@ -183,9 +211,7 @@ def _other_global_generators() -> Iterator[None]:
 
 
 def _state(subject: Any, data: Dataset) -> dict[str, Any]:
-    # scipy may tidy a sparse matrix in place, which leaves its values as they are.
-    given = {name: value.toarray() if is_sparse(value) else value for name, value in vars(data).items()}
-    return {name: digest(_values(value)) for name, value in given.items()} | {
+    return {name: _fingerprint(value) for name, value in vars(data).items()} | {
         "the estimator or spec": digest(subject),
         "numpy's global random generator": digest(np.random.get_state()),
         "Python's global random generator": random.getstate(),
@@ -196,5 +222,7 @@ def _state(subject: Any, data: Dataset) -> dict[str, Any]:
     }
 
 
-def _values(table: Any) -> Any:
-    return (table, table.attrs) if isinstance(table, pd.DataFrame | pd.Series) else table
+def _fingerprint(table: Any) -> str | None:
+    if is_sparse(table):  # scipy may tidy one in place, which leaves its values as they are
+        return digest(table.toarray())
+    return digest((table, table.attrs) if isinstance(table, pd.DataFrame | pd.Series) else table)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 import stacklite as sl
+from stacklite.data.casting import read
+from stacklite.data.schema import Inputs
 from stacklite.data.tables import take_columns
 from stacklite.errors import InputError
 from stacklite.spec import fresh
-from stacklite.testing.trials import Dataset, as_failure, as_spec, assert_same
+from stacklite.testing.trials import Dataset, as_failure, as_spec, assert_same, respell_labels
 from stacklite.training.clones import fill_seeds
-from stacklite.training.traits import declared_task, weight_keywords
+from stacklite.training.traits import declared_task, family, parts, weight_keywords
 
 
 @as_failure()
@@ -32,7 +35,8 @@ def check_sklearn_equivalence(subject: Any, data: Dataset, *, tolerance: float =
     data : Dataset
         With a single output.
     tolerance : float
-        A final model that is not converged or not well conditioned needs a wider one.
+        A final model that is not converged or not well conditioned needs a wider one. With
+        float32 columns or XGBoost it is at least 1e-4.
     """
     spec = as_spec(subject, data)
     if spec.meta is None:
@@ -45,6 +49,10 @@ def check_sklearn_equivalence(subject: Any, data: Dataset, *, tolerance: float =
     if np.ndim(data.y) != 1:
         raise InputError("stacks are compared with scikit-learn's on a single output only")
     stack = data.fit(spec)
+    if any(column.dtype == "float32" for column in stack.schema.types) or "xgboost" in map(
+        family, parts(inner)
+    ):
+        tolerance = max(tolerance, 1e-4)
     theirs = _sklearn_stack(spec, stack, data)
     with config_context(enable_metadata_routing=False):
         theirs.fit(
@@ -53,7 +61,7 @@ def check_sklearn_equivalence(subject: Any, data: Dataset, *, tolerance: float =
 
     final, what = theirs.final_estimator_, "our and scikit-learn's"
     assert_same(sl.oof_matrix(stack), final.table_, f"{what} out-of-fold matrices", tolerance)
-    new = take_columns(theirs.transform(data.X_new), final.positions)
+    new = final.select(theirs.transform(data.X_new))
     assert_same(sl.transform(stack, data.X_new), new, f"{what} meta-features of new rows", tolerance)
     clear = np.ones(new.shape[0], dtype=bool)
     for method in stack.meta.methods:
@@ -72,23 +80,37 @@ def _sklearn_stack(spec: sl.StackSpec, stack: sl.StackArtifact, data: Dataset) -
     if sorted(np.concatenate([test for _, test in folds])) != list(range(folds.n_rows)):
         raise InputError("scikit-learn's stacks need folds that hold each row out exactly once")
     own_folds = isinstance(spec.cv, int) and not spec.shuffle and data.groups is None
+    if stack.passthrough and any(column.kind != "number" for column in stack.schema.types):
+        raise InputError("scikit-learn's passthrough makes objects of a table with text, categories or dates")
+
+    def view(estimator: Any, select: Callable[[Any], Any], method: str) -> _View:
+        fill_seeds(estimator, spec.seed, stratified=declared_task(estimator) == "classification")
+        respell_labels(estimator, stack)
+        return _View(estimator, select, method, stack.task)
+
     members = [
-        (
-            f"model{number}",
-            _View(model.estimator, member.inputs.positions, model.method, spec.seed, stack.task),
-        )
+        (f"model{number}", view(model.estimator, _selector(member.inputs), model.method))
         for number, (model, member) in enumerate(zip(spec.models, stack.members.values()))
     ]
     width = sum(len(member.outputs) for member in stack.members.values())
     raw = stack.passthrough.positions if stack.passthrough else ()
-    final = _View(spec.meta, [*range(width), *(width + p for p in raw)], "auto", spec.seed, stack.task)
+    final = view(
+        spec.meta, partial(take_columns, positions=[*range(width), *(width + p for p in raw)]), "auto"
+    )
     kind = ensemble.StackingRegressor if stack.task == "regression" else ensemble.StackingClassifier
     return kind(members, final, cv=spec.cv if own_folds else list(folds), passthrough=bool(raw))
 
 
+def _selector(inputs: Inputs) -> Callable[[Any], Any]:
+    """The member's columns as they are, unless its estimator needs a vector, other names or categories."""
+    if inputs.flat or inputs.schema != inputs.source.select(inputs.positions):
+        return partial(read, inputs, who="X")
+    return partial(take_columns, positions=inputs.positions)
+
+
 def _forward(method: str) -> Callable[..., Any]:
     def answer(self: "_View", X: Any) -> Any:
-        return getattr(self.fitted_, method)(take_columns(X, self.positions))
+        return getattr(self.fitted_, method)(self.select(X))
 
     # scikit-learn reads the name, and insists on a `predict`.
     answer.__name__ = method
@@ -99,18 +121,16 @@ def _forward(method: str) -> Callable[..., Any]:
 
 
 class _View(BaseEstimator):
-    """A seeded estimator on some columns, whose best method is the chosen one.
+    """An estimator on some columns, whose best method is the chosen one.
 
     scikit-learn's stacks give every member all columns and the same method.
     """
 
-    def __init__(self, estimator: Any, positions: Any, method: str, seed: int, task: str) -> None:
-        self.estimator, self.positions, self.method = estimator, positions, method
-        self.seed, self.task = seed, task
+    def __init__(self, estimator: Any, select: Callable[[Any], Any], method: str, task: str) -> None:
+        self.estimator, self.select, self.method, self.task = estimator, select, method, task
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "_View":
-        self.table_, self.fitted_ = take_columns(X, self.positions), fresh(self.estimator)
-        fill_seeds(self.fitted_, self.seed, stratified=declared_task(self.fitted_) == "classification")
+        self.table_, self.fitted_ = self.select(X), fresh(self.estimator)
         weights = {} if sample_weight is None else dict.fromkeys(weight_keywords(self.fitted_), sample_weight)
         self.fitted_.fit(self.table_, y, **weights)
         self.classes_ = getattr(self.fitted_, "classes_", np.unique(y))

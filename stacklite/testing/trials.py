@@ -11,6 +11,7 @@ import pandas as pd
 import stacklite as sl
 from stacklite.data.tables import is_sparse
 from stacklite.errors import InputTypeError, ModelError
+from stacklite.training.clones import encode_labels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,6 +98,12 @@ def as_spec(subject: Any, data: Dataset) -> sl.StackSpec:
         return subject
     model = subject if isinstance(subject, sl.ModelSpec) else sl.ModelSpec("subject", subject)
     return sl.StackSpec((model,), cv=3, task=data.task)
+
+
+def respell_labels(estimator: Any, stack: sl.StackArtifact) -> None:
+    """Prepare an estimator that names labels in its parameters for a fit on the stack's encoded ones."""
+    if stack.target.classes is not None and stack.target.n_classes:
+        encode_labels(estimator, stack.target.classes.tolist(), range(stack.target.n_classes))
 
 
 @contextmanager

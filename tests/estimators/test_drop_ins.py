@@ -148,6 +148,21 @@ def test_a_pickle_holds_no_training_rows(routing):
     assert len(sl.oof_matrix(model.stack_)) == len(y)
 
 
+def test_layers_are_nested_stacks(tmp_path):
+    def layered(library):
+        exact = RidgeClassifier()
+        layer = library.StackingClassifier([("ridge", exact)], exact, cv=2)
+        return library.StackingClassifier([("inner", layer), ("ridge", exact)], layer, cv=3)
+
+    table, labels = IRIS[0], IRIS[1].map({0: "c", 1: "a", 2: "b"})
+    ours, theirs = (layered(library).fit(table, labels) for library in (estimators, ensemble))
+    assert_alike(ours, theirs, table)
+    assert_same(ours.final_estimator_.final_estimator_.coef_, theirs.final_estimator_.final_estimator_.coef_)
+    assert_same(ours.named_estimators_.inner.transform(table), theirs.estimators_[0].transform(table))
+    sl.save(ours.stack_, tmp_path / "layers.stack")
+    assert_same(sl.predict(sl.load(tmp_path / "layers.stack"), table), theirs.predict(table))
+
+
 def test_the_stack_can_be_saved(tmp_path):
     model = StackingClassifier([("linear", LogisticRegression(max_iter=500))]).fit(*IRIS)
     sl.save(model.stack_, tmp_path / "iris.stack")

@@ -8,11 +8,15 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import find
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.linear_model import Ridge
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.model_selection import ShuffleSplit
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
 
 import stacklite as sl
 from stacklite import testing
@@ -101,6 +105,17 @@ class WritesToTheCallersTable(Sound):
         return super().fit(X, y)
 
 
+class WritesToItsInput(Sound):
+    def fit(self, X, y):
+        X[:, 0] = 0
+        return super().fit(X, y)
+
+
+class LooksAtEarlierRows(Sound):
+    def predict(self, X):
+        return super().predict(X).cumsum()
+
+
 class PicklesBadly(Sound):
     def __reduce__(self):
         return type(self), (), {name: np.round(value * 0.9, 1) for name, value in vars(self).items()}
@@ -118,6 +133,8 @@ def test_a_sound_estimator_passes(check, subject):
         (testing.check_shapes, Squeezes, r"returned shape \(\) for 1 rows"),
         (testing.check_shapes, CentresItsBatch, "alone and among others"),
         (testing.check_shapes, ForgetsToNormalise, "do not sum to 1"),
+        (testing.check_shapes, LooksAtEarlierRows, "alone and among others"),
+        (testing.check_purity, WritesToItsInput, "writes to the table"),
         (testing.check_no_leak, SharesItsMemory, "leaks"),
         (testing.check_purity, DrawsFromNumpy, "two fits"),
         (testing.check_purity, DrawsWhilePredicting, "numpy's global random generator"),
@@ -133,6 +150,19 @@ def test_a_sound_estimator_passes(check, subject):
 def test_a_faulty_estimator_fails(check, faulty, complaint):
     with mock.patch.dict(os.environ), pytest.raises(AssertionError, match=complaint):
         check(faulty(), CLASSES if faulty is ForgetsToNormalise else VALUES)
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_text_float32_and_weights_by_label_pass(check):
+    table = pd.DataFrame(
+        {"size": X[:, 0].astype("float32"), "note": ["good one", "bad one", "so so"] * 13 + ["one"]}
+    )
+    data = testing.Dataset(table[:30], ["+", "-", "-"] * 10, table[30:], "classification")
+    models = [
+        sl.ModelSpec("words", make_pipeline(CountVectorizer(), MultinomialNB()), "note"),
+        sl.ModelSpec("size", RidgeClassifier(class_weight={"+": 3}), ["size"]),
+    ]
+    check(sl.StackSpec(models, cv=3), data)
 
 
 def test_round_trip_can_demand_a_file_without_pickles():
