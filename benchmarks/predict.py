@@ -106,7 +106,7 @@ def one_row(threads):
     print_header("members", "row as", "stacklite", "scikit-learn", "ratio", "ONNX Runtime")
     for kinds in ("linear boosted forest", "linear boosted"):
         stack, theirs = fit_both(kinds, X, y, threads)
-        onnx, rows = onnx_runner(theirs, X.shape[1], threads), new_rows(X, 100)
+        onnx, rows = onnx_runner(theirs, X.shape[1], threads), new_rows(X, 300)
         frames = [rows.iloc[[i]].copy() for i in range(len(rows))]
         given = {"DataFrame": frames, "dict": rows.to_dict("records"), "array": list(rows.to_numpy())}
         contenders = {

@@ -70,10 +70,10 @@ class ArrayModel(Value):
     def _block_rows(self) -> int:
         return block_rows(self.form, self.width)
 
+    @np.errstate(all="ignore")
     def apply(self, x: Any) -> np.ndarray:
         """The outputs, of shape (n, m), for float64 rows of shape (n, width): an array or a CSR matrix."""
-        with np.errstate(all="ignore"):
-            if isinstance(x, np.ndarray):
-                return dense_blocks(self.form, x, self._block_rows)
-            out = Chain(steps_of(self.form)).apply_sparse(x)
-            return out if isinstance(out, np.ndarray) else out.toarray()
+        if isinstance(x, np.ndarray):
+            return self.form.apply(x) if len(x) == 1 else dense_blocks(self.form, x, self._block_rows)
+        out = Chain(steps_of(self.form)).apply_sparse(x)
+        return out if isinstance(out, np.ndarray) else out.toarray()

@@ -99,9 +99,9 @@ def combine(
 
 def blend(outputs: Sequence[np.ndarray], kind: OutputKind, target: Target) -> np.ndarray:
     """A member's columns from its serving estimators' aligned answers for the same rows."""
+    if len(outputs) == 1:
+        return member_columns(outputs[0], kind, target)
     parts = [member_columns(output, kind, target) for output in outputs]
-    if len(parts) == 1:
-        return parts[0]
     if kind == "label":
         return combine([(slice(None), part) for part in parts], len(parts[0]), kind, target)
     return sum(parts[1:], parts[0]) / len(parts)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stacklite.arrays import ArrayModel, OneHot, Refusal, Trees
+from stacklite.arrays.base import all_finite
 from stacklite.arrays.compose import descend
 from stacklite.artifact import FittedModel, StackArtifact
 from stacklite.cache import Cache
@@ -112,7 +113,11 @@ class Server:
         # Fold models mostly know the same words, and then share one matrix.
         distinct = {form.coding: form for form in forms}
         encoders = [Encoder(model.inputs, form, first).for_values(sources) for form in distinct.values()]
-        steps = [(form, list(distinct).index(form.coding), seen) for form, seen in zip(forms, model.seen)]
+        steps = [
+            (self._aligned(part.form, seen), list(distinct).index(part.form.coding))
+            for part, seen in zip(self.parts, model.seen)
+            if isinstance(part.form, ArrayModel)
+        ]
 
         def by_forms(values: Any, leading: Any) -> list[np.ndarray]:
             if len(leading if values is None else values) > self.most_rows:
@@ -124,7 +129,7 @@ class Server:
                 if leading is not None:
                     xs = [np.concatenate([leading.T, x.T]).T for x in xs]
             try:
-                return [align(form.apply(xs[x]), method, seen, model.target) for form, x, seen in steps]
+                return [answer(xs[x]) for answer, x in steps]
             except Exception as error:  # `blaming` around every call would take longer than a small model
                 with blaming(model.title):
                     raise self._worded(error) if isinstance(error, Refusal) else error from None
@@ -138,6 +143,17 @@ class Server:
                 ]
 
         return by_stacks if self.stacks else by_forms
+
+    def _aligned(self, form: ArrayModel, seen: tuple[int, ...]) -> Callable[[np.ndarray], np.ndarray]:
+        """The form followed by `align`, which mostly has nothing to do but see that the answer is finite."""
+        blank = np.zeros((1, form.form.outputs(form.width)))
+        idle = align(blank, self.method, seen, self.model.target) is blank
+
+        def answer(x: np.ndarray) -> np.ndarray:
+            raw = form.apply(x)
+            return raw if idle and all_finite(raw) else align(raw, self.method, seen, self.model.target)
+
+        return answer
 
     def _worded(self, refusal: Refusal) -> InputError:
         if refusal.column is None:
