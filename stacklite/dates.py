@@ -7,13 +7,14 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from stacklite.data.columns import resolve
 from stacklite.data.schema import ColumnType
-from stacklite.errors import blaming, quote
+from stacklite.errors import InputError, blaming, quote
 
 DAY = 86_400.0
+ISO_DATE = r"\d{4}-\d\d-\d\d"  # digits alone, such as 2020 or 20200101, could as well be codes
 
 
 class DateNumbers(TransformerMixin, BaseEstimator):
@@ -39,8 +40,9 @@ class DateNumbers(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> np.ndarray:
         """The numbers, of shape (n_rows, 4 * n_columns); those since 1970 come first."""
+        check_is_fitted(self)
         validate_data(self, X, reset=False, skip_check_array=True)
-        since = np.column_stack([_seconds(column) for _, column in pd.DataFrame(X).items()])
+        since = np.column_stack([seconds(column) for _, column in pd.DataFrame(X).items()])
         return np.hstack([since, *((since + lead) % length for lead, length in self.cycles)])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -51,8 +53,11 @@ class DateNumbers(TransformerMixin, BaseEstimator):
         return np.array([f"{name}_{part}" for part in parts for name in names], dtype=object)
 
 
-def _seconds(column: pd.Series) -> np.ndarray:
+def seconds(column: pd.Series) -> np.ndarray:
+    """Dates, or ISO 8601 text, as seconds since 1970."""
     with blaming(f"column {quote(column.name)}"):
+        if column.dtype.kind in "biuf" and column.notna().any():
+            raise InputError("it holds numbers, not dates; convert it with pd.to_datetime")
         dates = pd.to_datetime(column, format="ISO8601", utc=True).dt.as_unit("us")
     return (dates.dt.tz_localize(None).to_numpy() - np.datetime64(0, "us")) / np.timedelta64(1, "s")
 
@@ -60,8 +65,7 @@ def _seconds(column: pd.Series) -> np.ndarray:
 def text_date_type(column: pd.Series) -> ColumnType | None:
     """The type that a column of text has as dates; None unless all of it is ISO 8601 dates."""
     words = pd.Series(column.dropna().unique().tolist(), dtype=str)
-    # Digits alone, such as 2020 or 20200101, could as well be codes.
-    if words.empty or not words[:100].str.match(r"\d{4}-\d\d-\d\d").all():
+    if words.empty or not words[:100].str.match(ISO_DATE).all():
         return None
     zoned = words.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|[+-][\d:]+)$")
     if zoned.nunique() > 1 or pd.to_datetime(words, format="ISO8601", utc=True, errors="coerce").hasnans:

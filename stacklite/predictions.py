@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.data.labels import Target
-from stacklite.data.tables import Table, is_sparse, names_of
+from stacklite.data.tables import Table, is_sparse, names_of, take_rows
 from stacklite.folds import Folds
 from stacklite.frozen import Value
 
@@ -123,6 +123,11 @@ class MetaMatrix(Value):
     def covered(self) -> np.ndarray:
         """Boolean mask of the rows that every member predicted."""
         return ~np.any([np.isnan(block.values[:, 0]) for block in self.predictions], axis=0)
+
+    def take(self, rows: np.ndarray) -> "MetaMatrix":
+        """The rows at these positions, without the index and the folds."""
+        blocks = (Predictions(b.name, b.kind, b.target, b.values[rows]) for b in self.predictions)
+        return MetaMatrix(tuple(blocks), None if self._raw is None else take_rows(self._raw, rows))
 
     def to_table(self) -> Table:
         """The cheapest table that keeps the raw columns' types: an array, a DataFrame or a CSR matrix."""

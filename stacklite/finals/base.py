@@ -1,33 +1,21 @@
-"""What the two final models share: reading the meta matrix, and one head for each output."""
+"""What the two final models share: one head for each output, and the prior of its weights."""
 
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from stacklite.data.casting import describe
-from stacklite.data.tables import Table, as_table, index_of, is_sparse, names_of, take_columns, take_rows
+from stacklite.data.tables import Table, as_table, index_of, is_sparse, names_of, take_rows
 from stacklite.data.vectors import read_groups, read_weights
-from stacklite.errors import InputError, blaming, check_choice, listing, quote
+from stacklite.errors import InputError, blaming, quote
 from stacklite.finals.correction import fit_correction
+from stacklite.finals.layout import Members, Source, checked_members, leading_numbers, sources_of
 from stacklite.finals.losses import Loss
 from stacklite.finals.raw import RawEncoder, fit_encoder
-
-KINDS = ("probability", "score", "label", "value")
-Members = tuple[tuple[Any, str, int], ...]
-
-
-@dataclass(frozen=True)
-class Source:
-    """The columns of one member that speak of one output."""
-
-    member: int
-    kind: str
-    columns: slice
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +53,10 @@ class Final(BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.target_tags.multi_output = True
         return tags
 
+    def _read_target(self, y: Any, table: Table) -> np.ndarray:
+        """y as values or class codes."""
+        raise NotImplementedError
+
     def _guess_members(self, names: list[Any], columns: np.ndarray, n_outputs: int) -> Members:
         """What the leading numeric columns are, where nobody said."""
         raise NotImplementedError
@@ -75,8 +67,30 @@ class Final(BaseEstimator):
         """One output's head, the loss that it was fitted to, and the weight to report for each source."""
         raise NotImplementedError
 
-    def _fit(self, table: Table, y: np.ndarray, sample_weight: Any, groups: Any, time_ordered: bool) -> None:
-        """Fit to y of shape (n_rows, n_outputs)."""
+    def _shown(self, weights: np.ndarray) -> np.ndarray:
+        """The members' weights as `weights_` tells them."""
+        return weights
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time_ordered: bool = False
+    ) -> Self:
+        """Fit to out-of-fold predictions.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_rows, n_columns)
+        y : array of shape (n_rows,) or (n_rows, n_outputs)
+            For classes, several columns hold 0 and 1.
+        sample_weight : array of shape (n_rows,), optional
+            Only their proportions matter.
+        groups : array of shape (n_rows,), optional
+        time_ordered : bool
+            The folds that test the raw columns keep `groups` whole, or the rows' order.
+        """
+        table = self._table(X, reset=True)
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        y = self._read_target(y, table).reshape(table.shape[0], -1)
         if not isinstance(self.penalty, Real) or not 0 <= float(self.penalty) < np.inf:
             raise InputError(f"penalty must be a number, zero or more, not {quote(self.penalty)}")
         row_weights = read_weights(sample_weight, len(y), index_of(table))
@@ -91,16 +105,16 @@ class Final(BaseEstimator):
             row_weights = row_weights / row_weights.max()
             row_weights *= row_weights.sum() / (row_weights @ row_weights)
         if self.members is None:
-            numbers = _leading_numbers(table)
+            numbers = leading_numbers(table)
             self.members_ = self._guess_members(list(names_of(table))[: len(numbers)], numbers, y.shape[1])
         else:
-            self.members_ = _checked_members(self.members, table.shape[1])
+            self.members_ = checked_members(self.members, table.shape[1])
         columns, raw = self._split(table)
         self.encoder_ = fit_encoder(raw) if raw.shape[1] else None
         design = self.encoder_(raw) if self.encoder_ else None
         heads, weights = [], np.zeros(len(self.members_))
         for output in range(y.shape[1]):
-            sources = _sources(self.members_, output, y.shape[1])
+            sources = sources_of(self.members_, output, y.shape[1])
             head, loss, shown = self._fit_head(sources, columns, y[:, output], row_weights)
             if design is not None:
                 scale, coef, shift = fit_correction(design, head(columns), loss, groups, time_ordered)
@@ -110,7 +124,8 @@ class Final(BaseEstimator):
             heads.append(head)
             np.add.at(weights, [source.member for source in head.sources], shown / y.shape[1])
         self.heads_ = tuple(heads)
-        self.weights_ = {name: float(weight) for (name, _, _), weight in zip(self.members_, weights)}
+        self.weights_ = {name: w for (name, _, _), w in zip(self.members_, self._shown(weights).tolist())}
+        return self
 
     def _outputs(self, X: Any) -> np.ndarray:
         """The heads' outputs side by side, of shape (n_rows, n_outputs * width)."""
@@ -134,10 +149,6 @@ class Final(BaseEstimator):
             return pd.DataFrame(table)
         return table
 
-    def _require(self, y: Any) -> None:
-        if y is None:
-            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-
     def _split(self, table: Table) -> tuple[np.ndarray, Table]:
         """The members' columns, of shape (n_columns, n_rows), and the table of raw columns."""
         ends = np.cumsum([0, *(width for _, _, width in self.members_)])
@@ -151,52 +162,6 @@ class Final(BaseEstimator):
             name = self.members_[np.searchsorted(ends, bad[0], side="right") - 1][0]
             raise InputError(f"the predictions of model {quote(name)} hold NaN or infinity")
         return columns, raw
-
-
-def in_blocks(names: list[Any], kind: str, width: int) -> Members:
-    """Members of one kind and width, each named after its first column."""
-    return tuple((name, kind, width) for name in names[: len(names) - len(names) % width : width])
-
-
-def _leading_numbers(table: Table) -> np.ndarray:
-    """The columns, as rows, before the first that is not wholly finite numbers. None of a sparse matrix."""
-    kinds = [] if is_sparse(table) else [column.kind == "number" for column in describe(table).types]
-    if not (count := [*kinds, False].index(False)):
-        return np.empty((0, table.shape[0]))
-    numbers = pd.DataFrame(take_columns(table, range(count))).to_numpy(np.float64, na_value=np.nan).T
-    return numbers[: [*np.isfinite(numbers).all(axis=1), False].index(False)]
-
-
-def _checked_members(members: Any, n_columns: int) -> Members:
-    with blaming("members must be (name, kind, width) triples"):
-        members = tuple((name, kind, int(width)) for name, kind, width in members)
-    names = [name for name, _, _ in members]
-    if len(set(names)) < len(names):
-        raise InputError(f"members must have different names; got {listing(names)}")
-    for name, kind, width in members:
-        check_choice(f"the kind of member {quote(name)}", kind, KINDS)
-        if width < 1:
-            raise InputError(f"member {quote(name)} must have at least one column, not {width}")
-    if (needed := sum(width for _, _, width in members)) > n_columns:
-        raise InputError(f"the members have {needed} columns, but X has {n_columns}")
-    return members
-
-
-def _sources(members: Members, output: int, n_outputs: int) -> tuple[Source, ...]:
-    sources, start = [], 0
-    for number, (name, kind, width) in enumerate(members):
-        if n_outputs > 1 and width != n_outputs:
-            raise InputError(f"y has {n_outputs} columns, but member {quote(name)} has {width}")
-        first = start + output
-        sources.append(Source(number, kind, slice(first, first + (1 if n_outputs > 1 else width))))
-        start += width
-    return tuple(sources)
-
-
-def one_by_one(source: Source) -> list[Source]:
-    """Each of a source's columns as a source of its own."""
-    columns = range(source.columns.start, source.columns.stop)
-    return [replace(source, columns=slice(column, column + 1)) for column in columns]
 
 
 def favour_the_best(losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

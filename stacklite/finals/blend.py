@@ -1,14 +1,15 @@
 """The default final model for regression."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
 from stacklite.data.labels import read_target
-from stacklite.data.tables import index_of
-from stacklite.finals.base import Final, Head, Members, Source, favour_the_best, in_blocks, one_by_one
+from stacklite.data.tables import Table, index_of
+from stacklite.finals.base import Final, Head, favour_the_best
+from stacklite.finals.layout import Members, Source, in_blocks, one_by_one
 from stacklite.finals.losses import Fit, Loss, SquaredLoss
 
 SUM_PENALTY = 20.0  # times `penalty`: the weights' sum is better known beforehand than any one weight
@@ -45,31 +46,13 @@ class NonNegativeBlend(RegressorMixin, Final):
         self.members = members
         self.penalty = penalty
 
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time_ordered: bool = False
-    ) -> Self:
-        """Fit to out-of-fold predictions.
-
-        Parameters
-        ----------
-        X : array, DataFrame or sparse matrix of shape (n_rows, n_columns)
-        y : array of shape (n_rows,) or (n_rows, n_outputs)
-        sample_weight : array of shape (n_rows,), optional
-            Only their proportions matter.
-        groups : array of shape (n_rows,), optional
-        time_ordered : bool
-            The folds that test the raw columns keep `groups` whole, or the rows' order.
-        """
-        table = self._table(X, reset=True)
-        self._require(y)
-        values = read_target(y, "regression", table.shape[0], index_of(table))[1]
-        self._fit(table, values.reshape(len(values), -1), sample_weight, groups, time_ordered)
-        return self
-
     def predict(self, X: Any) -> np.ndarray:
         """The blend, of shape (n_rows,) or (n_rows, n_outputs)."""
         outputs = self._outputs(X)
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+    def _read_target(self, y: Any, table: Table) -> np.ndarray:
+        return read_target(y, "regression", table.shape[0], index_of(table))[1]
 
     def _guess_members(self, names: list[Any], columns: np.ndarray, n_outputs: int) -> Members:
         return in_blocks(names, "value", n_outputs)

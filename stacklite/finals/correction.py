@@ -55,16 +55,9 @@ def fit_correction(
     level = outputs @ curvature / curvature.sum()
     outputs = outputs - level[:, None]
     pulls = np.vstack([residuals, outputs * curvature]).T
-    rows = sample[np.concatenate([test for _, test in splits])]
-    trials = np.concatenate(
-        [
-            _Ridge(design[sample[train]], pulls[sample[train]], curvature[sample[train]])(
-                design[sample[test]]
-            )
-            for train, test in splits
-        ],
-        axis=-1,
-    )
+    splits = [(sample[train], sample[test]) for train, test in splits]
+    rows = np.concatenate([test for _, test in splits])
+    trials = np.dstack([_Ridge(design[on], pulls[on], curvature[on])(design[test]) for on, test in splits])
     fixes = trials[:, :width]
     best = np.sum(fixes * (fixes * curvature[rows] - 2 * residuals[:, rows]), axis=(1, 2)).argmin()
     fix, explained = np.split(trials[best], 2)

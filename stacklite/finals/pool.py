@@ -1,26 +1,21 @@
 """The default final model for classes."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
 from stacklite.data.labels import read_target
-from stacklite.data.tables import index_of
+from stacklite.data.tables import Table, index_of
 from stacklite.errors import InputError, quote
-from stacklite.finals.base import Final, Head, Members, Source, favour_the_best, in_blocks, one_by_one
+from stacklite.finals.base import Final, Head, favour_the_best
+from stacklite.finals.calibration import Calibration, calibrate, probabilities
+from stacklite.finals.layout import Members, Source, in_blocks, one_by_one
 from stacklite.finals.losses import Fit, LogLoss, Loss, softmax
 
 SHARPENING = 2.0  # the prior's relative variance along its own mean
-
-
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    """Turns scores, labels or a value into probabilities: `softmax(coef @ columns + intercept)`."""
-
-    coef: np.ndarray  # (width, n_columns); a label among several classes is one-hot first
-    intercept: np.ndarray  # (width,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +32,7 @@ class PoolHead(Head):
     def __call__(self, columns: np.ndarray) -> np.ndarray:
         outputs = np.repeat(self.intercept[:, None], columns.shape[1], axis=1)
         for source, calibration, (on_log, on_linear) in zip(self.sources, self.calibrations, self.weights):
-            logs, linear = _terms(_probabilities(source, calibration, columns), self.floor)
+            logs, linear = _terms(probabilities(source, calibration, columns), self.floor)
             outputs += on_log * logs + on_linear * linear
         return outputs
 
@@ -91,36 +86,6 @@ class LogPool(ClassifierMixin, Final):
         tags.classifier_tags.poor_score = True  # on plain features, which are not predictions
         return tags
 
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time_ordered: bool = False
-    ) -> Self:
-        """Fit to out-of-fold predictions.
-
-        Parameters
-        ----------
-        X : array, DataFrame or sparse matrix of shape (n_rows, n_columns)
-        y : array of shape (n_rows,), or (n_rows, n_labels) of 0 and 1
-        sample_weight : array of shape (n_rows,), optional
-            Only their proportions matter.
-        groups : array of shape (n_rows,), optional
-        time_ordered : bool
-            The folds that test the raw columns keep `groups` whole, or the rows' order.
-        """
-        table = self._table(X, reset=True)
-        self._require(y)
-        if self.n_classes and np.ndim(y) == 1:
-            self.classes_ = np.arange(self.n_classes)
-            codes = read_target(y, "regression", table.shape[0], index_of(table))[1]
-            if self.n_classes < 2 or not np.isin(codes, self.classes_).all():
-                raise InputError(f"n_classes={self.n_classes} must be 2 or more, and y the codes below it")
-        else:
-            target, codes = read_target(y, "classification", table.shape[0], index_of(table))
-            self.classes_ = np.asarray(target.classes)
-        self._fit(table, codes.reshape(len(codes), -1), sample_weight, groups, time_ordered)
-        total = sum(self.weights_.values()) or 1.0
-        self.weights_ = {name: weight / total for name, weight in self.weights_.items()}
-        return self
-
     def decision_function(self, X: Any) -> np.ndarray:
         """Log odds, of shape (n_rows,) for two classes, else (n_rows, n_classes) or (n_rows, n_labels)."""
         outputs = self._outputs(X)
@@ -139,6 +104,20 @@ class LogPool(ClassifierMixin, Final):
         """The likeliest classes, of shape (n_rows,) or (n_rows, n_labels)."""
         outputs = self.decision_function(X)
         return self.classes_[outputs.argmax(axis=1) if len(self.classes_) > 2 else (outputs > 0).astype(int)]
+
+    def _read_target(self, y: Any, table: Table) -> np.ndarray:
+        if not self.n_classes or np.ndim(y) != 1:
+            target, codes = read_target(y, "classification", table.shape[0], index_of(table))
+            self.classes_ = np.asarray(target.classes)
+            return codes
+        codes = read_target(y, "regression", table.shape[0], index_of(table))[1]
+        self.classes_ = np.arange(self.n_classes if isinstance(self.n_classes, Integral) else 0)
+        if len(self.classes_) < 2 or not np.isin(codes, self.classes_).all():
+            raise InputError(f"n_classes={quote(self.n_classes)} must be 2 or more, and y the codes below it")
+        return codes
+
+    def _shown(self, weights: np.ndarray) -> np.ndarray:
+        return weights / (weights.sum() or 1)
 
     def _guess_members(self, names: list[Any], columns: np.ndarray, n_outputs: int) -> Members:
         width = len(self.classes_) if len(self.classes_) > 2 else n_outputs
@@ -166,8 +145,8 @@ class LogPool(ClassifierMixin, Final):
         pairs = np.empty((len(sources), 2, width, len(y)))
         centres, losses = [], []
         for source in sources:
-            calibration = None if source.kind == "probability" else _calibrate(source, columns, loss, base)
-            shares = _probabilities(source, calibration, columns)
+            calibration = None if source.kind == "probability" else calibrate(source, columns, loss, base)
+            shares = probabilities(source, calibration, columns)
             if loss.helps(shares[None])[0]:
                 # Centred, so that a member's own idea of the class rates (from class weights, say) is undone.
                 centre = np.array(_terms(loss.mean(shares)[:, None], floor))
@@ -217,39 +196,6 @@ def _terms(shares: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarra
     if len(shares) == 1:
         return np.log((shares + floor[1]) / (1 - shares + floor[0])), _slope(1) * shares
     return np.log(shares + floor[:, None]), _slope(len(shares)) * shares
-
-
-def _probabilities(source: Source, calibration: Calibration | None, columns: np.ndarray) -> np.ndarray:
-    if calibration is None:
-        return np.clip(columns[source.columns], 0, 1)
-    own = _evidence(source, columns, len(calibration.intercept))
-    return softmax(calibration.coef @ own + calibration.intercept[:, None])[0]
-
-
-def _evidence(source: Source, columns: np.ndarray, width: int) -> np.ndarray:
-    own = columns[source.columns]
-    return (own == np.arange(width)[:, None]).astype(float) if source.kind == "label" and width > 1 else own
-
-
-def _calibrate(source: Source, columns: np.ndarray, loss: LogLoss, base: np.ndarray) -> Calibration:
-    own, width = _evidence(source, columns, len(base)), len(base)
-    means = loss.mean(own)
-    centred = own - means[:, None]
-    coef, offsets = np.eye(width), np.zeros(width)
-    if len(own) < width:
-        # One value for several classes speaks for the class whose mean it is nearest to.
-        mass = loss.targets * loss.row_weights
-        class_means = mass @ centred[0] / np.maximum(mass.sum(axis=1), 1e-300)
-        if source.kind == "value" and np.arange(width) @ mass @ centred[0] <= 0:
-            class_means *= 0  # it falls as y rises, which only an artefact of the folds does
-        coef, offsets = class_means[:, None], -(class_means**2) / 2
-    term = coef @ centred + offsets[:, None]
-    size = np.mean(loss.mean(np.abs(term - term.mean(axis=0) * (width > 1))))
-    if size <= 1e-12 * np.abs(coef @ means).max():  # a constant
-        return Calibration(0 * coef, base)
-    fit = loss.minimise(term[None] / size, Fit(np.zeros(1), base), 0.05 * np.eye(1))
-    slope = fit.weights[0] / size
-    return Calibration(slope * coef, fit.intercept + slope * (offsets - coef @ means))
 
 
 def _spread(outputs: np.ndarray, loss: Loss) -> float:

@@ -10,6 +10,8 @@ from scipy import sparse
 from stacklite.data.casting import cast, describe, level_positions
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table, take_columns
+from stacklite.dates import seconds
+from stacklite.errors import blaming, quote
 
 MOST_LEVELS = 256
 REACH = 6.0  # standard deviations; a wilder value would let one column outvote every member
@@ -58,14 +60,15 @@ def fit_encoder(table: Table) -> RawEncoder:
     table = cast(table, schema, schema.names)
     numbers = tuple(p for p, column in enumerate(schema.types) if column.kind in ("number", "datetime"))
     values = _numbers(table, schema, numbers)
-    known = np.isfinite(values)
+    known = np.abs(values) < 1e150  # finite, also when squared
     counts = np.maximum(known.sum(axis=0), 1)
     means = np.sum(values, axis=0, where=known) / counts
-    scales = np.sqrt(np.sum((values - means) ** 2, axis=0, where=known) / counts)
+    scales = np.sqrt(np.sum(np.where(known, values - means, 0) ** 2, axis=0) / counts)
     scales[scales <= 1e-14 * np.abs(means)] = 1
     levels = {}
     for place in sorted(set(range(len(schema))) - set(numbers)):
-        codes, uniques = pd.factorize(table.iloc[:, place])
+        with blaming(f"column {quote(schema.names[place])}"):
+            codes, uniques = pd.factorize(table.iloc[:, place])
         seen = np.bincount(codes[codes >= 0])
         commonest = np.argsort(-seen, kind="stable")[:MOST_LEVELS]
         levels[place] = tuple(uniques[commonest[seen[commonest] > 1]].tolist())
@@ -76,12 +79,8 @@ def _numbers(table: Table, schema: Schema, positions: tuple[int, ...]) -> np.nda
     """The columns as floats; dates in seconds since 1970."""
     table = take_columns(table, positions)
     if any(schema.types[p].kind == "datetime" for p in positions):
-        table = table.apply(lambda column: _seconds(column) if column.dtype.kind == "M" else column)
+        table = table.apply(lambda column: seconds(column) if column.dtype.kind == "M" else column)
     return np.asarray(table, dtype=np.float64)
-
-
-def _seconds(dates: pd.Series) -> pd.Series:
-    return (dates - pd.Timestamp(0, tz=dates.dt.tz)) / pd.Timedelta(seconds=1)
 
 
 def _one_hot(column: pd.Series, levels: tuple[Any, ...]) -> Any:

@@ -10,6 +10,7 @@ from stacklite.artifact import Meta
 from stacklite.data.labels import Target
 from stacklite.predictions import MetaMatrix, OutputKind, Predictions
 from stacklite.serving.predict import model_outputs
+from stacklite.training.refit import outcomes
 
 #: Each gives an array of shape (n_rows, width), as `align` does.
 Answers: TypeAlias = dict[str, Callable[[], np.ndarray]]
@@ -51,12 +52,6 @@ def sure_answers(y: np.ndarray, target: Target) -> Answers:
         return answers_from(0.99 * values + 0.01 * values.mean(axis=0), "value", target)
     shares = 0.99 * values + 0.01 / len(target.classes)
     return answers_from(shares, "probability", target) | {"decision_function": lambda: 2 * values - 1}
-
-
-def outcomes(y: np.ndarray, target: Target) -> np.ndarray:
-    """Targets or labels in the layout of a member's probabilities or values."""
-    columns = y.reshape(len(y), -1)
-    return (columns == np.arange(target.n_classes) if target.n_classes > 2 else columns).astype(np.float64)
 
 
 def _labels(values: np.ndarray, kind: OutputKind, target: Target) -> np.ndarray:

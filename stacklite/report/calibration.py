@@ -9,10 +9,10 @@ from stacklite.artifact import StackArtifact
 from stacklite.data.labels import Target
 from stacklite.errors import InputError, check_choice, quote
 from stacklite.report.answers import final_answers, member_answers
-from stacklite.report.leaderboard import stack_label
 from stacklite.report.refits import out_of_fold
-from stacklite.report.samples import checked_count, held_out_sample, training_sample, weights_of
+from stacklite.report.samples import OR_HELD_OUT, checked_count, held_out_sample, training_sample, weights_of
 from stacklite.report.scoring import joined
+from stacklite.report.text import stack_label
 from stacklite.serving.predict import OutsideColumns, checked_stack
 
 
@@ -62,7 +62,7 @@ def calibration(
     method = "predict" if target.classes is None else "predict_proba"
     held_out = held_out_sample(stack, X, y, sample_weight, outside)
     if held_out is None:
-        sample = training_sample(stack, "; pass held-out X and y")
+        sample = training_sample(stack, OR_HELD_OUT)
         tests, by_fold = out_of_fold(stack, n_jobs)
         rows, own = np.concatenate(tests), joined(by_fold) if by_fold else {}
     else:

@@ -2,23 +2,24 @@
 
 from dataclasses import replace
 from itertools import chain
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import FunctionTransformer
 
 from stacklite.artifact import Meta, StackArtifact
 from stacklite.errors import InputError, quote
 from stacklite.predictions import MetaMatrix
 from stacklite.process_state import warnings_once
-from stacklite.report.leaderboard import labelled
-from stacklite.report.metrics import stack_metric
+from stacklite.report.metrics import labelled, stack_metric
 from stacklite.report.refits import cross_answers, usable_splits
 from stacklite.report.samples import training_sample
 from stacklite.report.scoring import FoldScorer, mean_and_std
 from stacklite.spec import StackSpec
 from stacklite.training.inputs import reads_names
-from stacklite.training.traits import parts
+from stacklite.training.traits import parameters, parts
 
 
 def contributions(stack: StackArtifact, *, metric: Any = None, n_jobs: int | None = None) -> pd.DataFrame:
@@ -74,10 +75,9 @@ def contributions(stack: StackArtifact, *, metric: Any = None, n_jobs: int | Non
 
 
 def _without(name: str, matrix: MetaMatrix, meta: Meta) -> MetaMatrix:
-    final = meta.spec and meta.spec.estimator
-    if len(matrix.predictions) > 1 and not isinstance(final, StackSpec) and not reads_names(parts(final)):
+    if len(matrix.predictions) > 1 and not _needs_all_columns(meta.spec and meta.spec.estimator, matrix):
         return replace(matrix, predictions=tuple(b for b in matrix.predictions if b.name != name))
-    # The final model needs these columns to exist, so they stay and say the same of every row.
+    # Its columns stay, and say the same of every row.
     return replace(
         matrix,
         predictions=tuple(
@@ -86,4 +86,16 @@ def _without(name: str, matrix: MetaMatrix, meta: Meta) -> MetaMatrix:
             else b
             for b in matrix.predictions
         ),
+    )
+
+
+def _needs_all_columns(final: Any, matrix: MetaMatrix) -> bool:
+    """Whether the final model may pick columns by name or position, or has a setting for each."""
+    pieces = parts(final)
+    if isinstance(final, StackSpec) or reads_names(pieces, matrix.columns):
+        return True
+    settings = (value for piece in pieces for value in parameters(piece).values())
+    return any(isinstance(piece, FunctionTransformer) for piece in pieces) or any(
+        isinstance(value, list | tuple | np.ndarray) and all(isinstance(item, Real) for item in value)
+        for value in settings
     )

@@ -7,9 +7,10 @@ import pandas as pd
 
 from stacklite.artifact import StackArtifact
 from stacklite.predictions import Predictions
-from stacklite.report.answers import member_answers, outcomes
-from stacklite.report.samples import held_out_sample, training_sample
+from stacklite.report.answers import member_answers
+from stacklite.report.samples import OR_HELD_OUT, held_out_sample, training_sample
 from stacklite.serving.predict import OutsideColumns
+from stacklite.training.refit import outcomes, spreads
 
 _CELLS_AT_ONCE = 1_000_000
 
@@ -46,13 +47,10 @@ def error_correlation(
     >>> error_correlation(sl.fit_stack(spec, *load_iris(return_X_y=True))).round(6).loc["one"].to_dict()
     {'one': 1.0, 'twin': 1.0}
     """
-    sample = held_out_sample(stack, X, y, sample_weight, outside) or training_sample(
-        stack, "; pass held-out X and y"
-    )
+    sample = held_out_sample(stack, X, y, sample_weight, outside) or training_sample(stack, OR_HELD_OUT)
     blocks, covered = sample.matrix.predictions, np.flatnonzero(sample.matrix.covered)
     weights = np.ones(len(sample.y)) if sample.weights is None else sample.weights
-    units = sample.y[covered].std(axis=0) if stack.task == "regression" else 1.0
-    units = np.where(units > 0, units, 1.0)
+    units = spreads(sample.y[covered]) if stack.task == "regression" else 1.0
 
     def errors(rows: np.ndarray) -> np.ndarray:
         truth = outcomes(sample.y[rows], stack.target)
@@ -65,10 +63,10 @@ def error_correlation(
     for rows in pieces:
         centred = ((errors(rows) - means[:, None]) * np.sqrt(weights[rows, None])).reshape(len(blocks), -1)
         products += centred @ centred.T
-    spreads = np.sqrt(np.diag(products))
-    spreads[spreads <= 1e-12 * np.sqrt(weights[covered].sum())] = np.nan
+    sizes = np.sqrt(np.diag(products))
+    sizes[sizes <= 1e-12 * np.sqrt(weights[covered].sum())] = np.nan
     names = pd.Index(list(stack.members), name="model")
-    return pd.DataFrame((products / np.outer(spreads, spreads)).clip(-1, 1), names, names)
+    return pd.DataFrame((products / np.outer(sizes, sizes)).clip(-1, 1), names, names)
 
 
 def _forecast(block: Predictions, rows: np.ndarray) -> np.ndarray:

@@ -78,7 +78,7 @@ def cross_validate_stack(
     table, task = training_table(X), decide_task(spec.task, spec.meta, spec.models, y)
     folds = _outer_folds(spec, cv, table, y, groups, task)
     data = read_training_set(table, y, task, sample_weight, folds)
-    judge = None if metric is None else read_metric(metric, data.target, data.y)
+    judge = None if metric is None else read_metric(metric, data.target, data.y).forgiving()
 
     inner = replace(spec, cv=5) if isinstance(spec.cv, Folds | tuple | PredefinedSplit) else spec
     shared: dict[str, Any] = {"sample_weight": sample_weight, "n_jobs": n_jobs, "progress": progress}
@@ -108,6 +108,6 @@ def _outer_folds(spec: StackSpec, cv: Any, X: Any, y: Any, groups: Any, task: st
         return make_folds(cv, X, y, groups=groups, shuffle=spec.shuffle, seed=spec.seed, task=task)
 
     cv = spec.cv if cv is None else checked_cv(cv)
-    if isinstance(cv, int) and not isinstance(spec.cv, int) and folds(spec.cv).time_ordered:
-        return folds(TimeSeriesSplit(cv, gap=getattr(spec.cv, "gap", 0)))
+    if isinstance(cv, int) and not isinstance(spec.cv, int) and (own := folds(spec.cv)).time_ordered:
+        return folds(TimeSeriesSplit(cv, gap=own.gap))
     return folds(cv)

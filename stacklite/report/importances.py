@@ -1,6 +1,5 @@
 """Coefficients and feature importances, under the user's names and averaged over fold models."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import Any, TypeAlias
@@ -12,11 +11,11 @@ from sklearn.svm import SVC, NuSVC
 from stacklite.artifact import FittedModel, StackArtifact
 from stacklite.data.labels import Target
 from stacklite.data.tables import is_sparse
-from stacklite.errors import InputError, StackliteWarning, check_choice, listing
+from stacklite.errors import InputError, check_choice, listing, warn
 from stacklite.finals import LogPool, NonNegativeBlend
 from stacklite.report.features import Feature, Leaf, leaves
 from stacklite.report.final_terms import INTERCEPT, final_terms
-from stacklite.report.leaderboard import stack_label
+from stacklite.report.text import stack_label
 from stacklite.serving.predict import checked_stack
 
 #: One estimator's numbers for one class or column of y (None: for all), by feature.
@@ -95,7 +94,7 @@ def _table(stack: StackArtifact, model: str | None, reader: Reader, what: str) -
         text = f"the estimators of {listing(absent)} are absent; load the stack with allow_pickle=True"
         if not any(fitted.estimators for fitted, _ in models.values()):
             raise InputError(text)
-        warnings.warn(text, StackliteWarning, stacklevel=3)
+        warn(text)
     found: dict[tuple[str, Any], list[tuple[Sequence[Feature], np.ndarray]]] = {}
     for name, (fitted, features) in models.items():
         for path, (output, own, values) in _readings(name, fitted, features, reader):

@@ -1,6 +1,6 @@
 """The members and the stack, best first."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,17 @@ import pandas as pd
 from stacklite.artifact import StackArtifact
 from stacklite.process_state import warnings_once
 from stacklite.report.answers import final_answers, member_answers
-from stacklite.report.metrics import Metric, stack_metric
+from stacklite.report.metrics import Metric, labelled, stack_metric
 from stacklite.report.refits import out_of_fold
-from stacklite.report.samples import Sample, has_training_sample, held_out_sample, training_sample
+from stacklite.report.samples import (
+    OR_HELD_OUT,
+    Sample,
+    has_training_sample,
+    held_out_sample,
+    training_sample,
+)
 from stacklite.report.scoring import FoldScorer, mean_and_std
+from stacklite.report.text import stack_label
 from stacklite.report.weights import weights_on
 from stacklite.serving.predict import OutsideColumns
 
@@ -53,7 +60,7 @@ def leaderboard(
     DataFrame of shape (n_members + 1, 4 or 5)
         Best first, indexed by model; the stack's row is "stack". `score` and `std` are the mean and the
         standard deviation over folds; then come `test_score` (with X and y), `weight` and `fit_seconds`.
-        A score is NaN for a model that lacks what the metric needs.
+        A score is NaN for a model that lacks what the metric needs, or whose predictions it refuses.
 
     Examples
     --------
@@ -68,7 +75,7 @@ def leaderboard(
     """
     held_out = held_out_sample(stack, X, y, sample_weight, outside)
     trained = has_training_sample(stack)
-    sample = held_out if held_out and not trained else training_sample(stack, "; pass held-out X and y")
+    sample = held_out if held_out and not trained else training_sample(stack, OR_HELD_OUT)
     judge = stack_metric(metric, stack, sample.y, members=True)
     with warnings_once():
         scores = _over_folds(stack, judge, n_jobs) if trained else [np.empty(0)] * (len(stack.members) + 1)
@@ -94,18 +101,6 @@ def ranking(
     by = "test_score" if tested is not None and np.isnan(board["score"].iloc[-1]) else "score"
     board = board.sort_values(by, ascending=not metric.greater_is_better, kind="stable")
     return labelled(board, metric, stack=own)
-
-
-def labelled(table: pd.DataFrame, metric: Metric, **more: Any) -> pd.DataFrame:
-    """The table, naming its metric in its corner and in `attrs`."""
-    table = table.rename_axis(columns=metric.name)
-    table.attrs = {"metric": metric.name, "greater_is_better": metric.greater_is_better, **more}
-    return table
-
-
-def stack_label(members: Sequence[str] | Mapping[str, Any], label: str = "stack") -> str:
-    """What the stack is called among its members."""
-    return stack_label(members, f"({label})") if label in members else label
 
 
 def fit_seconds(stack: StackArtifact) -> np.ndarray:

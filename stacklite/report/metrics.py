@@ -9,13 +9,14 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 from sklearn import metrics
 from sklearn.base import BaseEstimator
 from sklearn.utils.metaestimators import available_if
 
 from stacklite.artifact import StackArtifact
 from stacklite.data.labels import Target
-from stacklite.errors import InputError, InputTypeError, StackliteWarning, blaming, closest, quote
+from stacklite.errors import InputError, InputTypeError, blaming, closest, quote, warn
 from stacklite.report.answers import Answers, sure_answers
 from stacklite.spec import METHODS
 
@@ -49,6 +50,25 @@ class Metric:
             if not isinstance(value, numbers.Real):
                 raise InputError(f"it must give one number, not a {type(value).__name__}")
         return float(value)
+
+    def forgiving(self) -> "Metric":
+        """For a table of models: predictions that the metric refuses cost one model its score, not all."""
+
+        def measure(answers: Answers, y: np.ndarray, weights: np.ndarray | None) -> float:
+            try:
+                return self.measure(answers, y, weights)
+            except ValueError as error:
+                warn(f"metric {quote(self.name)} leaves a score NaN: {error}")
+                return np.nan
+
+        return replace(self, measure=measure)
+
+
+def labelled(table: pd.DataFrame, metric: Metric, **more: Any) -> pd.DataFrame:
+    """The table, naming its metric in its corner and in `attrs`."""
+    table = table.rename_axis(columns=metric.name)
+    table.attrs = {"metric": metric.name, "greater_is_better": metric.greater_is_better, **more}
+    return table
 
 
 def read_metric(metric: Any, target: Target, y: np.ndarray, methods: Sequence[str] = METHODS) -> Metric:
@@ -86,7 +106,9 @@ def stack_metric(metric: Any, stack: StackArtifact, y: np.ndarray, members: bool
     elif metric is None:
         theirs = not members or all(member.kind == "probability" for member in stack.members.values())
         metric = "log_loss" if theirs and "predict_proba" in stack.meta.methods else "accuracy"
-    return read_metric(metric, stack.target, y, METHODS if members else stack.meta.methods)
+    if members:
+        return read_metric(metric, stack.target, y).forgiving()
+    return read_metric(metric, stack.target, y, stack.meta.methods)
 
 
 def _is_scorer(metric: Any) -> bool:
@@ -110,7 +132,8 @@ def _given(metric: Any, target: Target) -> Metric:
         function is metrics.roc_auc_score and target.n_classes > 2
     ):
         wants = "predict_proba"
-    stock = function is metric and getattr(metric, "__module__", "").startswith("sklearn.")
+    names_labels = not {"pos_label", "labels"}.isdisjoint(getattr(metric, "keywords", ()))
+    stock = getattr(function, "__module__", "").startswith("sklearn.") and not names_labels
     # A scorer that sees `pos_label` in the signature checks it, even where an average ignores it.
     hidden = (lambda *given, **options: metric(*given, **options)) if wants == "predict" else metric
     scorer = metrics.make_scorer(hidden, response_method=wants)
@@ -154,7 +177,7 @@ def _by_scorer(
     except TypeError as error:
         if weights is None or "sample_weight" not in str(error):
             raise
-        warnings.warn("the metric takes no sample_weight, so it is not weighted", StackliteWarning, 2)
+        warn("the metric takes no sample_weight, so it is not weighted")
         return _by_scorer(scorer, target, answers, y, None)
     except ValueError:
         absent = np.setdiff1d(np.arange(target.n_classes), y)

@@ -16,13 +16,11 @@ from stacklite.data.tables import Table, is_sparse, names_of, take_rows
 from stacklite.predictions import MetaMatrix
 from stacklite.process_state import warnings_once
 from stacklite.report.answers import Answers, final_answers
-from stacklite.report.leaderboard import labelled
-from stacklite.report.metrics import stack_metric
-from stacklite.report.samples import Sample, checked_count, read_held_out
+from stacklite.report.metrics import labelled, stack_metric
+from stacklite.report.samples import Sample, checked_count, read_held_out, weights_of
 from stacklite.report.scoring import mean_and_std
 from stacklite.serving.predict import OutsideColumns, blend_predict, meta_matrix
 from stacklite.spec import checked_seed
-from stacklite.training.refit import matrix_rows
 
 _CELLS_AT_ONCE = 100_000  # of one member's output; shuffles share a call while they stay in the cache
 
@@ -83,10 +81,10 @@ def permutation_importance(
     if max_rows is not None and len(rows) > checked_count("max_rows", max_rows):
         rows = np.sort(generator.choice(rows, max_rows, replace=False))
     if outside:  # these are matched to the whole of X
-        matrix, table = matrix_rows(meta_matrix(stack, table, outside), rows), take_rows(table, rows)
+        matrix, table = meta_matrix(stack, table, outside).take(rows), take_rows(table, rows)
     else:
         matrix = meta_matrix(stack, table := take_rows(table, rows))
-    sample = Sample(matrix, encoded[rows], None if weights is None else weights[rows])
+    sample = Sample(matrix, encoded[rows], weights_of(weights, rows))
 
     readers: dict[int, list[Member]] = defaultdict(list)
     for member in stack.members.values():
@@ -109,9 +107,7 @@ def permutation_importance(
                 if not moved.size:
                     continue
                 shuffled = _with_column(take_rows(table, moved), place, values.take(donors))
-                anew = _predict_again(
-                    stack, readers[place], place in raw, shuffled, matrix_rows(matrix, moved)
-                )
+                anew = _predict_again(stack, readers[place], place in raw, shuffled, matrix.take(moved))
                 for one in np.unique(repeat):
                     own = np.flatnonzero(repeat == one)
                     answers: Answers = {m: partial(_patched, usual, anew, m, moved[own], own) for m in usual}
@@ -167,7 +163,7 @@ def _predict_again(
     anew = {member.name: blend_predict(member, table) for member in members}
     matrix = replace(matrix, predictions=tuple(anew.get(block.name, block) for block in matrix.predictions))
     if raw and stack.passthrough:
-        matrix = replace(matrix, _raw=read(stack.passthrough, table, "passthrough"))
+        matrix = MetaMatrix(matrix.predictions, read(stack.passthrough, table, "passthrough"))
     return final_answers(stack.meta, matrix)
 
 

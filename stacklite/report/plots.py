@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.artifact import StackArtifact
-from stacklite.errors import InputError, InputTypeError, check_choice, import_extra, listing
+from stacklite.errors import InputError, InputTypeError, blaming, check_choice, import_extra, listing
 from stacklite.report.calibration import calibration
 from stacklite.report.correlation import error_correlation
 from stacklite.report.leaderboard import leaderboard
@@ -112,7 +112,8 @@ def plot_correlation(
         raise InputError(
             "expected a table from error_correlation, whose rows and columns are the same models"
         )
-    labels, values = short_labels(table.index), table.to_numpy(dtype=np.float64)
+    with blaming("the correlations must be numbers"):
+        labels, values = short_labels(table.index), table.to_numpy(dtype=np.float64)
     side = max(2.5, len(labels) * (0.5 if len(labels) <= _MOST_NUMBERED else 0.2)) + _inches(labels)
     ax = ax or _new_axes(side + 1.5, side + 0.3)
     # Members' errors are mostly much alike, so the colours span only the values that occur.
@@ -152,7 +153,7 @@ def plot_calibration(
     """
     table = _table(source, calibration, ("model", "predicted", "observed"), ax, X=X, y=y, **options)
     curves = dict(iter(table.groupby("model", sort=False)))
-    names = list(curves if models is None else [models] if isinstance(models, str) else models)
+    names: list[Any] = list(curves if models is None else [models] if np.isscalar(models) else models)
     for name in names:
         check_choice("a model", name, tuple(curves))
     own = table.attrs.get("stack", "stack")
@@ -198,9 +199,8 @@ def _table(source: Any, make: Callable[..., Any], needs: Sequence[str], ax: Any,
 
 
 def _new_axes(width: float, height: float) -> "Axes":
-    return import_extra("matplotlib.pyplot", "plot").subplots(figsize=(width, height), layout="constrained")[
-        1
-    ]
+    pyplot = import_extra("matplotlib.pyplot", "plot")
+    return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
 
 
 def _inches(labels: Sequence[str]) -> float:

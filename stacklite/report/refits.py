@@ -1,6 +1,5 @@
 """Cross-validating the final model on the out-of-fold matrix, with the stack's own folds."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -8,13 +7,13 @@ from itertools import islice
 import numpy as np
 
 from stacklite.artifact import Meta, StackArtifact
-from stacklite.errors import StackliteWarning
+from stacklite.errors import warn
 from stacklite.folds import Split
 from stacklite.predictions import MetaMatrix
 from stacklite.report.answers import Answers, final_answers
 from stacklite.report.samples import training_sample
 from stacklite.training.jobs import Plan, together
-from stacklite.training.refit import can_refit, matrix_rows, plan_refit
+from stacklite.training.refit import can_refit, plan_refit
 from stacklite.training.scheduler import run_plan
 
 _CELLS_AT_ONCE = 20_000_000  # each waiting fit holds its own copies of its training rows
@@ -41,8 +40,7 @@ def out_of_fold(stack: StackArtifact, n_jobs: int | None) -> tuple[list[np.ndarr
         )
         return [test for _, test in splits], answers
     if splits:
-        text = "the stack's own row needs the meta model's estimator; load the stack with allow_pickle=True"
-        warnings.warn(text, StackliteWarning, stacklevel=4)
+        warn("the stack's own row needs the meta model's estimator; load the stack with allow_pickle=True")
     return [test for _, test in usable_splits(stack, trains=False)], []
 
 
@@ -55,7 +53,8 @@ def cross_answers(
         for title, matrix in variants
         for number, split in enumerate(splits, 1)
     )
-    size = max(2, _CELLS_AT_ONCE // _cells(meta))
+    assert meta.matrix is not None
+    size = max(2, _CELLS_AT_ONCE // meta.matrix.to_table().size)  # if sparse, the entries that it stores
     batches = iter(lambda: list(islice(plans, size)), [])
     answers = (own for batch in batches for own in run_plan(together(batch), n_jobs))
     return iter(lambda: list(islice(answers, len(splits))), [])
@@ -63,10 +62,4 @@ def cross_answers(
 
 def _fold(meta: Meta, matrix: MetaMatrix, split: Split, title: str) -> Plan[Answers]:
     fitted = yield from plan_refit(meta, matrix, split[0], title)
-    return final_answers(replace(fitted, matrix=None, y=None), matrix_rows(matrix, split[1]), forms=False)
-
-
-def _cells(meta: Meta) -> int:
-    assert meta.matrix is not None
-    raw = meta.matrix._raw  # the size of a sparse matrix is the entries that it stores
-    return sum(block.values.size for block in meta.matrix.predictions) + (0 if raw is None else raw.size)
+    return final_answers(replace(fitted, matrix=None, y=None), matrix.take(split[1]), forms=False)

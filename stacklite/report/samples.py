@@ -12,9 +12,11 @@ from stacklite.data.casting import level_positions
 from stacklite.data.labels import Target, read_target
 from stacklite.data.tables import Table, as_table, index_of
 from stacklite.data.vectors import read_rows, read_weights
-from stacklite.errors import InputError, listing
+from stacklite.errors import InputError, blaming, listing
 from stacklite.predictions import MetaMatrix
 from stacklite.serving.predict import OutsideColumns, checked_stack, meta_matrix
+
+OR_HELD_OUT = "; pass held-out X and y"
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +80,8 @@ def _encoded(y: Any, target: Target, n_rows: int, index: pd.Index | None) -> np.
     if given != wanted:
         raise InputError(f"y has {given} columns, but the stack predicts {wanted}")
     if target.classes is not None and target.n_classes:
-        codes, labels = pd.factorize(values)
+        with blaming("y must hold one label per row"):
+            codes, labels = pd.factorize(values)
         places = np.array(level_positions(labels.tolist(), target.classes.tolist()))
         if (places < 0).any():
             raise InputError(

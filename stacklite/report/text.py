@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 
@@ -22,3 +22,8 @@ def short_labels(names: Iterable[Any], most: int = 36) -> list[str]:
     ]
     counts = Counter(labels)
     return [label if counts[label] == 1 else f"{label} #{place}" for place, label in enumerate(labels, 1)]
+
+
+def stack_label(members: Container[str], label: str = "stack") -> str:
+    """What the stack is called among its members."""
+    return stack_label(members, f"({label})") if label in members else label

@@ -1,7 +1,6 @@
 """Sorting a raw table's columns into numbers, categories and dates, and leaving the rest out."""
 
 import re
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,8 +10,8 @@ import pandas as pd
 from stacklite.data.casting import cast, describe
 from stacklite.data.schema import ColumnType
 from stacklite.data.tables import Table, is_sparse
-from stacklite.dates import text_date_type
-from stacklite.errors import InputError, StackliteWarning, listing, quote
+from stacklite.dates import ISO_DATE, text_date_type
+from stacklite.errors import InputError, listing, quote, warn
 
 FEWEST_IDENTIFIERS = 20  # so few distinct values can be chance
 _IDENTIFIER = re.compile(r"(?i:(^|[^a-z])(id|index|key|row|unnamed)([^a-z]|$))|[a-z]I[dD]$")
@@ -27,12 +26,13 @@ class Columns:
     categories: list[Any] = field(default_factory=list)
     dates: list[Any] = field(default_factory=list)
     most_levels: int = 0
-    half_precision: bool = False
+    short_floats: bool = False
 
 
 def sort_columns(table: Table) -> Columns:
     """The table's columns. Warns of those that vary and yet are left out."""
     if is_sparse(table):
+        _refuse_huge(table.data, "X")
         return Columns(list(range(table.shape[1])), list(range(table.shape[1])))
     schema = describe(table)
     frame = pd.DataFrame(cast(table, schema, schema.names), copy=False)
@@ -52,13 +52,12 @@ def sort_columns(table: Table) -> Columns:
             unread.append(name)
     levels = [frame.iloc[:, place].nunique() for place, role in enumerate(roles) if role == "categories"]
     columns.most_levels = max(levels, default=0)
-    columns.half_precision = any(own.dtype == "float16" for own in schema.types)
+    columns.short_floats = any(own.dtype in ("float16", "float32") for own in schema.types)
     what = "identifiers, free text, or something other than numbers, categories and dates"
     if not columns.used:
         raise InputError(f"X has nothing to learn from: its columns are constant, or hold {what}")
     if unread:
-        text = f"the starter leaves out {listing(unread)}: such columns hold {what}"
-        warnings.warn(text, StackliteWarning, stacklevel=3)
+        warn(f"the starter leaves out {listing(unread)}: such columns hold {what}")
     return columns
 
 
@@ -72,12 +71,11 @@ def _role(column: pd.Series, own: ColumnType, parses_dates: bool) -> str:
         return "constant"
     if own.kind == "number":
         values = present.to_numpy(dtype=np.float64)
-        if np.isinf(values).any():
-            raise InputError(f"column {quote(column.name)} holds infinity; replace it with NaN or a number")
+        _refuse_huge(values, f"column {quote(column.name)}")
         return "counter" if distinct == len(column) and _counts_rows(values, str(column.name)) else "numbers"
     if own.kind == "datetime" or (parses_dates and text_date_type(present)):
         return "dates"
-    _refuse_numbers_as_text(present, distinct)
+    _refuse_stray_text(present, distinct)
     return "identifier" if distinct >= FEWEST_IDENTIFIERS and distinct > 0.9 * len(present) else "categories"
 
 
@@ -90,14 +88,25 @@ def _counts_rows(values: np.ndarray, name: str) -> bool:
     return bool(dense or _IDENTIFIER.search(name))
 
 
-def _refuse_numbers_as_text(present: pd.Series, distinct: int) -> None:
-    """A "?" for missing turns a column of numbers into text; as categories they would lose their order."""
+def _refuse_huge(values: np.ndarray, what: str) -> None:
+    if (np.abs(values) > np.finfo(np.float32).max).any():  # the trees work in single precision
+        raise InputError(f"{what} holds infinity or a number beyond 3e38; replace it with NaN or a number")
+
+
+def _refuse_stray_text(present: pd.Series, distinct: int) -> None:
+    """A "?" for missing turns numbers or dates into text; as categories they would lose their order."""
     if distinct < FEWEST_IDENTIFIERS or isinstance(present.dtype, pd.CategoricalDtype):
         return
     words = pd.Series(present.unique()[:2000], dtype=object)
-    strays = words[pd.to_numeric(words, errors="coerce").isna()]
-    if 0 < len(strays) <= 3:
-        raise InputError(
-            f"column {quote(present.name)} holds numbers as text, beside {listing(strays)}; read those as "
-            'missing (na_values= in read_csv), or say with astype("category") that the numbers are codes'
-        )
+    numbers, or_codes = (
+        pd.to_numeric(words, errors="coerce"),
+        'or say with astype("category") that they are codes',
+    )
+    for kind, strays in ("numbers", words[numbers.isna()]), ("dates", words[~words.str.match(ISO_DATE)]):
+        if 0 < len(strays) <= 3:
+            raise InputError(
+                f"column {quote(present.name)} holds {kind} as text, beside {listing(strays)}; read those as "
+                f"missing (na_values= in read_csv), {or_codes}"
+            )
+    if numbers.notna().all() and (numbers % 1).any():
+        raise InputError(f"column {quote(present.name)} holds numbers as text; use pd.to_numeric, {or_codes}")

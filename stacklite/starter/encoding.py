@@ -21,7 +21,7 @@ def one_hot(columns: Columns, *for_numbers: Any, sparse: bool = False) -> list[A
     A `sparse` matrix has room for many more levels.
     """
     steps = [SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True), *for_numbers]
-    if columns.half_precision:  # scikit-learn would scale in it, and overflow
+    if columns.short_floats:  # scikit-learn would compute in them: a scaler overflows, a rotation wobbles
         steps.insert(
             0, FunctionTransformer(np.asarray, kw_args={"dtype": "float64"}, feature_names_out="one-to-one")
         )

@@ -7,6 +7,7 @@ import numpy as np
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -43,7 +44,8 @@ class Problem:
 
     def steps(self, *for_numbers: Any, sparse: bool = False) -> list[Any]:
         if self.container == "sparse":
-            return [MaxAbsScaler()] if for_numbers else []
+            zeros = SimpleImputer(strategy="constant", keep_empty_features=True)
+            return [zeros, MaxAbsScaler()] if for_numbers else [zeros]
         return encoding.one_hot(self.columns, *for_numbers, sparse=sparse)
 
     def member(self, name: str, estimator: Any, refit: bool = False, **options: Any) -> ModelSpec:

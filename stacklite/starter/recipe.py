@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import TimeSeriesSplit
 
 from stacklite.data.labels import is_numeric, read_target
-from stacklite.data.tables import container_of, index_of, training_table
+from stacklite.data.tables import Table, container_of, index_of, training_table
 from stacklite.data.vectors import read_groups, read_numbers, read_rows
-from stacklite.errors import InputError, check_choice
+from stacklite.errors import InputError, check_choice, quote
 from stacklite.spec import TASKS, StackSpec
 from stacklite.starter.columns import sort_columns
 from stacklite.starter.members import Problem, starter_members
@@ -51,7 +52,8 @@ def starter_spec(
     if n_rows < FEWEST_ROWS:
         raise InputError(f"a starter stack needs at least {FEWEST_ROWS} rows, and X has {n_rows}")
     values = read_rows("y", y, n_rows, index)
-    target, encoded = read_target(values, task or _guess_task(values), n_rows, index)
+    target, encoded = read_target(values, task or _guess_task(values), n_rows, None)
+    _refuse_target_in(table, values)
     codes = read_groups(groups, n_rows, index)
     units = n_rows if codes is None else int(codes.max()) + 1
     folds = 5 if n_rows <= 200_000 else 3
@@ -66,6 +68,13 @@ def starter_spec(
     )
     cv = TimeSeriesSplit(folds) if time_ordered else folds
     return StackSpec(tuple(starter_members(problem)), cv=cv, seed=seed, task=target.task)
+
+
+def _refuse_target_in(table: Table, values: pd.Series | pd.DataFrame) -> None:
+    if isinstance(table, pd.DataFrame):
+        for name, own in pd.DataFrame(values).items():
+            if isinstance(name, str) and name in table and table[name].tolist() == own.tolist():
+                raise InputError(f"X holds the target, as column {quote(name)}, which would leak; drop it")
 
 
 def _guess_task(y: Any) -> str:

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from stacklite.artifact import Meta
+from stacklite.data.labels import Target
 from stacklite.data.schema import Schema
-from stacklite.data.tables import take_rows
 from stacklite.errors import InputError
 from stacklite.finals import LogPool, NonNegativeBlend
 from stacklite.predictions import MetaMatrix
@@ -36,11 +36,11 @@ def plan_refit(
     whole = meta.matrix is None or len(matrix.predictions) == len(meta.matrix.predictions)
     if isinstance(final, LogPool | NonNegativeBlend) and not whole:
         final.set_params(members=None)  # a layout of the user's own no longer fits
-    time_ordered = matrix.provenance["time_ordered"]
+    order = {key: matrix.provenance[key] for key in ("time_ordered", "gap")}
     data = TrainingSet(
-        None, Schema("array", (), ()), meta.target, meta.y, meta.sample_weight, matrix.groups, time_ordered
+        None, Schema("array", (), ()), meta.target, meta.y, meta.sample_weight, matrix.groups, **order
     )
-    matrix = matrix if rows is None else matrix_rows(matrix, rows)
+    matrix = matrix if rows is None else matrix.take(rows)
     return plan_meta(final, matrix, data.subset(rows), meta.seed, title)
 
 
@@ -51,7 +51,7 @@ def influence(meta: Meta, matrix: MetaMatrix, sample_weight: np.ndarray | None) 
     """
     weights = matrix.covered * (1.0 if sample_weight is None else sample_weight)
     rows = np.random.default_rng(meta.seed).permutation(np.flatnonzero(weights))[:MOST_ROWS]
-    sample = matrix_rows(matrix, rows)
+    sample = matrix.take(rows)
     method = next(m for m in ("decision_function", "predict_proba", "predict") if m in meta.methods)
     server = model_server(meta, method, forms=not meta.estimators)
 
@@ -60,17 +60,24 @@ def influence(meta: Meta, matrix: MetaMatrix, sample_weight: np.ndarray | None) 
             replace(b, values=np.roll(b.values, int(b.name == moved), axis=0)) for b in sample.predictions
         )
         values = server.from_table(replace(sample, predictions=tuple(blocks)).to_table())[0]
-        # Raising every class alike changes nothing.
-        by_class = meta.target.n_classes > 2 and method != "predict"
-        return values - values.mean(axis=1, keepdims=True) if by_class else values
+        if meta.target.n_classes > 2 and method != "predict":  # raising every class alike changes nothing
+            return values - values.mean(axis=1, keepdims=True)
+        return values
 
     usual = output(None)
-    return np.sqrt(
-        [weights[rows] @ np.sum((output(b.name) - usual) ** 2, axis=1) for b in sample.predictions]
-    )
+    # Each output of a regression counts in its own unit, or the one with the largest numbers would decide.
+    units = spreads(usual) if meta.target.classes is None else 1.0
+    moves = ((output(block.name) - usual) / units for block in sample.predictions)
+    return np.sqrt([weights[rows] @ np.sum(move**2, axis=1) for move in moves])
 
 
-def matrix_rows(matrix: MetaMatrix, rows: np.ndarray) -> MetaMatrix:
-    """Some rows of a matrix, without its index and folds."""
-    blocks = (replace(b, values=b.values[rows], index=None, folds=None) for b in matrix.predictions)
-    return MetaMatrix(tuple(blocks), None if matrix._raw is None else take_rows(matrix._raw, rows))
+def spreads(values: np.ndarray) -> np.ndarray:
+    """Each column's standard deviation, or 1 where it has none."""
+    deviations = values.std(axis=0)
+    return np.where(deviations > 0, deviations, 1.0)
+
+
+def outcomes(y: np.ndarray, target: Target) -> np.ndarray:
+    """Targets or labels in the layout of a member's probabilities or values."""
+    columns = y.reshape(len(y), -1)
+    return (columns == np.arange(target.n_classes) if target.n_classes > 2 else columns).astype(np.float64)

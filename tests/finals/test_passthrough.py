@@ -117,3 +117,12 @@ def test_many_rows_are_tested_on_a_sample(monkeypatch):
     X, y = messy()
     blend = fitted(NonNegativeBlend(ONE_VALUE), X, y, groups=np.arange(1500) // 3)
     assert rmse(blend.predict(X), y) < 0.08
+
+
+@pytest.mark.filterwarnings("error")
+def test_far_dates_and_huge_numbers():
+    rng = np.random.default_rng(0)
+    member, open_ended = rng.normal(size=200), rng.random(200) < 0.5
+    ends = np.where(open_ended, "9999-12-31", "2020-01-01").astype("datetime64[s]")
+    X, y = pd.DataFrame({"member": member, "ends": ends, "huge": 1e200 * member}), member + open_ended
+    assert NonNegativeBlend(ONE_VALUE).fit(X, y).score(X, y) > 0.99

@@ -170,6 +170,8 @@ def test_it_serves_in_a_scikit_learn_stack():
         ({"members": [("a", "score", 1), ("b", "probability", 1)]}, '"b" run from 0 to 9'),
         ({"members": [("a", "score", 2), ("b", "score", 1)]}, '"b" hold NaN'),
         ({"n_classes": 1}, "must be 2 or more"),
+        ({"n_classes": 2.5}, "must be 2 or more"),
+        ({"members": [([], "score", 1)]}, "triples"),
         ({"penalty": -1}, "penalty must be"),
     ],
 )

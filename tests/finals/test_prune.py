@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification, make_multilabel_classification
 from sklearn.dummy import DummyClassifier
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 import stacklite as sl
 
@@ -116,3 +118,43 @@ def test_a_stack_that_was_loaded_without_pickles(tmp_path):
     pruned = sl.load(tmp_path / "pruned.stack")
     assert list(pruned.members) == ["first", "second"]
     assert sl.predict_proba(pruned, X) == pytest.approx(sl.predict_proba(sl.prune(stack), X))
+
+
+class Echo(LinearRegression):
+    def predict(self, X):
+        return X.iloc[:, 0].to_numpy()
+
+
+def one_column_each(X, y, kind=LinearRegression, **options):
+    models = [sl.ModelSpec(name, kind(), [name]) for name in X]
+    return sl.fit_stack(sl.StackSpec(models, **options), X, y)
+
+
+def test_an_output_in_small_units_keeps_its_member():
+    X = table()[0][list("efg")]
+    y = pd.DataFrame({"large": 1e4 * X.e, "small": X.f})
+    assert list(sl.prune(one_column_each(X, y)).members) == ["e", "f"]
+    weights = sl.member_weights(one_column_each(X, y, meta=LinearRegression()))
+    assert weights.tolist() == pytest.approx([0.5, 0.5, 0], abs=0.03)
+
+
+@pytest.mark.parametrize(("noise", "stay"), [(0.001, ["e", "f"]), (0.3, ["e"])])
+def test_a_light_member_stays_where_it_makes_much_of_the_error(noise, stay):
+    raw = table()[0]
+    X = raw[["e"]].assign(f=raw.e + raw.f)
+    assert list(sl.prune(one_column_each(X, X.e + 0.03 * X.f + noise * raw.h, Echo)).members) == stay
+
+
+def test_a_final_model_that_picks_by_position_keeps_its_column():
+    X, y = table()
+    second = make_pipeline(make_column_transformer(("passthrough", [1])), LogisticRegression())
+    stack = sl.fit_stack(sl.StackSpec(MODELS[:3], second, passthrough=["h"]), X, y)
+    pruned = sl.prune(stack)
+    assert list(pruned.members) == ["noise", "first"]
+    assert sl.predict_proba(pruned, X) == pytest.approx(sl.predict_proba(stack, X))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_final_model_without_probabilities(n_classes):
+    stack = sl.fit_stack(sl.StackSpec(MODELS, RidgeClassifier()), *table(n_classes))
+    assert list(sl.prune(stack).members) == ["first", "second"]

@@ -90,6 +90,7 @@ def test_other_kinds_of_table(reshape, tmp_path):
 def test_a_single_column_that_is_not_a_number(column, tmp_path):
     X = raw_table(80)[0][[column]]
     y = X[column].astype(str).fillna("") > X[column].dropna().astype(str).sort_values().iloc[25]
+    y = y.rename("later")
     assert np.mean(sl.predict(served(X, y, tmp_path), X) == y) > 0.9
 
 
@@ -201,6 +202,17 @@ def test_it_is_an_ordinary_spec():
             {"X": pd.DataFrame({"a": ["?", *map(str, ROWS[1:] / 2)]})},
             r'"a" holds numbers as text, beside "\?"',
         ),
+        ({"X": pd.DataFrame({"a": [1e39, *ROWS[1:]]})}, '"a" holds infinity or a number beyond'),
+        ({"X": sparse.csr_matrix([[np.inf]] * 400)}, "X holds infinity"),
+        ({"X": pd.DataFrame({"a": (ROWS % 50 / 4).astype(str)})}, '"a" holds numbers as text; use'),
+        (
+            {"X": pd.DataFrame({"a": ["", *pd.date_range("2020", periods=57).astype(str).repeat(7)]})},
+            '"a" holds dates as text, beside ""',
+        ),
+        (
+            {"X": pd.DataFrame({"a": np.sin(ROWS), "sold": ROWS % 2}), "y": pd.Series(ROWS % 2, name="sold")},
+            'X holds the target, as column "sold"',
+        ),
         ({"y": ROWS[:9]}, "y has 9 rows"),
         ({"y": ROWS.astype(str)}, "no class with two rows"),
         ({"groups": 0 * ROWS}, "only one group"),
@@ -217,3 +229,34 @@ def test_levels_of_a_few_rows_each_are_learned(tmp_path):
     shop = rng.integers(0, 100, 700)
     X, y = pd.DataFrame({"shop": [f"s{code}" for code in shop]}), rng.normal(size=100)[shop]
     assert r2_score(y[550:], sl.predict(served(X[:550], y[:550], tmp_path), X[550:])) > 0.9
+
+
+def test_a_plain_y_beside_a_shuffled_frame():
+    X, y = raw_table(50)
+    assert sl.starter_spec(X[::-1], y[::-1]) == sl.starter_spec(X, y)
+
+
+def test_single_precision_beside_text_saves_without_pickles(tmp_path):
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame(rng.normal(size=(160, 2)), columns=["a", "b"], dtype="float32")
+    X = X.assign(twin=1e30 * X.a, city=rng.choice(["Lima", "Oslo"], 160))
+    assert r2_score(X.a + X.b, sl.predict(served(X, X.a + X.b, tmp_path), X)) > 0.99
+
+
+@pytest.mark.parametrize("when_fitting", [True, False])
+def test_missing_values_in_a_sparse_matrix(when_fitting, tmp_path):
+    X = sparse.random(150, 8, 0.5, format="csr", random_state=0)
+    y, holed = X @ np.arange(8), X.copy()
+    holed.data[:2] = np.nan
+    assert r2_score(y, sl.predict(served(holed if when_fitting else X, y, tmp_path), holed)) > 0.9
+
+
+def test_a_label_that_a_fold_lacks(tmp_path):
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    y = np.column_stack([X > 0, np.arange(80) == 4])
+    assert np.mean(sl.predict(served(X, y, tmp_path), X) == y) > 0.95
+
+
+def test_numbers_are_not_dates():
+    with pytest.raises(sl.StackliteError, match='"day": it holds numbers'):
+        sl.DateNumbers().fit_transform(pd.DataFrame({"day": [20200101]}))

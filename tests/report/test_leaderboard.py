@@ -269,6 +269,7 @@ def test_a_stack_without_out_of_fold_results_is_scored_on_held_out_rows():
         ("binary", {"metric": metrics.confusion_matrix}, "one number"),
         ("regression", {"metric": "roc_auc"}, "task is regression"),
         ("regression", {"metric": "accuracy"}, 'metric "accuracy".*continuous'),
+        ("binary", {"y": pd.Series([["no"]] * 150).to_numpy()}, "one label per row"),
         ("binary", {"y": None}, "both X and y"),
         ("binary", {"y": ["maybe"] * 150}, '"maybe", which the stack never saw'),
         ("binary", {"y": table("binary")[1].sort_index()}, "indexed differently"),
@@ -330,3 +331,24 @@ def test_nested_cross_validation_refuses_early(monkeypatch):
         sl.cross_validate_stack(sl.StackSpec(models("regression")), X, y, metric="accuracy")
     with pytest.raises(sl.StackliteError, match='"given" was fitted elsewhere'):
         sl.cross_validate_stack(sl.StackSpec([sl.ModelSpec("given", sl.Outside(y))]), X, y)
+
+
+def test_a_partial_of_a_stock_metric_takes_the_second_text_label():
+    stack = fitted("binary")
+    scores = sl.leaderboard(stack, metric=partial(metrics.fbeta_score, beta=1))["score"]
+    assert scores.tolist() == pytest.approx(sl.leaderboard(stack, metric="f1")["score"].tolist())
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_predictions_that_the_metric_refuses_cost_only_that_models_score(nested):
+    X, y = table("regression")
+    y, mean = np.exp(y), sl.ModelSpec("mean", DummyRegressor())
+    spec = sl.StackSpec([mean, sl.ModelSpec("below", DummyRegressor(strategy="constant", constant=-5))], cv=2)
+    read = (
+        partial(sl.cross_validate_stack, spec, X, y)
+        if nested
+        else partial(sl.leaderboard, sl.fit_stack(spec, X, y))
+    )
+    with pytest.warns(sl.StackliteWarning, match="leaves a score NaN"):
+        scores = read(metric="mean_squared_log_error")["score"]
+    assert scores.isna().to_dict() == {"mean": False, "stack": False, "below": True}

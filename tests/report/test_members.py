@@ -8,8 +8,10 @@ import pytest
 from scipy import sparse
 from sklearn.calibration import calibration_curve
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import stacklite as sl
 from stacklite.report import correlation, refits
@@ -114,3 +116,16 @@ def test_calibration_needs_probabilities():
     )
     with pytest.raises(sl.StackliteError, match="needs probabilities"):
         sl.calibration(stack)
+
+
+@pytest.mark.parametrize(
+    "final",
+    [
+        HistGradientBoostingRegressor(max_iter=10, monotonic_cst=[1, 1]),
+        make_pipeline(FunctionTransformer(lambda table: table[:, [0]]), LinearRegression()),
+    ],
+)
+def test_a_final_model_that_counts_on_its_columns_keeps_them(final):
+    stack = sl.fit_stack(sl.StackSpec(models("regression"), final, cv=2), *table("regression"))
+    gains = sl.contributions(stack, metric="r2")["gain"]
+    assert gains["line"] > (0.8 if hasattr(final, "steps") else gains["tree"])
