@@ -1,11 +1,13 @@
 """What the scikit-learn estimators cost over the functions, and what `import stacklite` costs over pandas.
 
-Run `python -m benchmarks.adapters [PART ...]`, where a part is a workload or "import"; by default all.
+Run `python -m benchmarks.adapters [PART ...]`, where a part is a workload or "import". The default
+workloads are the two quickest, where an adapter's own time counts most.
 """
 
 import subprocess
 import sys
 import warnings
+from dataclasses import replace
 from functools import partial
 
 import stacklite as sl
@@ -15,14 +17,14 @@ from stacklite import estimators
 
 
 def compare(name):
-    workload = WORKLOADS[name]()
+    workload = replace(WORKLOADS[name](), raw=[])  # a drop-in cannot pass only some columns through
     theirs = workload.sklearn()
     drop_in = getattr(estimators, type(theirs).__name__)(**theirs.get_params(deep=False))
     spec = sl.from_sklearn(theirs)
     adapters = {"drop-in": drop_in, "StackEstimator": estimators.StackEstimator(spec)}
 
     fits = {"functions": partial(sl.fit_stack, spec)} | {key: model.fit for key, model in adapters.items()}
-    times = side_by_side({key: partial(fit, workload.X, workload.y) for key, fit in fits.items()}, repeats=5)
+    times = side_by_side({key: partial(fit, workload.X, workload.y) for key, fit in fits.items()}, repeats=9)
     report(name, "fit", times)
 
     method = "predict_proba" if workload.classifies else "predict"
@@ -57,7 +59,7 @@ def imports():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = sys.argv[1:] or [*WORKLOADS, "import"]
+    parts = sys.argv[1:] or ["wine", "linear", "import"]
     if workloads := [part for part in parts if part != "import"]:
         print_header(
             "workload", "call", "functions", "drop-in over functions", "StackEstimator over functions"
