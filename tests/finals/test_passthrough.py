@@ -123,6 +123,7 @@ def test_many_rows_are_tested_on_a_sample(monkeypatch):
 def test_far_dates_and_huge_numbers():
     rng = np.random.default_rng(0)
     member, open_ended = rng.normal(size=200), rng.random(200) < 0.5
+    open_ended[0] = False  # pandas 2 reads the zone off the first date, in nanoseconds
     ends = np.where(open_ended, "9999-12-31", "2020-01-01").astype("datetime64[s]")
     X, y = pd.DataFrame({"member": member, "ends": ends, "huge": 1e200 * member}), member + open_ended
     assert NonNegativeBlend(ONE_VALUE).fit(X, y).score(X, y) > 0.99
