@@ -17,7 +17,7 @@ from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier, SGDClassifier
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -436,6 +436,7 @@ def test_check_rows_are_taken_by_the_stack_and_tell_its_answers_apart(stack):
         (GaussianNB(), "float32", 3),
         (LogisticRegression(), "float32", 2),
         (LogisticRegression(), "float32", 3),
+        (SGDClassifier("log_loss", alpha=1), "float32", 2),  # its intercept, and so its answer, is float64
     ],
 )
 def test_probabilities_near_one_round_as_the_estimators_do(estimator, dtype, n_classes):
@@ -444,7 +445,7 @@ def test_probabilities_near_one_round_as_the_estimators_do(estimator, dtype, n_c
     y = np.arange(300) % n_classes
     X = (random.normal(size=(300, 40)) + 0.3 * y[:, None]).astype(dtype)
     member = fit([sl.ModelSpec("it", estimator)], X, y).members["it"]
-    rows = (random.normal(size=(4000, 40)) + random.uniform(0, 6, (4000, 1))).astype(dtype)
+    rows = (random.normal(size=(4000, 40)) + random.uniform(0, 1, (4000, 1)) ** 3 * 30).astype(dtype)
     expected = member.estimators[0].predict_proba(rows)[:, -1]
     near = (expected < 1) & (expected > 1 - 300 * np.finfo(expected.dtype).eps)
     assert near.sum() > 30

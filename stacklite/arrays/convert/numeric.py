@@ -27,11 +27,12 @@ from stacklite.data.tables import is_sparse
 def linear(estimator: Any, method: str, flow: Flow) -> Form:
     coef = estimator.coef_.toarray() if is_sparse(estimator.coef_) else estimator.coef_
     scores = affine(np.atleast_2d(coef).T, estimator.intercept_)
-    return chain(Finite(False), rounded(_precision(flow, coef), scores))
+    return chain(Finite(False), rounded(_precision(flow, coef, estimator.intercept_), scores))
 
 
-def _precision(flow: Flow, fitted: Any) -> str:
-    return np.result_type(flow.as_floats(), fitted.dtype).name
+def _precision(flow: Flow, *fitted: Any) -> str:
+    """The dtype of scores that are computed from the flow and these fitted numbers."""
+    return np.result_type(flow.as_floats(), *fitted).name
 
 
 def _probabilities(link: str, dtype: str) -> Form:
@@ -51,7 +52,11 @@ def linear_classifier(estimator: Any, method: str, flow: Flow) -> Form:
         return chain(scores, columnwise("greater", 0))
     return chain(
         scores,
-        classify(method, n_scores, _probability(estimator, n_scores, _precision(flow, estimator.coef_))),
+        classify(
+            method,
+            n_scores,
+            _probability(estimator, n_scores, _precision(flow, estimator.coef_.dtype, estimator.intercept_)),
+        ),
     )
 
 
