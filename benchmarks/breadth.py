@@ -148,7 +148,7 @@ def without_a_peer(stack, theirs, X, y):
         "fit_meta": lambda: sl.fit_meta(None, stack.meta.matrix, y),
         "assemble_stack": lambda: sl.assemble_stack(stack.members, stack.meta),
         "predict": lambda: sl.predict(stack, X),
-        "decision_function": lambda: stack.classes is None or sl.decision_function(stack, X),
+        "decision_function": lambda: sl.decision_function(stack, X),
         "oof_matrix": lambda: sl.oof_matrix(stack),
         "save": lambda: sl.save(stack, io.BytesIO()),
         "load": lambda: sl.load(io.BytesIO(file.getvalue()), allow_pickle=True),
@@ -161,13 +161,14 @@ def without_a_peer(stack, theirs, X, y):
         "contributions": lambda: sl.contributions(stack),
         "member_weights": lambda: sl.member_weights(stack),
         "error_correlation": lambda: sl.error_correlation(stack),
-        "calibration": lambda: stack.classes is None or sl.calibration(stack),
+        "calibration": lambda: sl.calibration(stack),
         "coefficients": lambda: sl.coefficients(stack),
         "permutation_importance": lambda: sl.permutation_importance(
             stack, X, y, features=[0, 1], n_repeats=2
         ),
     }
-    return {name: measure({name: call}, 0.05)[name] for name, call in calls.items()}
+    skipped = ("decision_function", "calibration") if stack.classes is None else ()
+    return {name: np.nan if name in skipped else measure({name: c}, 0.05)[name] for name, c in calls.items()}
 
 
 def main():
@@ -188,7 +189,7 @@ def main():
         print()
         print_header("function", *own)
         for function, row in pd.DataFrame(own).iterrows():
-            print_row(function, *map(duration, row))
+            print_row(function, *("" if np.isnan(seconds) else duration(seconds) for seconds in row))
 
 
 if __name__ == "__main__":

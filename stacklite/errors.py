@@ -6,7 +6,7 @@ import json
 import sys
 import traceback
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice, takewhile
 from types import ModuleType
@@ -63,7 +63,7 @@ def closest(word: object, choices: Iterable[object]) -> str | None:
 
 def check_choice(what: str, value: object, choices: tuple[object, ...]) -> None:
     """Refuse a value that is not among the choices, and guess the slip."""
-    if value not in choices:
+    if not isinstance(value, Hashable) or value not in choices:
         guess = closest(value, choices)
         hint = f"; did you mean {guess}?" if guess else ""
         raise InputError(f"{what} must be one of {listing(choices, 20)}, not {quote(value)}{hint}")

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-# scikit-learn raises this by mistake when two threads pass through its warning filters at once.
-_SPURIOUS = "`sklearn.utils.parallel.delayed` should be used"
+_SPURIOUS = (
+    "`sklearn.utils.parallel.delayed` should be used",  # when two threads pass scikit-learn's filters at once
+    "X does not have valid feature names, but LGBM",  # LightGBM 4.6 makes names up for an array
+)
 
 
 _recording_lock, _recording = threading.Lock(), ExitStack()
@@ -64,7 +66,7 @@ def warnings_once(*muted: str) -> Iterator[list[warnings.WarningMessage]]:
         yield caught
     kinds = {(w.category, re.sub(r"[-+]?\d[\d.e+-]*", "", str(w.message))): w for w in reversed(caught)}
     for warning in reversed(kinds.values()):
-        if not str(warning.message).startswith((_SPURIOUS, *muted)):
+        if not str(warning.message).startswith((*_SPURIOUS, *muted)):
             module = _module_at(warning.filename)
             warnings.warn_explicit(
                 warning.message, warning.category, warning.filename, warning.lineno, module

@@ -175,6 +175,8 @@ def _with_nan(column: pd.Series) -> pd.Series:
 
 
 def _as_numbers(column: pd.Series, fitted: str) -> pd.Series:
+    if column.dtype.kind in "Mm" and column.isna().all():  # a lone NaT, which makes a column of dates
+        column = pd.Series(np.nan, index=column.index)
     if column.dtype.kind in "Mmc":
         raise InputError(f"it held numbers at fit time and now has dtype {column.dtype}")
     numbers = column
@@ -183,6 +185,7 @@ def _as_numbers(column: pd.Series, fitted: str) -> pd.Series:
             values = column.to_numpy(dtype=_column_type(column).dtype)
         else:
             whole = fitted.startswith("int") and _content(column) == "integer" and not column.hasnans
+            whole = whole and column.abs().max() < 2**63
             try:
                 values = _with_nan(column).to_numpy(dtype=np.int64 if whole else np.float64)
             except (TypeError, ValueError, OverflowError) as error:

@@ -108,11 +108,16 @@ def _as_frame(X: Any, like: Schema | None) -> pd.DataFrame | None:
     if isinstance(X, pd.Series):
         is_row = like is not None and (len(like) > 1 or list(X.index) == list(like.names))
         return X.to_frame().T if is_row else X.to_frame()
+    X = X._asdict() if isinstance(X, tuple) and hasattr(X, "_asdict") else X
     if isinstance(X, Mapping):
         is_row = all(pd.api.types.is_scalar(value) for value in X.values())
         return pd.DataFrame([dict(X)] if is_row else dict(X))
-    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
-        return pd.DataFrame(list(X))
+    if (
+        isinstance(X, list | tuple)
+        and X
+        and (isinstance(X[0], Mapping | pd.Series) or hasattr(X[0], "_asdict"))
+    ):
+        return pd.DataFrame([row._asdict() if hasattr(row, "_asdict") else row for row in X])
     if isinstance(X, np.ndarray) and X.dtype.names:
         return pd.DataFrame(X)
     return None

@@ -47,6 +47,9 @@ def encode_labels(estimator: Any, classes: Sequence[Any], seen: Sequence[int]) -
     def encode(weights: Any) -> Any:
         if not isinstance(weights, Mapping):
             return weights
+        if not all(key in classes for key in weights) and all(key in range(len(classes)) for key in weights):
+            # Positions: with labels such as text, they are the only keys that scikit-learn's stacks take.
+            weights = {classes[int(key)]: weight for key, weight in weights.items()}
         pairs = [(label, code_of("class_weight", label)) for label in weights]
         return {code: weights[label] for label, code in pairs if label in codes}
 

@@ -152,6 +152,15 @@ def test_scores_of_an_unseen_class_are_finite_and_low(n_classes):
     assert (sl.predict(stack, X) == y).mean() > 0.75
 
 
+def test_class_weight_keys_that_are_no_labels_are_positions():
+    X, y = table()
+    by_position, by_label = (
+        sl.oof_matrix(fit(X, 2 * y - 1, LogisticRegression(class_weight=weights)))
+        for weights in ({0: 9, 1: 1}, {-1: 9, 1: 1})
+    )
+    assert_array_equal(by_position, by_label)
+
+
 def test_a_binary_task_keeps_every_raw_column():
     X, y = table()
     matrix = sl.oof_matrix(fit(X, y, passthrough=["a", "b"]))

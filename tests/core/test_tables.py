@@ -45,6 +45,8 @@ SPELLINGS = {
     "reordered": lambda X: X.iloc[:, ::-1],
     "odd index": lambda X: X.set_axis(["row"] * len(X)),
     "records": lambda X: X.to_dict("records"),
+    "named tuples": lambda X: list(X.iloc[:, ::-1].itertuples(index=False)),
+    "series": lambda X: [row for _, row in X.iloc[:, ::-1].iterrows()],
     "columns": lambda X: X.to_dict("list"),
 }
 
@@ -63,6 +65,12 @@ def test_other_spellings_at_fit_and_at_predict(spelling):
     for fitted, new in ((reference, other), (stack, X), (stack, other)):
         assert_allclose(sl.transform(fitted, new).iloc[:, :2], expected, atol=1e-9)
         assert_allclose(sl.predict_proba(fitted, new), sl.predict_proba(reference, X), atol=1e-9)
+
+
+def test_one_named_tuple_is_read_by_name():
+    X, y = table()
+    stack, row = fit(X, y), next(X.iloc[:, ::-1].itertuples(index=False))
+    assert_allclose(sl.predict_proba(stack, row), sl.predict_proba(stack, X[:1]))
 
 
 def test_arrays_and_lists_are_read_by_position():

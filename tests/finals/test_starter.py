@@ -12,7 +12,6 @@ import stacklite as sl
 pytestmark = pytest.mark.filterwarnings(
     "error",
     "ignore:.*never held out",
-    "ignore:X does not have valid feature names, but LGBM",  # LightGBM 4.6 names an array's columns itself
 )
 
 
