@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from stacklite.cache import Cache
 from stacklite.data.columns import resolve
 from stacklite.data.labels import Target
 from stacklite.data.schema import Inputs, Schema
+from stacklite.data.tables import header
 from stacklite.errors import InputError, InputTypeError, listing, quote
 from stacklite.folds import Folds
 from stacklite.frozen import Drawn, FrozenMap, Value
@@ -232,7 +232,6 @@ def _raw_inputs(source: Schema, passthrough: Any, meta: Meta, n_raw: int) -> Inp
         passthrough = [places[str(name)] for name in meta.columns[-n_raw:]]
     elif passthrough is None and n_raw != len(source):
         raise InputError(f"the meta model reads {n_raw} raw columns; say which with passthrough=")
-    named = source.container == "frame"
-    header = pd.DataFrame(columns=list(source.names)) if named else np.empty((0, len(source)))
-    positions = resolve(passthrough, header, "passthrough")
+    names = source.names if source.container == "frame" else None
+    positions = resolve(passthrough, header(names, len(source)), "passthrough")
     return Inputs(source, positions, source.select(positions))

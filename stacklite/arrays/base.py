@@ -1,5 +1,6 @@
 """What every array form is, and the checks that they share."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from stacklite.frozen import Value
 
 MAX_NESTING = 32
 MAX_WIDTH = 2**24
+
+Index = slice | np.ndarray
 
 
 class FormError(StackliteError, ValueError):
@@ -90,6 +93,14 @@ class Form(Value):
 def starts_of(sizes: np.ndarray) -> np.ndarray:
     """Where each of several runs begins when they are laid end to end."""
     return np.cumsum(sizes, dtype=np.intp) - sizes
+
+
+def as_index(positions: Sequence[int] | np.ndarray) -> Index:
+    """Positions as a slice where they are a run, since slicing copies nothing."""
+    if isinstance(positions, range) and positions.step == 1:
+        return slice(positions.start, positions.stop)
+    index = np.asarray(positions, dtype=np.intp)
+    return slice(int(index[0]), int(index[-1]) + 1) if len(index) and (np.diff(index) == 1).all() else index
 
 
 def all_finite(x: np.ndarray) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.arrays.base import MAX_WIDTH, Form, Refusal, all_finite, starts_of
+from stacklite.arrays.base import MAX_WIDTH, Form, Index, Refusal, all_finite, as_index, starts_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,10 +20,8 @@ class Select(Form):
         return self._width(len(self.columns))
 
     @cached_property
-    def _index(self) -> slice | np.ndarray:
-        columns = self.columns.astype(np.intp)
-        is_run = len(columns) and (np.diff(columns) == 1).all()
-        return slice(int(columns[0]), int(columns[-1]) + 1) if is_run else columns
+    def _index(self) -> Index:
+        return as_index(self.columns)
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         return x[:, self._index]
@@ -55,7 +53,7 @@ class Finite(Form):
         return x
 
     def apply_sparse(self, x: Any) -> Any:
-        if (bad := self._refused(x.data)).any():
+        if not all_finite(x.data) and (bad := self._refused(x.data)).any():
             raise self._refusal(x.data[bad.argmax()], x.indices[bad.argmax()])
         return x
 

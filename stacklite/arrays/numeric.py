@@ -43,7 +43,14 @@ class Affine(Form):
         return _as_row(self.bias)
 
     def apply_sparse(self, x: Any) -> Any:
-        return x @ self.weights + self.bias
+        # scipy's product with a matrix is slow while that has only a few columns.
+        few = 0 < len(self.bias) <= 3
+        products = np.array([x @ column for column in self._columns]).T if few else x @ self.weights
+        return np.add(products, self.bias, order="F")
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        return np.ascontiguousarray(self.weights.T)
 
     def outputs(self, width: int) -> int:
         return len(self.bias)
@@ -110,9 +117,10 @@ def _softmax(x: np.ndarray, keep: Callable[..., np.ndarray] = np.asarray) -> np.
 
 def _posterior(x: np.ndarray, keep: Callable[..., np.ndarray] = np.asarray) -> np.ndarray:
     top = np.maximum.reduce(x, axis=1, keepdims=True)
-    others = np.exp(x - top)
-    others[np.arange(len(x)), x.argmax(axis=1)] = 0
-    return keep(np.exp(x - keep(top + np.log1p(np.add.reduce(others, axis=1, keepdims=True)))))
+    below = x != top
+    ties = x.shape[1] - 1.0 - np.add.reduce(below, axis=1, keepdims=True, dtype=np.int32)
+    others = np.add.reduce(np.exp(x - top) * below, axis=1, keepdims=True) + ties
+    return keep(np.exp(x - keep(top + np.log1p(others))))
 
 
 def _normalize(x: np.ndarray) -> np.ndarray:

@@ -55,7 +55,7 @@ class Schema:
         names = (
             tuple(self.names[p] for p in positions) if self.container == "frame" else range(len(positions))
         )
-        return Schema(self.container, names, tuple(self.types[p] for p in positions))
+        return Schema(self.container, names, tuple(map(self.types.__getitem__, positions)))
 
 
 @dataclass(frozen=True, repr=False)

@@ -33,6 +33,11 @@ def names_of(table: Table) -> Sequence[Hashable]:
     return tuple(table.columns.tolist()) if isinstance(table, pd.DataFrame) else range(table.shape[1])
 
 
+def header(names: Any, width: int) -> Table:
+    """A table without rows, to resolve selectors on: a frame, or for None an array."""
+    return np.empty((0, width)) if names is None else pd.DataFrame(columns=list(names))
+
+
 def index_of(table: Table) -> pd.Index | None:
     return table.index if isinstance(table, pd.DataFrame | pd.Series) else None
 
@@ -49,6 +54,14 @@ def as_table(X: Any, like: Schema | None = None) -> Table:
         return _as_array(X, like) if table is None else _with_plain_names(table)
 
 
+def table_to_predict(X: Any, like: Schema) -> Table:
+    """`as_table`, for a table that must have a row."""
+    table = as_table(X, like)
+    if table.shape[0] == 0:
+        raise InputError("X has no rows")
+    return table
+
+
 def training_table(X: Any) -> Table:
     """`as_table`, for a table that must have something to learn from."""
     table = as_table(X)
@@ -62,6 +75,16 @@ def take_rows(table: Table, rows: np.ndarray | None) -> Table:
     if rows is None:
         return table
     return table.take(rows, axis=0) if isinstance(table, pd.DataFrame | pd.Series) else table[rows]
+
+
+def slice_rows(table: Table, rows: slice) -> Table:
+    """A run of rows; a view, unless the table is sparse."""
+    if not is_sparse(table):
+        return table.iloc[rows] if isinstance(table, pd.DataFrame) else table[rows]
+    # Several times as fast as scipy's slicing. A copy, since scipy tidies matrices in place.
+    starts = table.indptr[rows.start : rows.stop + 1]
+    data, indices = (part[starts[0] : starts[-1]].copy() for part in (table.data, table.indices))
+    return type(table)((data, indices, starts - starts[0]), shape=(len(starts) - 1, table.shape[1]))
 
 
 def copy_rows(table: Table, rows: np.ndarray | None) -> Table:

@@ -14,6 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 from stacklite.data.casting import describe
 from stacklite.data.columns import resolve
 from stacklite.data.schema import ColumnType, Schema
+from stacklite.data.tables import header
 from stacklite.errors import InputError, quote
 from stacklite.estimators.translating import STACKS
 from stacklite.training.traits import family, is_frozen, parts, tags, wrapped
@@ -165,5 +166,4 @@ def _is_identity(step: Any) -> bool:
 
 
 def _header(reader: Any, width: int) -> Any:
-    names = getattr(reader, "feature_names_in_", None)
-    return np.empty((0, width)) if names is None else pd.DataFrame(columns=names)
+    return header(getattr(reader, "feature_names_in_", None), width)

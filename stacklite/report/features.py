@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
@@ -19,7 +18,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from stacklite.data.columns import resolve
-from stacklite.data.tables import library_of
+from stacklite.data.tables import header, library_of
 
 _MARK = re.compile("\ue000([0-9]+)\ue001")  # private-use characters, which no transformer writes
 
@@ -119,11 +118,10 @@ def _through(step: Any, given: Sequence[Feature] | Unknown) -> Sequence[Feature]
 
 
 def _branches(step: ColumnTransformer, features: Sequence[Feature]) -> Iterator[tuple[str, Any]]:
-    names = getattr(step, "feature_names_in_", None)
-    header = np.empty((0, len(features))) if names is None else pd.DataFrame(columns=names)
+    table = header(getattr(step, "feature_names_in_", None), len(features))
     untaken = set(range(len(features)))
     for name, inner, columns in step.transformers_:
-        places = sorted(untaken) if name == "remainder" else resolve(columns, header, name)
+        places = sorted(untaken) if name == "remainder" else resolve(columns, table, name)
         untaken -= set(places)
         if width := step.output_indices_[name].stop - step.output_indices_[name].start:
             made = _through(inner, [features[place] for place in places])

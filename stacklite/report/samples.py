@@ -10,7 +10,7 @@ import pandas as pd
 from stacklite.artifact import StackArtifact
 from stacklite.data.casting import level_positions
 from stacklite.data.labels import Target, read_target
-from stacklite.data.tables import Table, as_table, index_of
+from stacklite.data.tables import Table, index_of, table_to_predict
 from stacklite.data.vectors import read_rows, read_weights
 from stacklite.errors import InputError, blaming, listing
 from stacklite.predictions import MetaMatrix
@@ -67,10 +67,8 @@ def read_held_out(
     """X as a table, y in the stack's own encoding, and the weights."""
     if X is None or y is None:
         raise InputError("held-out rows need both X and y; sample_weight and outside belong to those rows")
-    table = as_table(X, like=checked_stack(stack).schema)
+    table = table_to_predict(X, checked_stack(stack).schema)
     n_rows, index = table.shape[0], index_of(table)
-    if n_rows == 0:
-        raise InputError("X has no rows")
     return table, _encoded(y, stack.target, n_rows, index), read_weights(sample_weight, n_rows, index)
 
 

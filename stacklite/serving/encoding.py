@@ -1,7 +1,7 @@
 """From the user's values to the matrix of numbers that an array model takes."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from stacklite.arrays import ArrayModel, Refusal
 from stacklite.data.casting import level_positions
-from stacklite.data.schema import ColumnType, Inputs
+from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.data.tables import Table, is_sparse
 
 _NUMBERS = frozenset({float, int, bool, type(None), *(np.dtype(code).type for code in "?bBhHiIlLqQefd")})
@@ -29,9 +29,10 @@ class Encoder:
     """Encodes the columns of an estimator's schema, from the one at `first` on, for one array model."""
 
     def __init__(self, inputs: Inputs, model: ArrayModel, first: int = 0) -> None:
-        self.types = inputs.schema.types[first:]
+        self.schema = inputs.schema.select(range(first, len(inputs.schema)))
+        self.types = self.schema.types
         words = {entry.column - first: entry.words for entry in model.vocabularies}
-        self.numeric = all(column.kind == "number" for column in set(self.types))
+        self.numeric = all(column.kind == "number" for column in self.schema.distinct)
         self.codes = {
             p: _Codes(column, words.get(p, ()), p + first in model.by_value, inputs.known_levels_only)
             for p, column in enumerate(() if self.numeric else self.types)
@@ -60,16 +61,15 @@ class Encoder:
                 out[:, p] = column.to_numpy(dtype=np.float64)
         return out
 
-    def for_values(self, sources: Sequence[ColumnType]) -> Callable[[np.ndarray], np.ndarray]:
+    def for_values(self, sources: Schema) -> Callable[[np.ndarray], np.ndarray]:
         """The same for the user's own values: float64 or objects, in columns that were `sources` at fit time.
 
         The function raises Unusual at any value about which it has a doubt.
         """
-        dtypes = {column.dtype for column in {*sources, *self.types}}
-        singles = [
-            p for p, pair in enumerate(zip(sources, self.types)) if "float32" in (t.dtype for t in pair)
-        ]
-        readers = [] if self.numeric else [self._reader(p, source) for p, source in enumerate(sources)]
+        dtypes = {column.dtype for column in sources.distinct | self.schema.distinct}
+        pairs = enumerate(zip(sources.types, self.types)) if "float32" in dtypes else ()
+        singles = [p for p, (source, fitted) in pairs if "float32" in (source.dtype, fitted.dtype)]
+        readers = [] if self.numeric else [self._reader(p, source) for p, source in enumerate(sources.types)]
 
         def encode(values: np.ndarray) -> np.ndarray:
             if "float16" in dtypes or (readers and len(values) > FEW_ROWS):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,21 @@ from stacklite.artifact import FittedModel, Member, StackArtifact
 from stacklite.data.casting import read
 from stacklite.data.columns import locate
 from stacklite.data.schema import Inputs
-from stacklite.data.tables import Table, is_sparse
+from stacklite.data.tables import Table, is_sparse, slice_rows, table_to_predict
 from stacklite.predictions import MetaMatrix, Predictions
 from stacklite.serving.blocks import in_blocks, keep_pages, thread_count
 from stacklite.serving.encoding import Unusual
 from stacklite.serving.responses import blend
-from stacklite.serving.rows import Layout, Rows, checked_table, slice_rows
+from stacklite.serving.rows import Layout, Rows
 from stacklite.serving.servers import Server
 
-# A block is what one thread works on. An estimator, which may not be fit for threads and pays more for
-# each call, gets a span of several blocks in the caller's thread.
-_BLOCK_ROWS, _BLOCK_VALUES, _BLOCKS_IN_SPAN = 16384, 2**21, 8
-_ONE_THREAD_ROWS = 4096
+# A block is what one thread works on. In shorter ones, threads mostly wait for the interpreter.
+_BLOCK_ROWS, _BLOCK_VALUES = 2**16, 2**21
+# An estimator, which may not be fit for threads and pays more for each call, gets a span of several blocks
+# in the caller's thread.
+_SPAN_ROWS, _BLOCKS_IN_SPAN = 2**17, 8
+# What pays for another thread: so many rows, and so much of `Server.work`.
+_ONE_THREAD_ROWS, _ONE_THREAD_WORK = 4096, 2**21
 
 Given = Mapping[str, np.ndarray]
 
@@ -32,7 +35,7 @@ def engine_for(stack: StackArtifact, method: str | None, forms: bool = True) -> 
     """The stack's engine for a method of its meta model; for None, one that stops at the members' columns."""
 
     def build() -> Engine:
-        meta = None if method is None else Server(stack.meta, method, partial(_nested, forms), forms)
+        meta = None if method is None else model_server(stack.meta, method, forms)
         return Engine(tuple(stack.members.values()), stack.passthrough, meta, forms)
 
     return stack._cache.get((method, forms), build)
@@ -65,13 +68,13 @@ class Engine:
         self.servers = {m.name: model_server(m, m.method, forms) for m in members if m.serve != "outside"}
         self.widths = [len(member.outputs) for member in members]
         self.short = {
-            name: (layout.index_of(positions), server.short_path(source.select(positions).types))
+            name: (layout.index_of(positions), server.short_path(source.select(positions)))
             for name, server in self.servers.items()
             for positions in [server.model.inputs.positions]
         }
         if meta is not None:
             self.raw_index = layout.index_of(raw.positions) if raw else None
-            self.short_meta = meta.short_path(raw.schema.types if raw else (), sum(self.widths))
+            self.short_meta = meta.short_path(raw.schema if raw else source.select(()), sum(self.widths))
         self.block = min(_BLOCK_ROWS, _BLOCK_VALUES // (len(layout.positions) + sum(self.widths)) + 1)
         self.small = min(self.block, _ONE_THREAD_ROWS)
 
@@ -87,17 +90,26 @@ class Engine:
         if (n := table.shape[0]) <= (small_batch := min(block, _ONE_THREAD_ROWS)):
             return self._span(table, given, block, 1, slice(0, n))
         keep_pages()
-        threads = min(thread_count(), -(-n // small_batch))
-        block = min(block, -(-n // threads))
-        span = max(_BLOCKS_IN_SPAN, threads) * block
+        work = n * self.work + (table.nnz if stays_sparse else n * len(self.layout.positions))
+        threads = min(-(-n // small_batch), 1 + work // _ONE_THREAD_WORK)
+        threads = threads if threads == 1 else min(threads, thread_count())
+        span = n if self.uses_forms_for(n) else min(n, _SPAN_ROWS, _BLOCKS_IN_SPAN * block)
+        block = min(block, -(-span // threads))
         return in_blocks(partial(self._span, table, given, block, threads), n, span)
 
     def checked(self, X: Any) -> Table:
         """X as a table that has every column that is needed."""
-        table = checked_table(X, self.layout.source)
+        table = table_to_predict(X, self.layout.source)
         for inputs, title in self.readers:
             locate(inputs, table, title)
         return table
+
+    @cached_property
+    def work(self) -> int:
+        """That of all its models, nested ones too."""
+        servers = [server for server in (*self.servers.values(), self.meta) if server]
+        nested = (engine_for(stack, s.method, s.forms) for s in servers for stack in s.stacks)
+        return sum(server.work for server in servers) + sum(engine.work for engine in nested)
 
     def uses_forms_for(self, n_rows: int) -> bool:
         return all(_on_forms(server, n_rows) for server in [*self.servers.values(), self.meta] if server)

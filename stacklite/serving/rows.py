@@ -8,21 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stacklite.arrays.base import Index, as_index
 from stacklite.data.schema import Schema
-from stacklite.data.tables import Table, as_table
-from stacklite.errors import InputError
+from stacklite.data.tables import Table, table_to_predict
 from stacklite.serving.encoding import FEW_ROWS
 
 # A longer list of dicts becomes a frame, and is then read in blocks like any other.
 _MOST_DICTS = 4096
-
-Index = slice | np.ndarray
-
-
-def as_index(positions: Sequence[int]) -> Index:
-    """Positions as a slice where they are a run, since slicing copies nothing."""
-    index = np.asarray(positions, dtype=np.intp)
-    return slice(int(index[0]), int(index[-1]) + 1) if len(index) and (np.diff(index) == 1).all() else index
+_SCALARS = (float, int, str, type(None), np.generic, type(pd.NA), datetime)
 
 
 class Layout:
@@ -30,18 +23,21 @@ class Layout:
 
     def __init__(self, source: Schema, chosen: Iterable[Sequence[int]]) -> None:
         self.source = source
-        self.positions = np.unique(np.concatenate([np.asarray(own, dtype=np.intp) for own in chosen]))
-        self._index = as_index(self.positions.tolist())
+        used = np.zeros(len(source), bool)
+        for own in chosen:
+            used[as_index(own)] = True
+        self.positions = np.flatnonzero(used)
+        self._index = as_index(self.positions)
         self._named, self._sparse = source.container == "frame", source.container == "sparse"
-        self._names = [source.names[p] for p in self.positions] if self._named else []
+        self._names = [source.names[p] for p in self.positions.tolist()] if self._named else []
         self._numeric = self._sparse or all(source.types[p].kind == "number" for p in self.positions)
-        self._mixed = self._named and any(column.kind != "number" for column in set(source.types))
+        self._mixed = self._named and any(column.kind != "number" for column in source.distinct)
         self._last: tuple[Any, Index | None] = (None, None)
         self._headers: dict[tuple[Hashable, ...], Index | None] = {}
 
     def index_of(self, positions: Sequence[int]) -> Index:
         """Where these columns of the fitted table are among the values."""
-        return as_index(np.searchsorted(self.positions, positions).tolist())
+        return as_index(np.searchsorted(self.positions, np.arange(len(self.source))[as_index(positions)]))
 
     def values(self, X: Any) -> np.ndarray | None:
         """The columns in use, as float64 or as objects. None unless X is plainly what it should be."""
@@ -103,9 +99,6 @@ class Layout:
         return np.array(cells, dtype=object).reshape(len(rows), -1)[:, :-1]
 
 
-_SCALARS = (float, int, str, type(None), np.generic, type(pd.NA), datetime)
-
-
 def _plain(values: np.ndarray) -> np.ndarray | None:
     if values.dtype.kind in "biuf":
         return np.asarray(values, dtype=np.float64, order="F")
@@ -121,19 +114,5 @@ class Rows:
     @property
     def table(self) -> Table:
         if self._table is None:
-            self._table = checked_table(self._X, self.layout.source)
+            self._table = table_to_predict(self._X, self.layout.source)
         return self._table
-
-    def __len__(self) -> int:
-        return self.table.shape[0] if self.values is None else len(self.values)
-
-
-def checked_table(X: Any, like: Schema) -> Table:
-    table = as_table(X, like=like)
-    if table.shape[0] == 0:
-        raise InputError("X has no rows")
-    return table
-
-
-def slice_rows(table: Table, rows: slice) -> Table:
-    return table.iloc[rows] if isinstance(table, pd.DataFrame) else table[rows]

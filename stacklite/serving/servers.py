@@ -1,17 +1,17 @@
 """One fitted model at work: through its forms where it has them and they are faster, else its estimators."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from stacklite.arrays import ArrayModel, OneHot, Refusal, Trees
+from stacklite.arrays import Affine, ArrayModel, Form, OneHot, Refusal, Trees
 from stacklite.arrays.base import all_finite
 from stacklite.arrays.compose import descend
 from stacklite.artifact import FittedModel, StackArtifact
 from stacklite.cache import Cache
 from stacklite.data.casting import read
-from stacklite.data.schema import ColumnType
+from stacklite.data.schema import Schema
 from stacklite.data.tables import Table
 from stacklite.errors import InputError, blaming, quote
 from stacklite.serving.encoding import Encoder, Unusual
@@ -41,6 +41,12 @@ def most_rows(built: Built) -> float:
     return limit
 
 
+def _work(form: Form, dense: bool) -> int:
+    if isinstance(form, Trees):
+        return len(form.roots) * (16 if form.is_deep else 1)
+    return 1 + form.weights.size // 32 if dense and isinstance(form, Affine) else 1
+
+
 def _has_threads(estimator: Any) -> bool:
     parameters = estimator.get_params()
     names = [type(part).__name__ for part in (estimator, *parameters.values())]
@@ -68,6 +74,13 @@ class Server:
         self.limits = [most_rows(part) for part in self.parts]
         self.most_rows = min(self.limits, default=0)
         self._encoders = Cache()
+
+    @property
+    def work(self) -> int:
+        """Roughly what its forms do for one row, in walks of a small tree."""
+        models = (part.form for part in self.parts if isinstance(part.form, ArrayModel))
+        dense = self.model.inputs.schema.container != "sparse"
+        return sum(_work(form, dense) for model in models for form in descend(model.form))
 
     def from_table(self, table: Table) -> list[np.ndarray]:
         """The answers for a table with all the columns that the model was fitted on."""
@@ -102,10 +115,10 @@ class Server:
         with blaming(model.title):
             return list(map(answer, self.parts, model.seen, self.limits))
 
-    def short_path(self, sources: Sequence[ColumnType], first: int = 0) -> ShortPath:
+    def short_path(self, sources: Schema, first: int = 0) -> ShortPath:
         """A function that answers for bare values, or raises Unusual.
 
-        It takes values in columns of the types `sources`, and the matrix of the `first` columns before
+        It takes values in the columns of `sources`, and the matrix of the `first` columns before
         those, which are other models' predictions. Either may be None, where there are no such columns.
         """
         model, method = self.model, self.method

@@ -76,7 +76,8 @@ class Node:
 
     def text(self, pattern: str | None = None) -> str:
         text = self._typed(str)
-        self.demand(pattern is None or re.fullmatch(pattern, text), f"cannot be {listing([text[:40]])}")
+        if pattern is not None and not re.fullmatch(pattern, text):
+            raise self.error(f"cannot be {listing([text[:40]])}")
         return text
 
     def choice(self, choices: Collection[str]) -> Any:

@@ -40,9 +40,8 @@ def read_table(node: Node, blob: BlobReader, n_rows: int, width: int) -> Table:
     if container == "array" and "array" in node:
         return blob.get(node["array"], f"{NUMBERS}|{TIMES}", (n_rows, width))
     with node.constructing():
-        frame = pd.DataFrame(
-            dict(enumerate(_read_column(c, blob, n_rows) for c in node["columns"].items(width)))
-        )
+        columns = (_read_column(column, blob, n_rows) for column in node["columns"].items(width))
+        frame = pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(n_rows))
         frame.columns = pd.Index(read_names(node["names"], width))
         return frame if container == "frame" else frame.to_numpy(dtype=object)
 
@@ -86,8 +85,9 @@ def read_index(node: Node, blob: BlobReader, n_rows: int) -> pd.Index:
         return _as_index(level, names[0])
 
 
-def _as_index(column: pd.Series, name: Any = None) -> pd.Index:
-    return pd.Index(column.array, dtype=column.dtype, name=name, tupleize_cols=False)
+def _as_index(column: pd.Series | np.ndarray, name: Any = None) -> pd.Index:
+    values = column.array if isinstance(column, pd.Series) else column
+    return pd.Index(values, dtype=column.dtype, name=name, tupleize_cols=False)
 
 
 def _write_column(column: pd.Series | pd.Index, blob: BlobWriter) -> dict[str, Any]:
@@ -106,14 +106,17 @@ def _write_column(column: pd.Series | pd.Index, blob: BlobWriter) -> dict[str, A
     }
 
 
-def _read_column(node: Node, blob: BlobReader, n_rows: int | None) -> pd.Series:
+def _read_column(node: Node, blob: BlobReader, n_rows: int | None) -> pd.Series | np.ndarray:
     if "codes" in node:
         codes = blob.get(node["codes"], "int(8|16|32|64)", (n_rows,))
         node.demand("codes" not in node["levels"], "has categories for levels")
         levels = _as_index(_read_column(node["levels"], blob, None))
         return pd.Series(pd.Categorical.from_codes(codes.copy(), levels, node["ordered"].flag()))
     if "array" in node:
-        column = pd.Series(blob.get(node["array"], f"{NUMBERS}|{TIMES}", (n_rows,)), copy=True)
+        array = blob.get(node["array"], f"{NUMBERS}|{TIMES}", (n_rows,)).copy()
+        if array.dtype.kind not in "Mm" and not node["zone"]:
+            return array  # a wide table's would take long to become Series
+        column = pd.Series(array)
         return column.dt.tz_localize("UTC").dt.tz_convert(node["zone"].text(ZONE)) if node["zone"] else column
     dtype = node["dtype"].text(_NAMED) if node["dtype"] else None
     return pd.Series(read_values(node["values"], n_rows), dtype=dtype)

@@ -224,6 +224,7 @@ def test_a_frame_whose_columns_are_renamed_in_place_is_read_by_its_new_names(sta
 def small_blocks(monkeypatch):
     monkeypatch.setattr(engine, "_BLOCK_ROWS", 40)
     monkeypatch.setattr(engine, "_BLOCKS_IN_SPAN", 4)
+    monkeypatch.setattr(engine, "_ONE_THREAD_WORK", 1)
     monkeypatch.setattr(engine, "thread_count", lambda: 3)
 
 

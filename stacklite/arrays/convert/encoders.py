@@ -55,7 +55,7 @@ def in_one_array(flow: Flow) -> Flow:
     """The flow once its columns share an array, or a sparse matrix, and so a dtype."""
     dtype = flow.dtype
     kinds = {
-        c: replace(c, dtype=dtype, kind="text" if c.kind == "category" else c.kind) for c in set(flow.columns)
+        c: c._replace(dtype=dtype, kind="text" if c.kind == "category" else c.kind) for c in flow.distinct
     }
     return Flow(
         "sparse" if flow.container == "sparse" else "array",
@@ -106,9 +106,8 @@ def ordinal(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
 
 
 def target(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
-    means = np.atleast_1d(
-        estimator.target_mean_
-    )  # with more than two classes, each column gives one per class
+    # With more than two classes, each column gives one per class.
+    means = np.atleast_1d(estimator.target_mean_)
     sources = np.arange(len(flow)).repeat(len(means)).tolist()
     categories = [estimator.categories_[source] for source in sources]
     form = _encode(
@@ -143,7 +142,7 @@ def _encode(
         if not is_nan.any():
             never_missing.append(position)
     return chain(
-        Finite(True) if any(column.dtype != "object" for column in flow.columns) else chain(),
+        Finite(True) if any(column.dtype != "object" for column in flow.distinct) else chain(),
         on_columns(Finite(False), never_missing if strict else [], len(flow)),
         lookup(tables, strict),
     )

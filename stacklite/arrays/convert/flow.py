@@ -3,8 +3,9 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,8 +55,7 @@ class Survey:
     float32: bool = False
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(NamedTuple):
     """One column as the estimator has it. If it travels as codes, `coded` is its place in the schema."""
 
     kind: Kind
@@ -75,22 +75,27 @@ class Flow:
         return len(self.columns)
 
     def take(self, positions: Iterable[int]) -> "Flow":
-        return replace(self, columns=tuple(self.columns[p] for p in positions))
+        return replace(self, columns=tuple(map(self.columns.__getitem__, positions)))
 
     def numbers(self, width: int, dtype: Any = "float64", container: Container = "array") -> "Flow":
         """The flow of a numeric result."""
         return Flow(container, (Column("number", np.dtype(dtype).name),) * width, self.survey)
 
+    @cached_property
+    def distinct(self) -> frozenset[Column]:
+        return frozenset(self.columns)
+
     @property
     def dtype(self) -> str:
         """The dtype of all the columns in one array."""
-        return np.result_type(*{column.dtype for column in self.columns} or {"float64"}).name
+        return np.result_type(*{column.dtype for column in self.distinct} or {"float64"}).name
 
     def as_numbers(self) -> None:
         """Make sure that each column's values travel as themselves, or decline."""
-        columns = set(self.columns)
-        coded = {column.coded for column in columns if column.coded is not None}
-        if any(c.kind in ("datetime", "other") for c in columns) or not all(map(self._has_numbers, coded)):
+        coded = {column.coded for column in self.distinct if column.coded is not None}
+        if any(c.kind in ("datetime", "other") for c in self.distinct) or not all(
+            map(self._has_numbers, coded)
+        ):
             raise Decline("it computes with a column that does not hold numbers")
         if coded:
             raise NeedsValues(*coded)

@@ -3,14 +3,7 @@
 from typing import Any
 
 from stacklite.arrays.convert import composites, encoders, finals, lightgbm, numeric, transformers, trees
-from stacklite.arrays.convert.flow import (
-    Column,
-    Decline,
-    Flow,
-    NeedsValues,
-    Survey,
-    predictor_form,
-)
+from stacklite.arrays.convert.flow import Column, Decline, Flow, NeedsValues, Survey, predictor_form
 from stacklite.arrays.model import ArrayModel, Vocabulary
 from stacklite.data.schema import ColumnType, Schema
 
@@ -34,9 +27,10 @@ def convert(estimator: Any, method: str, schema: Schema) -> tuple[ArrayModel, bo
     by_value: set[int] = set()
     while True:
         survey = Survey(schema, PREDICTORS, TRANSFORMERS)
-        columns = tuple(_column(fitted, p, p in by_value) for p, fitted in enumerate(schema.types))
         try:
-            form = predictor_form(estimator, method, Flow(schema.container, columns, survey))
+            form = predictor_form(
+                estimator, method, Flow(schema.container, _columns(schema, by_value), survey)
+            )
             break
         except NeedsValues as needed:
             by_value.update(needed.args)
@@ -50,7 +44,15 @@ def convert(estimator: Any, method: str, schema: Schema) -> tuple[ArrayModel, bo
     return model, survey.float32
 
 
+def _columns(schema: Schema, by_value: set[int]) -> tuple[Column, ...]:
+    numbers = {fitted.dtype: Column("number", fitted.dtype) for fitted in schema.distinct}
+    return tuple(
+        numbers[fitted.dtype] if fitted.kind == "number" else _column(fitted, p, p in by_value)
+        for p, fitted in enumerate(schema.types)
+    )
+
+
 def _column(fitted: ColumnType, position: int, by_value: bool) -> Column:
-    if fitted.kind == "number" or by_value:
-        return Column(fitted.kind, fitted.dtype or "float64")
+    if by_value:
+        return Column(fitted.kind, "float64")
     return Column(fitted.kind, "object", position if fitted.kind in ("category", "text") else None)

@@ -98,8 +98,7 @@ def function(estimator: Any, flow: Flow, inverse: bool = False) -> tuple[Form, F
         raise unknown_option(estimator, "inverse_func" if inverse else "func", func)
     # A frame's columns each keep their own precision.
     if any(
-        column.dtype in ("bool", "int8", "uint8", "int16", "uint16", "float16")
-        for column in set(flow.columns)
+        column.dtype in ("bool", "int8", "uint8", "int16", "uint16", "float16") for column in flow.distinct
     ):
         raise Decline("numpy applies its function to booleans or short integers, in their own low precision")
     singles = [p for p, column in enumerate(flow.columns) if column.dtype == "float32"]

@@ -45,10 +45,8 @@ def learn_least_squares(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]
         return (yield from learn_generic(recipe, data, parts))
     cells, members = layout
     passes = yield _moment_jobs(recipe, data, cells)
-    moments = [
-        merged([found[cell] for done in passes for found in [done.value] for cell in own if cell in found])
-        for own in members
-    ]
+    by_cell = [done.value for done in passes]
+    moments = [merged([found[cell] for found in by_cell for cell in own if cell in found]) for own in members]
     size = data.n_rows * len(recipe.inputs.positions)
     (done,) = yield [
         Job(recipe.title, "solving", partial(_solve_parts, recipe, parts, moments), data, Cost(2e-9 * size))
@@ -125,7 +123,7 @@ def _moment_jobs(recipe: Recipe, data: TrainingSet, cells: np.ndarray) -> list[J
 def _solve_parts(
     recipe: Recipe, parts: Sequence[Part], moments: list[Moments], data: TrainingSet, threads: int
 ) -> list[Fit | None]:
-    solved = [_solve(recipe, data, own) for own in moments]
+    solved = [_solve(recipe, data, own, part.serves) for own, part in zip(moments, parts)]
     maps = {n: s[1:] for n, s in enumerate(solved) if s is not None and parts[n].test is not None}
     if maps:
         # Predicting every row with every fold's model is one pass; gathering the held-out rows costs more.
@@ -145,7 +143,9 @@ def _solve_parts(
     return fits
 
 
-def _solve(recipe: Recipe, data: TrainingSet, moments: Moments) -> tuple[Any, np.ndarray, np.ndarray] | None:
+def _solve(
+    recipe: Recipe, data: TrainingSet, moments: Moments, serves: bool
+) -> tuple[Any, np.ndarray, np.ndarray] | None:
     """The fitted estimator, and its slope and offset on the unscaled columns; None if ill-conditioned."""
     width, rows = len(recipe.inputs.positions), moments.weighted
     deviation = np.sqrt(moments.plain.products[:width] / moments.plain.weight)
@@ -154,7 +154,8 @@ def _solve(recipe: Recipe, data: TrainingSet, moments: Moments) -> tuple[Any, np
         return None
     estimator = fresh(recipe.estimator)
     *scalers, model = _steps(estimator)
-    sample = _two_rows(recipe, moments, deviation)
+    # Checking a frame's names takes longer than solving, and only a model that serves needs them.
+    sample = _two_rows(recipe, moments, deviation, named=serves)
     scale, shift = np.ones(width), np.zeros(width)
     if scalers:
         scale, shift = _fit_scaler(scalers[0], sample, moments)
@@ -202,13 +203,13 @@ def _solve_normal_equations(gram: np.ndarray, cross: np.ndarray, alphas: np.ndar
     return coef
 
 
-def _two_rows(recipe: Recipe, moments: Moments, deviation: np.ndarray) -> Any:
+def _two_rows(recipe: Recipe, moments: Moments, deviation: np.ndarray, named: bool) -> Any:
     """A table on which a scaler learns the columns' names, and what it would from the real rows."""
     schema = recipe.inputs.schema
     mean = moments.plain.mean[: len(schema)]
     rows = np.array([mean - deviation, mean + deviation]) if moments.extremes is None else moments.extremes
     rows = rows[:, : len(schema)].copy()
-    return pd.DataFrame(rows, columns=list(schema.names)) if schema.container == "frame" else rows
+    return pd.DataFrame(rows, columns=list(schema.names)) if named and schema.container == "frame" else rows
 
 
 def _fit_scaler(scaler: Any, sample: Any, moments: Moments) -> tuple[np.ndarray, np.ndarray]:

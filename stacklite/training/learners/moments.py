@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-import pandas as pd
 
-from stacklite.data.tables import take_columns
+from stacklite.data.tables import slice_rows, take_columns
 from stacklite.training.training_set import TrainingSet
 
 _CELLS_PER_BLOCK = 2**18
@@ -79,8 +78,7 @@ def moments_by_cell(
 
 def numbers(data: TrainingSet, positions: Sequence[int], rows: slice) -> np.ndarray:
     """A block of X as floats; a view where it can be."""
-    block = data.X.iloc[rows] if isinstance(data.X, pd.DataFrame) else data.X[rows]
-    return np.asarray(take_columns(block, positions), dtype=np.float64)
+    return np.asarray(take_columns(slice_rows(data.X, rows), positions), dtype=np.float64)
 
 
 def _side_by_side(X: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
