@@ -1,8 +1,9 @@
 """The fitted values: members, the meta model, and the stack that they make."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -58,6 +59,9 @@ class FittedModel(Value):
     def title(self) -> str:
         """How messages call it."""
         return f"model {quote(self.name)}"
+
+
+Model = TypeVar("Model", bound=FittedModel)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -206,10 +210,13 @@ def assemble_stack(
     listed = list(members.values() if isinstance(members, Mapping) else members)
     if not listed or not all(isinstance(member, Member) for member in listed) or not isinstance(meta, Meta):
         raise InputTypeError("assemble_stack takes the results of oof_predict and of fit_meta")
-    source = listed[0].inputs.source
-    for member in listed:
-        if member.inputs.source != source or member.target != meta.target:
+    source = reduce(Schema.with_levels_of, (member.inputs.source for member in listed))
+    for place, member in enumerate(listed):
+        own = member.inputs.source
+        if own.with_levels_of(source) != source or member.target != meta.target:
             raise InputError(f"{member.title} was fitted on other columns or classes than the rest")
+        if own != source:
+            listed[place] = replace(member, inputs=replace(member.inputs, source=source))
     n_raw = len(meta.inputs.source) - sum(len(member.outputs) for member in listed)
     raw = _raw_inputs(source, passthrough, meta, n_raw)
     names = meta_names((member.outputs for member in listed), raw.schema.names if raw else ())

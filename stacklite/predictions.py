@@ -1,7 +1,7 @@
 """The values between the steps: one model's columns, and several models' columns side by side."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -74,7 +74,8 @@ class MetaMatrix(Value):
     """
 
     predictions: tuple[Predictions, ...]
-    _raw: Table | None = field(default=None)
+    _raw: Table | None = None
+    _given: pd.DataFrame | None = None  # the raw columns in the user's own dtypes, if those were others
 
     @property
     def raw(self) -> Table | None:
@@ -127,7 +128,12 @@ class MetaMatrix(Value):
     def take(self, rows: np.ndarray) -> "MetaMatrix":
         """The rows at these positions, without the index and the folds."""
         blocks = (Predictions(b.name, b.kind, b.target, b.values[rows]) for b in self.predictions)
-        return MetaMatrix(tuple(blocks), None if self._raw is None else take_rows(self._raw, rows))
+        tables = (None if table is None else take_rows(table, rows) for table in (self._raw, self._given))
+        return MetaMatrix(tuple(blocks), *tables)
+
+    def as_given(self) -> pd.DataFrame | None:
+        """`to_frame()` with the user's own dtypes, where those differ."""
+        return None if self._given is None else MetaMatrix(self.predictions, self._given).to_frame()
 
     def to_table(self) -> Table:
         """The cheapest table that keeps the raw columns' types: an array, a DataFrame or a CSR matrix."""

@@ -3,48 +3,18 @@
 import copy
 import numbers
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from stacklite.data.columns import freeze_selector
 from stacklite.errors import InputError, InputTypeError, blaming, check_choice, listing, quote
 from stacklite.folds import Folds, freeze_splits
-from stacklite.frozen import Drawn, FrozenMap, Value
-from stacklite.identity import digest
+from stacklite.frozen import FrozenMap
+from stacklite.snapshots import Spec, brief, fresh, private
 
 METHODS = ("predict_proba", "decision_function", "predict")
 TASKS = ("classification", "regression")
-_REQUIRED = object()
-
-
-def fresh(estimator: Any) -> Any:
-    """An unfitted copy. An object that has no `get_params` is copied, with the estimators in it unfitted."""
-    if estimator is None or isinstance(estimator, _Spec):
-        return estimator
-    from sklearn.base import clone  # here, so that serving from arrays needs no scikit-learn
-
-    if hasattr(estimator, "fit") and not hasattr(estimator, "get_params") and hasattr(estimator, "__dict__"):
-        duplicate = copy.deepcopy(estimator)
-        vars(duplicate).update(
-            {name: fresh(v) for name, v in vars(duplicate).items() if _holds_estimators(v)}
-        )
-        return duplicate
-    try:
-        return clone(estimator, safe=False)
-    except (
-        RuntimeError
-    ):  # scikit-learn objects to a constructor that copies its arguments, as CatBoost's does
-        if isinstance(estimator, list | tuple):
-            return type(estimator)(map(fresh, estimator))
-        return type(estimator)(
-            **{key: fresh(value) for key, value in estimator.get_params(deep=False).items()}
-        )
-
-
-def _holds_estimators(value: Any) -> bool:
-    items = value.values() if isinstance(value, dict) else value if type(value) in (list, tuple) else [value]
-    return any(hasattr(item, "get_params") and not isinstance(item, type) for item in items)
 
 
 def summary(estimator: Any) -> str:
@@ -67,11 +37,11 @@ def checked_estimator(estimator: Any) -> Any:
         raise InputTypeError(f"got the class {estimator.__name__}; pass an instance, {estimator.__name__}()")
     if isinstance(estimator, ModelSpec):
         raise InputTypeError("got a ModelSpec; pass its estimator")
-    if not isinstance(estimator, _Spec):
+    if not isinstance(estimator, Spec):
         if not callable(getattr(estimator, "fit", None)):
             raise InputTypeError(f"{type(estimator).__name__} is not an estimator: it has no fit method")
         if any(
-            isinstance(step, _Spec)
+            isinstance(step, Spec)
             for _, step in (estimator.steps if type(estimator).__name__ == "Pipeline" else ())
         ):
             raise InputTypeError("a spec cannot be a pipeline's step; put the whole pipeline inside OutOfBag")
@@ -81,73 +51,12 @@ def checked_estimator(estimator: Any) -> Any:
     return copy.deepcopy(fresh(estimator))
 
 
-class _Private:
-    """A field that hands out copies, so that what a caller does to one never reaches the spec."""
-
-    def __init__(self, duplicate: Callable[[Any], Any], default: Any = _REQUIRED) -> None:
-        self.duplicate, self.default = duplicate, default
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, spec: object, owner: type) -> Any:
-        if spec is not None:
-            return self.duplicate(vars(spec)[self.name])
-        if self.default is _REQUIRED:
-            raise AttributeError(self.name)  # how a dataclass learns that there is no default
-        return self.default
-
-    def __set__(self, spec: object, value: Any) -> None:
-        vars(spec)[self.name] = value
-
-
-def _private(duplicate: Callable[[Any], Any], default: Any = _REQUIRED) -> Any:
-    return _Private(duplicate, default)
-
-
 def _copy_splitter(cv: Any) -> Any:
     return copy.deepcopy(cv) if hasattr(cv, "split") else cv
 
 
-class _Spec(Value, Drawn):
-    """Specs compare by class and parameters; where that is in doubt, they differ."""
-
-    def __eq__(self, other: object) -> bool:
-        if self is other or type(self) is not type(other):
-            return self is other
-        key = digest(self)
-        return key is not None and key == digest(other)
-
-    def __hash__(self) -> int:
-        return hash((type(self).__name__, getattr(self, "name", None)))
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "_Spec":
-        return self
-
-    def __repr__(self) -> str:
-        shown = []
-        for field in fields(self):  # type: ignore[arg-type]
-            value = vars(self)[field.name]
-            if type(value) is not type(field.default) or value != field.default:
-                named = field.name not in ("name", "estimator", "predictions")
-                shown.append(f"{field.name}=" * named + _brief(value))
-        return f"{type(self).__name__}({', '.join(shown)})"
-
-
-def _brief(value: Any) -> str:
-    if isinstance(value, tuple):
-        names = [item.name if isinstance(item, ModelSpec) else item for item in value[:6]]
-        if any(isinstance(name, tuple) for name in names):
-            return f"<{len(value)} splits>"
-        return f"[{', '.join(map(repr, names))}{f', ... {len(value)} in all' * (len(value) > 6)}]"
-    if hasattr(value, "shape"):
-        return f"<{type(value).__name__} of shape {value.shape}>"
-    text = " ".join(repr(value).split())
-    return text if len(text) <= 80 else f"{type(value).__name__}(...)"
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class ModelSpec(_Spec):
+class ModelSpec(Spec):
     """One member of a stack.
 
     Parameters
@@ -176,18 +85,18 @@ class ModelSpec(_Spec):
     """
 
     name: str
-    estimator: Any = _private(fresh)
-    features: Any = _private(copy.deepcopy, None)
+    estimator: Any = private(fresh)
+    features: Any = private(copy.deepcopy, None)
     method: str = "auto"
     serve: str = "refit"
     _: KW_ONLY
-    fit_params: Mapping[str, Any] | None = _private(copy.deepcopy, None)
+    fit_params: Mapping[str, Any] | None = private(copy.deepcopy, None)
     stop_fraction: float = 0.1
     unseen: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
-            raise InputTypeError(f"a model's name must be a non-empty string, not {_brief(self.name)}")
+            raise InputTypeError(f"a model's name must be a non-empty string, not {brief(self.name)}")
         with blaming(f"model {quote(self.name)}"):
             self._set("estimator", checked_estimator(vars(self)["estimator"]))
             self._set("features", freeze_selector(None if self.features is True else self.features))
@@ -199,7 +108,7 @@ class ModelSpec(_Spec):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StackSpec(_Spec):
+class StackSpec(Spec):
     """A whole stack.
 
     Parameters
@@ -219,9 +128,9 @@ class StackSpec(_Spec):
     """
 
     models: tuple[ModelSpec, ...]
-    meta: Any = _private(fresh, None)
-    passthrough: Any = _private(copy.deepcopy, ())
-    cv: Any = _private(_copy_splitter, 5)
+    meta: Any = private(fresh, None)
+    passthrough: Any = private(copy.deepcopy, ())
+    cv: Any = private(_copy_splitter, 5)
     shuffle: bool = True
     seed: int = 0
     task: str | None = None
@@ -242,7 +151,7 @@ class StackSpec(_Spec):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OutOfBag(_Spec):
+class OutOfBag(Spec):
     """A bagged model that is fitted once: its out-of-bag predictions stand in for the folds.
 
     Parameters
@@ -251,7 +160,7 @@ class OutOfBag(_Spec):
         It may end a pipeline whose earlier steps do not look at y.
     """
 
-    estimator: Any = _private(fresh)
+    estimator: Any = private(fresh)
 
     def __post_init__(self) -> None:
         with blaming("OutOfBag"):
@@ -259,7 +168,7 @@ class OutOfBag(_Spec):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Outside(_Spec):
+class Outside(Spec):
     """Out-of-fold predictions that were made elsewhere, in the place of a model's estimator.
 
     Parameters
@@ -269,10 +178,17 @@ class Outside(_Spec):
         index and columns to classes by name; an array is read by position.
     """
 
-    predictions: Any = _private(copy.deepcopy)
+    predictions: Any = private(copy.deepcopy)
 
     def __post_init__(self) -> None:
         self._set("predictions", self.predictions)
+
+
+def checked_spec(spec: Any) -> StackSpec:
+    if not isinstance(spec, StackSpec):
+        hint = "; pass its spec" * hasattr(spec, "spec")
+        raise InputTypeError(f"spec must be a StackSpec, not a {type(spec).__name__}{hint}")
+    return spec
 
 
 def checked_models(models: Any) -> tuple[ModelSpec, ...]:

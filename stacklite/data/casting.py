@@ -30,6 +30,17 @@ def describe(table: Table) -> Schema:
     return Schema(container_of(table), names_of(table), types)
 
 
+def normalise(table: Table) -> tuple[Table, Schema]:
+    """A training table as its own schema describes it, and that schema."""
+    schema = describe(table)
+    return cast(table, schema, schema.names) if len(schema) else table, schema
+
+
+def if_recast(table: Table, normalised: Table) -> pd.DataFrame | None:
+    """The user's frame, if `normalise` had to change it."""
+    return table if normalised is not table and isinstance(table, pd.DataFrame) else None
+
+
 def read(inputs: Inputs, X: Any, who: str) -> Table:
     """A model's columns of X, exactly as its estimator saw them at fit time."""
     table = as_table(X, like=inputs.source)
@@ -202,10 +213,8 @@ def _as_numbers(column: pd.Series, fitted: str) -> pd.Series:
 
 def _as_categories(column: pd.Series, wanted: ColumnType, closed: bool) -> pd.Series:
     dtype, levels = column.dtype, list(wanted.levels)
-    if isinstance(dtype, pd.CategoricalDtype) and (dtype.ordered, list(dtype.categories)) == (
-        wanted.ordered,
-        levels,
-    ):
+    is_alike = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered == wanted.ordered
+    if is_alike and list(dtype.categories) == levels:
         return column
     codes, uniques = pd.factorize(column)
     values = uniques.tolist()

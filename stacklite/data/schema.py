@@ -1,7 +1,7 @@
 """What a table's columns were at fit time, and which of them a model reads."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -47,6 +47,15 @@ class Schema:
     def distinct(self) -> frozenset[ColumnType]:
         """The types that occur. A wide table repeats a few objects, and each is hashed only once."""
         return frozenset(dict(zip(map(id, self.types), self.types)).values())
+
+    def with_levels_of(self, other: "Schema") -> "Schema":
+        """The schema with the levels that it lacks: a file keeps none for a column that no model reads."""
+        if len(other) != len(self) or all(t.levels or t.kind != "category" for t in self.distinct):
+            return self
+        pairs = zip(self.types, other.types)
+        return replace(
+            self, types=tuple(new if own == replace(new, levels=()) else own for own, new in pairs)
+        )
 
     def select(self, positions: Sequence[int]) -> "Schema":
         """The schema of the table that holds just these columns."""

@@ -61,9 +61,7 @@ class StackMixin(TransformerMixin):
         return state | ({"stack_": for_serving(self.stack_)} if "stack_" in state else {})
 
     def _stack(self) -> StackArtifact:
-        if not hasattr(
-            self, "stack_"
-        ):  # asked first, since scikit-learn's check costs more than a prediction
+        if not hasattr(self, "stack_"):  # asked first: scikit-learn's check costs more than a prediction
             check_is_fitted(self)
         return self.stack_
 

@@ -17,7 +17,7 @@ from stacklite.data.schema import ColumnType, Schema
 from stacklite.data.tables import header
 from stacklite.errors import InputError, quote
 from stacklite.estimators.translating import STACKS
-from stacklite.training.traits import family, is_frozen, parts, tags, wrapped
+from stacklite.training.traits import family, is_frozen, pieces_of, tags, wrapped
 
 NUMBER, TEXT = ColumnType("number", "float64"), ColumnType("text")
 _ASK = "pass some rows of the training table, as from_sklearn(stack, X)"
@@ -31,7 +31,7 @@ def infer_schema(estimator: Any) -> tuple[Schema, bool]:
     """
     named, width = hasattr(estimator, "feature_names_in_"), getattr(estimator, "n_features_in_", None)
     names = tuple(estimator.feature_names_in_.tolist()) if named else range(width or 1)
-    if width and not named and any(family(part) == "xgboost" for part in parts(estimator)):
+    if width and not named and any(family(part) == "xgboost" for part in pieces_of(estimator)):
         raise InputError(f"XGBoost reads zeros differently if the table was sparse; {_ASK}")
     found: dict[int, ColumnType] = {}
     for position, kind in _readings(estimator, list(range(len(names))), names):

@@ -63,7 +63,10 @@ def from_sklearn(stack: Any, X: Any = None) -> StackSpec | StackArtifact:
         return getattr(stack, "stack_", unfitted) or _spec(stack)
     head, last = (stack.steps[:-1], stack[-1]) if type(stack) is Pipeline else ([], stack)
     if type(last) not in STACKS and not isinstance(last, StackMixin):
-        raise InputTypeError(f"expected a StackingClassifier or StackingRegressor, not {type(last).__name__}")
+        hint = "; pass its best_estimator_" * hasattr(last, "best_estimator_")
+        raise InputTypeError(
+            f"expected a StackingClassifier or StackingRegressor, not {type(last).__name__}{hint}"
+        )
     if not hasattr(last, "estimators_") and not hasattr(last, "stack_"):
         if head:
             raise InputError("a stack that ends a pipeline must be fitted")
@@ -127,17 +130,18 @@ def _artifact(stack: Any, inputs: Inputs, target: Target, nest: bool = True) -> 
         with blaming(f"model {quote(name)}"):
             kind, seen = _meaning(estimator, method, target)
             serving = _serving(estimator, inputs, target) if nest else estimator
-        fields: dict[str, Any] = {
-            "inputs": inputs,
-            "target": target,
-            "estimators": (serving,),
-            "seen": (seen,),
-        }
-        members.append(
-            Member(
-                name=name, method=method, kind=kind, serve="refit", description=summary(estimator), **fields
-            )
+        member = Member(
+            name=name,
+            description=summary(estimator),
+            inputs=inputs,
+            target=target,
+            estimators=(serving,),
+            seen=(seen,),
+            method=method,
+            kind=kind,
+            serve="refit",
         )
+        members.append(member)
 
     schema = inputs.source
     raw = schema if stack.passthrough else schema.select(())

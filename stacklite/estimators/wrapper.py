@@ -86,9 +86,8 @@ class StackEstimator(StackMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns of `transform`, as in `stacklite.transform`."""
         stack = self._stack()
-        raw = self._input_names(input_features)[
-            list(stack.passthrough.positions) if stack.passthrough else []
-        ]
+        positions = list(stack.passthrough.positions) if stack.passthrough else []
+        raw = self._input_names(input_features)[positions]
         return np.array(meta_names((m.outputs for m in stack.members.values()), raw.tolist()), dtype=object)
 
     @property

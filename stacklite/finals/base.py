@@ -72,7 +72,13 @@ class Final(BaseEstimator):
         return weights
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time_ordered: bool = False
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time_ordered: bool = False,
+        gap: int = 0,
     ) -> Self:
         """Fit to out-of-fold predictions.
 
@@ -86,6 +92,8 @@ class Final(BaseEstimator):
         groups : array of shape (n_rows,), optional
         time_ordered : bool
             The folds that test the raw columns keep `groups` whole, or the rows' order.
+        gap : int
+            In time order, the rows that those folds skip before their held-out ones.
         """
         table = self._table(X, reset=True)
         if y is None:
@@ -117,7 +125,7 @@ class Final(BaseEstimator):
             sources = sources_of(self.members_, output, y.shape[1])
             head, loss, shown = self._fit_head(sources, columns, y[:, output], row_weights)
             if design is not None:
-                scale, coef, shift = fit_correction(design, head(columns), loss, groups, time_ordered)
+                scale, coef, shift = fit_correction(design, head(columns), loss, groups, time_ordered, gap)
                 raw_coef, intercept = coef if coef.any() else None, scale * head.intercept + shift
                 head = replace(head, weights=scale * head.weights, intercept=intercept, raw_coef=raw_coef)
                 shown = scale * shown

@@ -21,13 +21,14 @@ CONFIDENCE = 0.99  # that the held-out loss falls
 Splits = list[tuple[np.ndarray, np.ndarray]]
 
 
-def inner_splits(n_rows: int, groups: np.ndarray | None, time_ordered: bool) -> Splits:
-    """Folds that keep time order or groups; none where there is too little to test on."""
+def inner_splits(n_rows: int, groups: np.ndarray | None, time_ordered: bool, gap: int = 0) -> Splits:
+    """Folds that keep time order and its gap, or groups; none where there is too little to test on."""
     rows = np.empty((n_rows, 0))
     if n_rows < FEWEST_ROWS:
         return []
     if time_ordered:
-        return list(TimeSeriesSplit(FOLDS).split(rows))
+        splits = ((past[past < test[0] - gap], test) for past, test in TimeSeriesSplit(FOLDS).split(rows))
+        return [(train, test) for train, test in splits if len(train) >= FEWEST_ROWS // (FOLDS + 1)]
     if groups is None:
         return list(KFold(FOLDS, shuffle=True, random_state=0).split(rows))
     folds = min(FOLDS, len(np.unique(groups)))
@@ -35,7 +36,7 @@ def inner_splits(n_rows: int, groups: np.ndarray | None, time_ordered: bool) -> 
 
 
 def fit_correction(
-    design: Any, outputs: np.ndarray, loss: Loss, groups: np.ndarray | None, time_ordered: bool
+    design: Any, outputs: np.ndarray, loss: Loss, groups: np.ndarray | None, time_ordered: bool, gap: int
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The (scale, coef, shift) for which `scale * outputs + (design @ coef + shift).T` is a better output.
 
@@ -48,7 +49,7 @@ def fit_correction(
     sample = np.arange(n_rows := design.shape[0])
     if n_rows > MOST_TESTED:
         sample = np.sort(np.random.default_rng(0).choice(n_rows, MOST_TESTED, replace=False))
-    splits = inner_splits(len(sample), None if groups is None else groups[sample], time_ordered)
+    splits = inner_splits(len(sample), None if groups is None else groups[sample], time_ordered, gap)
     if not splits or not design.shape[1]:
         return unchanged
     residuals, curvature = loss.slopes(outputs)

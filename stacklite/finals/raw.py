@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from stacklite.data.casting import cast, describe, level_positions
+from stacklite.data.casting import cast, level_positions, normalise
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table, take_columns
 from stacklite.dates import seconds
@@ -51,13 +51,12 @@ class RawEncoder:
 
 
 def fit_encoder(table: Table) -> RawEncoder:
-    schema = describe(table)
+    table, schema = normalise(table)
     if schema.container == "sparse":
         largest, finite = np.zeros(len(schema)), np.isfinite(table.data)
         np.maximum.at(largest, table.indices[finite], np.abs(table.data[finite]))
         scales = np.where(largest > 0, largest / REACH, 1)
         return RawEncoder(schema, tuple(range(len(schema))), 0 * scales, scales, np.empty(0, int), {})
-    table = cast(table, schema, schema.names)
     numbers = tuple(p for p, column in enumerate(schema.types) if column.kind in ("number", "datetime"))
     values = _numbers(table, schema, numbers)
     known = np.abs(values) < 1e150  # finite, also when squared

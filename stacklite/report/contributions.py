@@ -19,7 +19,7 @@ from stacklite.report.samples import training_sample
 from stacklite.report.scoring import FoldScorer, mean_and_std
 from stacklite.spec import StackSpec
 from stacklite.training.inputs import reads_names
-from stacklite.training.traits import parameters, parts
+from stacklite.training.traits import parameters, pieces_of
 
 
 def contributions(stack: StackArtifact, *, metric: Any = None, n_jobs: int | None = None) -> pd.DataFrame:
@@ -91,7 +91,7 @@ def _without(name: str, matrix: MetaMatrix, meta: Meta) -> MetaMatrix:
 
 def _needs_all_columns(final: Any, matrix: MetaMatrix) -> bool:
     """Whether the final model may pick columns by name or position, or has a setting for each."""
-    pieces = parts(final)
+    pieces = pieces_of(final)
     if isinstance(final, StackSpec) or reads_names(pieces, matrix.columns):
         return True
     settings = (value for piece in pieces for value in parameters(piece).values())

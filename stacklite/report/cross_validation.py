@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
 from stacklite.data.tables import take_rows, training_table
-from stacklite.errors import InputError, InputTypeError, listing
+from stacklite.errors import InputError, listing
 from stacklite.folds import Folds
 from stacklite.process_state import warnings_once
 from stacklite.report.answers import final_answers, member_answers
@@ -18,7 +18,7 @@ from stacklite.report.samples import Sample, weights_of
 from stacklite.report.scoring import FoldScorer
 from stacklite.report.weights import weights_on
 from stacklite.serving.predict import meta_matrix
-from stacklite.spec import ModelSpec, Outside, StackSpec, checked_cv
+from stacklite.spec import ModelSpec, Outside, StackSpec, checked_cv, checked_spec
 from stacklite.training.oof import oof_predict
 from stacklite.training.splits import make_folds
 from stacklite.training.training_set import read_training_set
@@ -68,9 +68,7 @@ def cross_validate_stack(
     >>> cross_validate_stack(spec, *load_iris(return_X_y=True), cv=3).index[-1]
     'sepals'
     """
-    if not isinstance(spec, StackSpec):
-        hint = "; pass its spec" * hasattr(spec, "spec")
-        raise InputTypeError(f"spec must be a StackSpec, not a {type(spec).__name__}{hint}")
+    spec = checked_spec(spec)
     if given := [model.name for model in spec.models if isinstance(model.estimator, Outside)]:
         raise InputError(
             f"model {listing(given)} was fitted elsewhere, so it cannot be fitted on other folds"

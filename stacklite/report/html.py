@@ -111,9 +111,7 @@ def _stack(stack: StackArtifact) -> str:
     if target.outputs or target.classes is not None:
         predicted = target.outputs or np.asarray(target.classes).tolist()
         final.details = f"{_note('predicts')} {_chips(predicted)}{final.details}"
-    readers = [member.inputs for member in stack.members.values()] + [stack.passthrough] * bool(
-        stack.passthrough
-    )
+    readers = [*(member.inputs for member in stack.members.values()), stack.passthrough]
     taken = {place for inputs in readers if inputs for place in inputs.positions}
     unread = [name for place, name in enumerate(stack.schema.names) if place not in taken]
     return (

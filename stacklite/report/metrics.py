@@ -1,4 +1,4 @@
-"""Any scikit-learn metric, applied to predictions that exist already."""
+"""The user's choice of metric: a name, a scorer or a function, and which way is better."""
 
 import inspect
 import numbers
@@ -11,23 +11,21 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from sklearn import metrics
-from sklearn.base import BaseEstimator
-from sklearn.utils.metaestimators import available_if
 
 from stacklite.artifact import StackArtifact
 from stacklite.data.labels import Target
 from stacklite.errors import InputError, InputTypeError, blaming, closest, quote, warn
 from stacklite.report.answers import Answers, sure_answers
+from stacklite.report.measures import OWN_MEASURES, RANKING, by_scorer
 from stacklite.spec import METHODS
 
 Measure: TypeAlias = Callable[[Answers, np.ndarray, np.ndarray | None], float]
 
-_RANKING = ("decision_function", "predict_proba")
 # What a metric function wants, by the name that scikit-learn gives its second parameter.
 _WANTS = {
     "y_prob": "predict_proba",
     "y_proba": "predict_proba",
-    "y_score": _RANKING,
+    "y_score": RANKING,
     "pred_decision": "decision_function",
 }
 
@@ -125,7 +123,7 @@ def _given(metric: Any, target: Target) -> Metric:
     function = metric.func if isinstance(metric, partial) else metric
     name = getattr(function, "__name__", None) or repr(metric)
     if _is_scorer(metric):
-        return Metric(name, True, partial(_by_scorer, metric, target))
+        return Metric(name, True, partial(by_scorer, metric, target))
     wants = _WANTS.get("".join(list(inspect.signature(metric).parameters)[1:2]), "predict")
     # In older scikit-learn the first two call their probabilities y_pred.
     if function in (metrics.log_loss, metrics.d2_log_loss_score) or (
@@ -137,7 +135,7 @@ def _given(metric: Any, target: Target) -> Metric:
     # A scorer that sees `pos_label` in the signature checks it, even where an average ignores it.
     hidden = (lambda *given, **options: metric(*given, **options)) if wants == "predict" else metric
     scorer = metrics.make_scorer(hidden, response_method=wants)
-    return Metric(name, True, partial(_by_scorer, scorer, _coded(target) if stock else target))
+    return Metric(name, True, partial(by_scorer, scorer, _coded(target) if stock else target))
 
 
 def _named(name: str, target: Target) -> Metric:
@@ -147,8 +145,8 @@ def _named(name: str, target: Target) -> Metric:
         hint = f"; did you mean {guess}?" if (guess := closest(name, spellings)) else ""
         raise InputError(f"metric {quote(name)} is not among sklearn.metrics.get_scorer_names(){hint}")
     scorer = name if name in known else f"neg_{name}"
-    own = _OWN.get((scorer, target.task))
-    measure = partial(own, target) if own else partial(_by_scorer, metrics.get_scorer(scorer), _coded(target))
+    own = OWN_MEASURES.get((scorer, target.task))
+    measure = partial(own, target) if own else partial(by_scorer, metrics.get_scorer(scorer), _coded(target))
     if name in known:
         return Metric(name, True, measure)
     return Metric(name, False, lambda *arguments: -measure(*arguments))
@@ -159,98 +157,3 @@ def _coded(target: Target) -> Target:
     if target.classes is None or target.classes.dtype.kind in "biuf":
         return target
     return Target(np.arange(len(target.classes)))
-
-
-def _by_scorer(
-    scorer: Any, target: Target, answers: Answers, y: np.ndarray, weights: np.ndarray | None
-) -> float:
-    model = _Replay(answers, target)
-    truth = y if target.classes is None else target.classes[y]
-    try:
-        return scorer(model, np.arange(len(y))[:, None], truth, **_weighted(weights))
-    except AttributeError as error:
-        if not any(method in str(error) and method not in answers for method in _RANKING):
-            raise
-        if target.classes is None:
-            raise InputError("it needs probabilities or scores, but the task is regression") from None
-        return np.nan
-    except TypeError as error:
-        if weights is None or "sample_weight" not in str(error):
-            raise
-        warn("the metric takes no sample_weight, so it is not weighted")
-        return _by_scorer(scorer, target, answers, y, None)
-    except ValueError:
-        absent = np.setdiff1d(np.arange(target.n_classes), y)
-        if target.classes is None or not absent.size:
-            raise
-    # Metrics of probabilities find the classes in y, so each absent one gets a row that weighs nothing.
-    rows = np.concatenate([np.arange(len(y)), 0 * absent])
-    weights = np.concatenate([np.ones(len(y)) if weights is None else weights, 0 * absent])
-    return scorer(
-        model, rows[:, None], np.concatenate([truth, target.classes[absent]]), sample_weight=weights
-    )
-
-
-def _weighted(weights: np.ndarray | None) -> dict[str, np.ndarray]:
-    return {} if weights is None else {"sample_weight": weights}
-
-
-class _Replay(BaseEstimator):
-    """Stands in for a fitted model before a scorer. Its X is a column of row numbers."""
-
-    def __init__(self, answers: Answers, target: Target) -> None:
-        self.answers, self.target = answers, target
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.estimator_type = "regressor" if self.target.classes is None else "classifier"
-        return tags
-
-    @property
-    def classes_(self) -> Any:
-        classes, outputs = np.asarray(self.target.classes), self.target.outputs
-        return np.tile(classes, (len(outputs), 1)) if outputs else classes
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        output = self._answer("predict", X)
-        return output if self.target.classes is None else self.target.classes[output.astype(np.intp)]
-
-    @available_if(lambda self: "predict_proba" in self.answers)
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        return self._answer("predict_proba", X)
-
-    @available_if(lambda self: "decision_function" in self.answers)
-    def decision_function(self, X: np.ndarray) -> np.ndarray:
-        return self._answer("decision_function", X)
-
-    def _answer(self, method: str, X: np.ndarray) -> np.ndarray:
-        output = self.answers[method]()[X[:, 0]]
-        return output[:, 0] if output.shape[1] == 1 else output
-
-
-# The defaults are computed here: scikit-learn's input checks cost many times the arithmetic, and its
-# log loss does not cover several labels per row.
-
-
-def _neg_log_loss(target: Target, answers: Answers, y: np.ndarray, weights: np.ndarray | None) -> float:
-    if "predict_proba" not in answers:
-        return np.nan
-    shares, eps = answers["predict_proba"](), np.finfo(np.float64).eps
-    given = np.where(y, shares, 1 - shares) if target.outputs else shares[np.arange(len(y)), y, None]
-    return np.average(np.log(given.clip(eps, 1 - eps)).mean(axis=1), weights=weights)
-
-
-def _accuracy(target: Target, answers: Answers, y: np.ndarray, weights: np.ndarray | None) -> float:
-    return np.average((answers["predict"]() == y.reshape(len(y), -1)).all(axis=1), weights=weights)
-
-
-def _neg_rmse(target: Target, answers: Answers, y: np.ndarray, weights: np.ndarray | None) -> float:
-    squares = (answers["predict"]() - y.reshape(len(y), -1)) ** 2
-    return -np.sqrt(np.average(squares, axis=0, weights=weights)).mean()
-
-
-_OWN = {
-    ("neg_log_loss", "classification"): _neg_log_loss,
-    ("accuracy", "classification"): _accuracy,
-    ("neg_root_mean_squared_error", "regression"): _neg_rmse,
-}

@@ -13,7 +13,7 @@ from stacklite.predictions import MetaMatrix
 from stacklite.report.answers import Answers, final_answers
 from stacklite.report.samples import training_sample
 from stacklite.training.jobs import Plan, together
-from stacklite.training.refit import can_refit, plan_refit
+from stacklite.training.refit import plan_refit, refit_obstacle
 from stacklite.training.scheduler import run_plan
 
 _CELLS_AT_ONCE = 20_000_000  # each waiting fit holds its own copies of its training rows
@@ -33,14 +33,13 @@ def usable_splits(stack: StackArtifact, trains: bool) -> list[Split]:
 
 def out_of_fold(stack: StackArtifact, n_jobs: int | None) -> tuple[list[np.ndarray], list[Answers]]:
     """The held-out rows of the folds to judge all models on, and the stack's answers if it has any."""
-    splits = usable_splits(stack, trains=True)
-    if splits and can_refit(stack.meta):
-        (answers,) = cross_answers(
-            stack.meta, [(stack.meta.title, training_sample(stack).matrix)], splits, n_jobs
-        )
+    splits, obstacle = usable_splits(stack, trains=True), refit_obstacle(stack.meta)
+    if splits and not obstacle:
+        whole = (stack.meta.title, training_sample(stack).matrix)
+        (answers,) = cross_answers(stack.meta, [whole], splits, n_jobs)
         return [test for _, test in splits], answers
     if splits:
-        warn("the stack's own row needs the meta model's estimator; load the stack with allow_pickle=True")
+        warn(f"the stack has no row of its own, as the meta model cannot be fitted again: {obstacle}")
     return [test for _, test in usable_splits(stack, trains=False)], []
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from stacklite.arrays import Affine, ArrayModel, Refusal, Select, chain
-from stacklite.artifact import FittedModel, Member, Meta, StackArtifact
+from stacklite.artifact import FittedModel, Member, Meta, Model, StackArtifact
 from stacklite.cache import Cache
 from stacklite.data.casting import cast
 from stacklite.data.schema import Inputs
@@ -15,8 +15,6 @@ from stacklite.data.tables import Table, is_sparse, take_rows
 from stacklite.serving.encoding import Encoder
 from stacklite.serving.responses import respond
 from stacklite.serving.synthetic import synthetic_rows
-
-Model = TypeVar("Model", bound=FittedModel)
 
 _PROBE_ROWS, _ODD_ROWS = 48, 12
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from stacklite.artifact import Member
-from stacklite.data.casting import cast, describe
+from stacklite.data.casting import if_recast, normalise
 from stacklite.data.tables import as_table, index_of
 from stacklite.data.vectors import check_aligned
 from stacklite.errors import InputError, InputTypeError, quote
@@ -51,8 +51,9 @@ def build_meta_matrix(
     check_aligned(
         "raw", table if index_of(table) is not None else range(table.shape[0]), len(matrix), matrix.index
     )
-    schema = describe(table)
-    return MetaMatrix(blocks, cast(table, schema, schema.names).copy())
+    table = table.copy()
+    normalised = normalise(table)[0]
+    return MetaMatrix(blocks, normalised, if_recast(table, normalised))
 
 
 def _as_predictions(block: Block) -> Predictions:

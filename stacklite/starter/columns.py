@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.data.casting import cast, describe
+from stacklite.data.casting import normalise
 from stacklite.data.schema import ColumnType
 from stacklite.data.tables import Table, is_sparse
 from stacklite.dates import ISO_DATE, text_date_type
@@ -34,8 +34,8 @@ def sort_columns(table: Table) -> Columns:
     if is_sparse(table):
         _refuse_huge(table.data, "X")
         return Columns(list(range(table.shape[1])), list(range(table.shape[1])))
-    schema = describe(table)
-    frame = pd.DataFrame(cast(table, schema, schema.names), copy=False)
+    table, schema = normalise(table)
+    frame = pd.DataFrame(table, copy=False)
     named = all(isinstance(name, str) for name in schema.names)
     roles = [
         _role(frame.iloc[:, place], own, schema.container == "frame")

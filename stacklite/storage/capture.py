@@ -25,13 +25,13 @@ from stacklite.storage.stored import Stored, kept_by
 
 
 @dataclass(frozen=True)
-class Rows:
+class CheckRows:
     """Check rows on their way through a stack. `table` is None once synthetic ones have met an obstacle."""
 
     table: Table | None
     origin: str
 
-    def then(self, step: Callable[[Table], Table]) -> "Rows":
+    def then(self, step: Callable[[Table], Table]) -> "CheckRows":
         """The rows after a step. A failure is the user's to know if they are the user's rows."""
         try:
             return self if self.table is None else replace(self, table=step(self.table))
@@ -40,18 +40,17 @@ class Rows:
                 raise
             return replace(self, table=None)
 
-    def of(self, model: FittedModel) -> "Rows":
+    def of(self, model: FittedModel) -> "CheckRows":
         """The rows as the model's estimators see them."""
         return self.then(lambda table: read(replace(model.inputs, flat=False), table, model.title))
 
-    def after_members(self, stack: StackArtifact) -> "Rows":
+    def after_members(self, stack: StackArtifact) -> "CheckRows":
         """The meta matrix of these rows."""
 
         def matrix(table: Table) -> Table:
             raw = read(stack.passthrough, table, "passthrough") if stack.passthrough else None
-            return MetaMatrix(
-                tuple(self._columns(m, table.shape[0]) for m in stack.members.values()), raw
-            ).to_table()
+            blocks = tuple(self._columns(member, table.shape[0]) for member in stack.members.values())
+            return MetaMatrix(blocks, raw).to_table()
 
         return self.then(matrix)
 
@@ -67,18 +66,18 @@ class Rows:
         return Predictions(member.name, member.kind, member.target, values)
 
 
-def first_rows(stack: StackArtifact, given: Any) -> Rows:
+def first_rows(stack: StackArtifact, given: Any) -> CheckRows:
     """The user's rows, or else synthetic ones that all the stack's forms take."""
     if given is None:
-        return Rows((), "synthetic").then(lambda _: check_rows(stack, _how_many(len(stack.schema))))
+        return CheckRows((), "synthetic").then(lambda _: check_rows(stack, _how_many(len(stack.schema))))
     with blaming("check_rows"):
         table = as_table(given, like=stack.schema)
     if not 1 <= table.shape[0] <= MAX_CHECK_ROWS:
         raise InputError(f"check_rows must have 1 to {MAX_CHECK_ROWS:,} rows, not {table.shape[0]:,}")
-    return Rows(table, "user")
+    return CheckRows(table, "user")
 
 
-def capture(model: FittedModel, rows: Rows, pickles: bool) -> Stored:
+def capture(model: FittedModel, rows: CheckRows, pickles: bool) -> Stored:
     """A model that is neither a stack nor outside. Of a loaded one, all is kept that `rows` do not renew."""
     kept = kept_by(model)
     stored = kept.stored if kept else None
@@ -125,7 +124,7 @@ def _pickle(model: FittedModel, forms: Forms | Declined) -> Pickle:
         raise PickleError(f"{model.title}: {error}{hint}") from error.__cause__
 
 
-def _check(model: FittedModel, rows: Rows, by_hints: bool = False) -> Check | Unchecked:
+def _check(model: FittedModel, rows: CheckRows, by_hints: bool = False) -> Check | Unchecked:
     """Its answers on the user's rows; else on the stack's synthetic ones, or on some made for it alone."""
     if rows.origin == "user":
         return record(model, rows.of(model).table, rows.origin)
@@ -144,7 +143,7 @@ def _check(model: FittedModel, rows: Rows, by_hints: bool = False) -> Check | Un
     return Unchecked(reason)
 
 
-def _shared_rows(model: FittedModel, rows: Rows, n_rows: int) -> Table | None:
+def _shared_rows(model: FittedModel, rows: CheckRows, n_rows: int) -> Table | None:
     """The stack's synthetic rows, unless they would tell little about this model."""
     if isinstance(model, Member) and model.inputs.schema.container == "sparse":
         return None  # they may be empty but for the columns on which another member splits

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from stacklite.artifact import FittedModel, Member
+from stacklite.artifact import FittedModel, Member, Model
 from stacklite.data.tables import Table
 from stacklite.errors import ModelError, StackliteError
 from stacklite.serving.forms import served_methods
@@ -17,8 +17,6 @@ from stacklite.storage.blobs import BlobReader, BlobWriter
 from stacklite.storage.limits import MAX_CHECK_ROWS
 from stacklite.storage.nodes import Node
 from stacklite.storage.tables import read_table, write_table
-
-Model = TypeVar("Model", bound=FittedModel)
 
 # Relative to an answer's scale. Processors round differently, so bits cannot be asked for.
 TOLERANCE, FLOAT32_TOLERANCE = 1e-7, 1e-4

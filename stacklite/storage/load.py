@@ -1,16 +1,15 @@
 """Opening a stack file."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
-from stacklite.artifact import FittedModel, Meta, StackArtifact
-from stacklite.errors import InputTypeError, StackliteError, StackliteWarning
+from stacklite.artifact import FittedModel, Meta, Model, StackArtifact
+from stacklite.errors import InputTypeError, StackliteError, warn
 from stacklite.frozen import FrozenMap
 from stacklite.serving.forms import Declined, served_methods, with_forms
 from stacklite.spec import ModelSpec
 from stacklite.storage.archive import Archive, Entries, PathOrFile, open_archive
-from stacklite.storage.checks import Model, Unchecked, difference
+from stacklite.storage.checks import Unchecked, difference
 from stacklite.storage.environment import Environment, read_environment
 from stacklite.storage.errors import FileFormatError, PickleError, UnusableModelError
 from stacklite.storage.forms import Forms
@@ -53,7 +52,7 @@ def load(path: PathOrFile, *, allow_pickle: bool = False) -> StackArtifact:
     if reviver.faults:
         raise UnusableModelError("\n".join(dict.fromkeys(reviver.faults)))
     for note in dict.fromkeys(reviver.notes):
-        warnings.warn(note, StackliteWarning, stacklevel=2)
+        warn(note)
     return stack
 
 

@@ -10,7 +10,7 @@ from stacklite.serving.predict import checked_stack
 from stacklite.storage.archive import MANIFEST, Entries, PathOrFile, is_path, listed, pack
 from stacklite.storage.atomic import write_atomically
 from stacklite.storage.blobs import BlobWriter
-from stacklite.storage.capture import Rows, capture, first_rows
+from stacklite.storage.capture import CheckRows, capture, first_rows
 from stacklite.storage.environment import LIBRARIES, environment_of, write_environment
 from stacklite.storage.errors import FileFormatError
 from stacklite.storage.limits import FORMAT, MAX_STACK_DEPTH, VERSION
@@ -134,7 +134,7 @@ class _Writer:
         self.entries[names["arrays"]] = bytes(blob.data)
         return names
 
-    def stack(self, stack: StackArtifact, rows: Rows, depth: int) -> dict[str, Any]:
+    def stack(self, stack: StackArtifact, rows: CheckRows, depth: int) -> dict[str, Any]:
         if depth > MAX_STACK_DEPTH:
             raise FileFormatError(f"it is nested more than {MAX_STACK_DEPTH} stacks deep")
         kept = kept_by(stack.meta)
@@ -147,11 +147,11 @@ class _Writer:
             "meta": self._meta(stack.meta, rows.after_members(stack), depth),
         }
 
-    def _member(self, member: Member, rows: Rows, depth: int) -> dict[str, Any]:
+    def _member(self, member: Member, rows: CheckRows, depth: int) -> dict[str, Any]:
         own = {"method": member.method, "kind": member.kind, "serve": member.serve, "key": member.key}
         return self._model(member, own, rows, depth)
 
-    def _meta(self, meta: Meta, rows: Rows, depth: int) -> dict[str, Any]:
+    def _meta(self, meta: Meta, rows: CheckRows, depth: int) -> dict[str, Any]:
         weights = meta.weights
         own = {
             "methods": list(meta.methods),
@@ -162,7 +162,7 @@ class _Writer:
         }
         return self._model(meta, own, rows, depth)
 
-    def _model(self, model: FittedModel, own: dict[str, Any], rows: Rows, depth: int) -> dict[str, Any]:
+    def _model(self, model: FittedModel, own: dict[str, Any], rows: CheckRows, depth: int) -> dict[str, Any]:
         estimator = stacks = None
         if any(isinstance(inner, StackArtifact) for inner in model.estimators):
             given = rows.of(model)

@@ -1,15 +1,14 @@
 """What a file holds of one model. A loaded model keeps it, so that saving it again loses nothing."""
 
-import operator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from stacklite.artifact import FittedModel
+from stacklite.artifact import FittedModel, Model
 from stacklite.cache import Cache
 from stacklite.serving.forms import Declined, served_methods
 from stacklite.storage.archive import Entries
 from stacklite.storage.blobs import BlobReader, BlobWriter
-from stacklite.storage.checks import Check, Model, Unchecked, read_check, write_check
+from stacklite.storage.checks import Check, Unchecked, read_check, write_check
 from stacklite.storage.environment import read_environment, write_environment
 from stacklite.storage.forms import Forms, read_forms, write_forms
 from stacklite.storage.nodes import Node, dump_json
@@ -63,10 +62,7 @@ def kept_by(model: FittedModel) -> Kept | None:
     kept = model._cache.given.get(_KEY)
     if kept is None or not model.estimators:
         return kept
-    same = len(kept.estimators) == len(model.estimators) and all(
-        map(operator.is_, kept.estimators, model.estimators)
-    )
-    return kept if same else None
+    return kept if list(map(id, kept.estimators)) == list(map(id, model.estimators)) else None
 
 
 def write_stored(stored: Stored, stem: str, entries: dict[str, bytes]) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """From a manifest to a stack: parse, check, construct. Nothing is run, and no model can serve yet."""
 
-from typing import Any, TypeVar
+from typing import Any
 
-from stacklite.artifact import Member, Meta, StackArtifact
+from stacklite.artifact import Member, Meta, Model, StackArtifact
 from stacklite.data.labels import Target
 from stacklite.data.schema import Schema
 from stacklite.frozen import FrozenMap
@@ -16,8 +16,6 @@ from stacklite.storage.out_of_fold import read_out_of_fold
 from stacklite.storage.schemas import read_inputs, read_schema, read_target
 from stacklite.storage.stored import keeping, read_stored
 from stacklite.storage.values import read_text
-
-Model = TypeVar("Model", Member, Meta)
 
 _DIGEST = "[0-9a-f]{64}"
 _KINDS = {"predict_proba": ["probability"], "decision_function": ["score"], "predict": ["label", "value"]}

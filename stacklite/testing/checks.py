@@ -27,7 +27,7 @@ from stacklite.testing.trials import (
     require,
     respell_labels,
 )
-from stacklite.training.traits import BOOSTERS, family, parts
+from stacklite.training.traits import BOOSTERS, family, pieces_of
 
 
 @as_failure()
@@ -167,7 +167,7 @@ def _check_shape(what: str, output: Any, expected: tuple[int, ...]) -> None:
 def _check_input_is_left_alone(model: sl.ModelSpec, stack: sl.StackArtifact, data: Dataset) -> None:
     """stacklite shields X from code that it does not know, so that code is tried on its own."""
     estimator, member = model.estimator, stack.members[model.name]
-    if model.fit_params or all(family(part) in ("sklearn", *BOOSTERS) for part in parts(estimator)):
+    if model.fit_params or all(family(part) in ("sklearn", *BOOSTERS) for part in pieces_of(estimator)):
         return
     table = read(member.inputs, data.X, member.title).copy()
     before = _fingerprint(table)

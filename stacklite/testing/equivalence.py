@@ -17,10 +17,10 @@ from stacklite.data.casting import read
 from stacklite.data.schema import Inputs
 from stacklite.data.tables import take_columns
 from stacklite.errors import InputError
-from stacklite.spec import fresh
+from stacklite.snapshots import fresh
 from stacklite.testing.trials import Dataset, as_failure, as_spec, assert_same, respell_labels
 from stacklite.training.clones import fill_seeds
-from stacklite.training.traits import declared_task, family, parts, weight_keywords
+from stacklite.training.traits import declared_task, family, pieces_of, weight_keywords
 
 
 @as_failure()
@@ -49,9 +49,8 @@ def check_sklearn_equivalence(subject: Any, data: Dataset, *, tolerance: float =
     if np.ndim(data.y) != 1:
         raise InputError("stacks are compared with scikit-learn's on a single output only")
     stack = data.fit(spec)
-    if any(column.dtype == "float32" for column in stack.schema.types) or "xgboost" in map(
-        family, parts(inner)
-    ):
+    has_float32 = any(column.dtype == "float32" for column in stack.schema.types)
+    if has_float32 or "xgboost" in map(family, pieces_of(inner)):
         tolerance = max(tolerance, 1e-4)
     theirs = _sklearn_stack(spec, stack, data)
     with config_context(enable_metadata_routing=False):

@@ -9,10 +9,10 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, Stan
 
 from stacklite.data.tables import library_of, take_columns, take_rows
 from stacklite.errors import InputError, listing, quote
-from stacklite.spec import fresh
+from stacklite.snapshots import fresh
 from stacklite.training.clones import encode_labels
 from stacklite.training.training_set import TrainingSet
-from stacklite.training.traits import is_frozen, last_step, parameters, parts, patience_keys, tags
+from stacklite.training.traits import is_frozen, last_step, parameters, patience_keys, pieces_of, tags
 
 _SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
 
@@ -21,7 +21,7 @@ def check_columns(
     estimator: Any, data: TrainingSet, positions: Sequence[int], names: Sequence[Hashable]
 ) -> None:
     """Refuse text, dates or NaN for a plain library model that cannot take them. Others decide themselves."""
-    *before, last = (piece for piece in parts(estimator) if type(piece) is not Pipeline)
+    *before, last = (piece for piece in pieces_of(estimator) if type(piece) is not Pipeline)
     library, known = library_of(last), tags(last)
     plain = last is last_step(estimator)[1] and all(type(step) in _SCALERS for step in before)
     if not plain or library not in ("sklearn", "lightgbm") or is_frozen(last) or known is None:
@@ -46,7 +46,7 @@ def check_columns(
 
 def check_labels(estimator: Any, data: TrainingSet, unseen: bool) -> None:
     """Refuse frozen models without the user's word, and labels in parameters that are none of y's."""
-    frozen = [part for part in parts(estimator) if is_frozen(part)]
+    frozen = [part for part in pieces_of(estimator) if is_frozen(part)]
     if frozen and not unseen:
         raise InputError(
             "it holds a FrozenEstimator, whose predictions leak if it was trained on these rows; "
@@ -66,7 +66,7 @@ def check_labels(estimator: Any, data: TrainingSet, unseen: bool) -> None:
 def check_stopping(estimator: Any, fit_params: Mapping[str, Any]) -> None:
     """Refuse early stopping that we cannot give a cut of the training rows."""
     last = last_step(estimator)[1]
-    boosters = [part for part in parts(estimator) if library_of(part) in ("lightgbm", "xgboost")]
+    boosters = [part for part in pieces_of(estimator) if library_of(part) in ("lightgbm", "xgboost")]
     if boosters and any(key.rpartition("__")[2] in ("eval_set", "eval_X") for key in fit_params):
         raise InputError(
             "set early_stopping_rounds and drop its own evaluation set: it gets a cut of each fold"

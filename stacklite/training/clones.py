@@ -11,7 +11,7 @@ from sklearn.preprocessing import TargetEncoder
 
 from stacklite.data.tables import library_of
 from stacklite.errors import InputError, listing, quote
-from stacklite.training.traits import BOOSTERS, family, is_frozen, parameters, parts
+from stacklite.training.traits import BOOSTERS, family, is_frozen, parameters, pieces_of
 
 _THREAD_PARAMETERS = ("n_jobs", "num_threads", "num_thread", "nthread", "nthreads", "thread_count")
 _WEIGHTS_BY_CLASS = ("class_weight", "class_weights")
@@ -99,7 +99,9 @@ def uses_threads(estimator: Any) -> bool:
     """Whether `n_jobs` makes this one estimator's own fit or prediction faster, on threads."""
     if library_of(estimator) == "sklearn":
         return type(estimator).__module__.startswith(("sklearn.ensemble._forest", "sklearn.neighbors"))
-    return family(estimator) in BOOSTERS or ("n_jobs" in parameters(estimator) and len(parts(estimator)) == 1)
+    return family(estimator) in BOOSTERS or (
+        "n_jobs" in parameters(estimator) and len(pieces_of(estimator)) == 1
+    )
 
 
 @contextmanager
@@ -109,16 +111,15 @@ def thread_budget(estimator: Any, threads: int) -> Iterator[None]:
     for part in _changeable(estimator):
         given = parameters(part)
         asked = {key: given[key] for key in _THREAD_PARAMETERS if key in given}
-        if (
-            family(part) == "catboost"
-        ):  # it cannot be changed once fitted, and writes logs to the working folder
+        if family(part) == "catboost":
+            # It cannot be changed once fitted, and writes logs to the working folder.
             quiet = (
                 {} if {"train_dir", "allow_writing_files"} & set(given) else {"allow_writing_files": False}
             )
-            _assign(part, thread_count=_capped(given.get("thread_count"), threads), **quiet)
+            _assign(part, thread_count=capped(given.get("thread_count"), threads), **quiet)
             continue
         if uses_threads(part):
-            granted = {key: _capped(value, threads) for key, value in asked.items()}
+            granted = {key: capped(value, threads) for key, value in asked.items()}
         else:
             granted = {key: 1 for key, value in asked.items() if isinstance(value, int)}
         if granted := {key: value for key, value in granted.items() if value != asked[key]}:
@@ -129,12 +130,12 @@ def thread_budget(estimator: Any, threads: int) -> Iterator[None]:
         _assign(part, **asked)
 
 
-def _capped(asked: int | None, threads: int) -> int:
+def capped(asked: int | None, threads: int) -> int:
     return min(asked, threads) if asked is not None and asked > 0 else threads
 
 
 def _changeable(estimator: Any) -> list[Any]:
-    return [part for part in parts(estimator) if not is_frozen(part)]
+    return [part for part in pieces_of(estimator) if not is_frozen(part)]
 
 
 def _assign(part: Any, **changes: Any) -> None:

@@ -5,9 +5,8 @@ from typing import Any
 from stacklite.artifact import StackArtifact, assemble_stack
 from stacklite.data.columns import resolve
 from stacklite.data.tables import take_columns, training_table
-from stacklite.errors import InputTypeError
 from stacklite.serving.matrix import build_meta_matrix
-from stacklite.spec import StackSpec
+from stacklite.spec import StackSpec, checked_spec
 from stacklite.training.meta import fit_meta
 from stacklite.training.oof import oof_predict
 from stacklite.training.rehearsal import rehearse_meta
@@ -60,9 +59,8 @@ def fit_stack(
     >>> sl.predict(sl.fit_stack(spec, X, y), X.iloc[[0, 75, 140]]).tolist()
     [0, 1, 2]
     """
-    if not isinstance(spec, StackSpec):
-        raise InputTypeError(f"spec must be a StackSpec, not a {type(spec).__name__}")
-    X, task = training_table(X), decide_task(spec.task, spec.meta, spec.models, y)
+    spec, X = checked_spec(spec), training_table(X)
+    task = decide_task(spec.task, spec.meta, spec.models, y)
     folds = make_folds(spec.cv, X, y, groups=groups, shuffle=spec.shuffle, seed=spec.seed, task=task)
     passthrough = resolve(spec.passthrough, X, "passthrough")
     raw = take_columns(X, passthrough) if passthrough else None

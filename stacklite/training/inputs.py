@@ -8,24 +8,14 @@ from typing import Any
 
 import pandas as pd
 from sklearn.compose import ColumnTransformer, make_column_selector
-from sklearn.preprocessing import (
-    FunctionTransformer,
-)
+from sklearn.preprocessing import FunctionTransformer
 
 from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.data.tables import Table, library_of, take_columns
 from stacklite.dates import DateNumbers, with_dates
 from stacklite.errors import InputError
 from stacklite.spec import StackSpec
-from stacklite.training.traits import (
-    BOOSTERS,
-    family,
-    first_step,
-    is_frozen,
-    parameters,
-    parts,
-    tags,
-)
+from stacklite.training.traits import BOOSTERS, family, first_step, is_frozen, parameters, pieces_of, tags
 
 _REFUSED_BY_BOOSTERS = re.compile(r'[",:\[\]{}<\x00-\x1f]|^$')
 
@@ -37,7 +27,7 @@ def shape_inputs(
     schema = source.select(positions)
     if isinstance(estimator, StackSpec):
         return Inputs(source, positions, schema)
-    pieces, reader = parts(estimator), first_step(estimator)
+    pieces, reader = pieces_of(estimator), first_step(estimator)
     types = schema.types
     if ColumnType("number", "object") in schema.distinct and not any(map(_selects_by_dtype, pieces)):
         types = tuple(replace(t, dtype="float64") if t.dtype == "object" else t for t in types)
@@ -56,10 +46,9 @@ def shape_inputs(
     return Inputs(source, positions, seen_as, flat, family(reader) == "xgboost", any(map(_may_write, pieces)))
 
 
-def pin_selectors(estimator: Any, table: Table, seen_as: Table) -> None:
+def pin_selectors(estimator: Any, table: pd.DataFrame, seen_as: Table) -> None:
     """Make a first step that selects by dtype choose as it would on the user's table, not on our cast one."""
-    reader = first_step(estimator)
-    if _selects_by_dtype(reader) and isinstance(table, pd.DataFrame):
+    if _selects_by_dtype(reader := first_step(estimator)):
         reader.transformers = [
             (name, step, chosen(table) if _differs(chosen, table, seen_as) else chosen)
             for name, step, chosen in reader.transformers

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.artifact import Meta
-from stacklite.data.casting import cast, describe
+from stacklite.data.casting import describe, if_recast, normalise
 from stacklite.data.labels import read_target
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table, index_of, library_of, training_table
@@ -15,7 +15,8 @@ from stacklite.data.vectors import read_groups, read_weights
 from stacklite.errors import InputError, InputTypeError, check_choice, warn
 from stacklite.finals import LogPool, NonNegativeBlend
 from stacklite.predictions import PROVENANCE, MetaMatrix
-from stacklite.spec import TASKS, ModelSpec, StackSpec, checked_meta, checked_seed, fresh
+from stacklite.snapshots import fresh
+from stacklite.spec import TASKS, ModelSpec, StackSpec, checked_meta, checked_seed
 from stacklite.training.inputs import reads_names
 from stacklite.training.jobs import Plan
 from stacklite.training.learners import learn
@@ -23,8 +24,8 @@ from stacklite.training.learners.generic import Part
 from stacklite.training.members import serving_fields
 from stacklite.training.recipe import make_recipe
 from stacklite.training.scheduler import run_plan
-from stacklite.training.training_set import TrainingSet
-from stacklite.training.traits import decide_task, declared_task, methods_of, parts
+from stacklite.training.training_set import TrainingSet, without_columns
+from stacklite.training.traits import decide_task, declared_task, methods_of, pieces_of
 
 TITLE = "the meta model"
 
@@ -81,25 +82,13 @@ def fit_meta(
         if target != (theirs := matrix.predictions[0].target):
             raise InputError(f"the members were fitted for {theirs!r}, but this is {target!r}")
         codes = matrix.groups if codes is None else codes
-    elif (
-        origin.get("grouped")
-        and codes is None
-        and any(library_of(p) != "sklearn" for p in parts(meta) or [0])
-    ):
+    elif origin.get("grouped") and codes is None and _may_split(meta):
         raise InputError(
             "these predictions come from grouped folds; pass groups= for the meta model's own splits"
         )
     weights = read_weights(sample_weight, n_rows, index)
-    rows = TrainingSet(
-        None,
-        Schema("array", (), ()),
-        target,
-        encoded,
-        weights,
-        codes,
-        origin.get("time_ordered", False),
-        origin.get("gap", 0),
-    )
+    order = {key: origin[key] for key in ("time_ordered", "gap") if key in origin}
+    rows = without_columns(target, encoded, weights=weights, groups=codes, **order)
     fitted = run_plan(plan_meta(meta, matrix, rows, seed, TITLE), n_jobs)
     if left_out := n_rows - np.count_nonzero(_covered(matrix)):
         warn(f"{left_out} of {n_rows} rows were never held out, so they do not train the meta model")
@@ -113,9 +102,9 @@ def plan_meta(meta: Any, matrix: MetaMatrix | Table, rows: TrainingSet, seed: in
     if not (covered := _covered(matrix)).any():
         raise InputError(f"{title} has no rows to train on: none was held out by every model")
     table, source = _table(meta, matrix)
-    data = replace(rows, X=table, schema=describe(table)).subset(
-        None if covered.all() else np.flatnonzero(covered)
-    )
+    given = matrix.as_given() if isinstance(matrix, MetaMatrix) else if_recast(matrix, table)
+    data = replace(rows, X=table, schema=describe(table), given=given)
+    data = data.subset(None if covered.all() else np.flatnonzero(covered))
     recipe = make_recipe(_spec(meta, _layout(matrix), data), data, seed, title, names=source.names)
     fits = yield from learn(recipe, data, [Part("its fit", None, None, serves=True)])
     fields: dict[str, Any] = serving_fields(recipe, data, fits) | {
@@ -128,6 +117,12 @@ def plan_meta(meta: Any, matrix: MetaMatrix | Table, rows: TrainingSet, seed: in
     methods = methods_of(recipe.estimator, data.target.task)
     kept = matrix if isinstance(matrix, MetaMatrix) else None
     return Meta(**fields, methods=methods, matrix=kept, y=rows.y, sample_weight=rows.weights, seed=seed)
+
+
+def _may_split(meta: Any) -> bool:
+    """Whether we may make inner splits for it, as for our own final models, boosters and stacks."""
+    pieces = pieces_of(meta)
+    return not pieces or any(library_of(piece) != "sklearn" for piece in pieces)
 
 
 def _provenance(matrix: MetaMatrix | Table) -> dict[str, Any]:
@@ -168,15 +163,14 @@ def _spec(meta: Any, layout: Any, data: TrainingSet) -> ModelSpec:
     if isinstance(meta, LogPool) and data.target.n_classes:
         meta.set_params(n_classes=data.target.n_classes)
     groups = {} if data.groups is None else {"groups": data.groups}
-    return ModelSpec("meta", meta, fit_params={"time_ordered": data.time_ordered, **groups})
+    return ModelSpec("meta", meta, fit_params={"time_ordered": data.time_ordered, "gap": data.gap, **groups})
 
 
 def _table(meta: Any, matrix: MetaMatrix | Table) -> tuple[Table, Schema]:
     """The table to train on, and its columns by name. It is a plain array unless names or types matter."""
     if not isinstance(matrix, MetaMatrix):
-        source = describe(matrix)
-        return cast(matrix, source, source.names), source
-    names_matter = isinstance(meta, StackSpec) or reads_names(parts(meta), matrix.columns)
+        return normalise(matrix)
+    names_matter = isinstance(meta, StackSpec) or reads_names(pieces_of(meta), matrix.columns)
     table = matrix.to_table()
     if names_matter and isinstance(table, np.ndarray):
         table = matrix.to_frame()

@@ -62,7 +62,7 @@ def oof_predict(
     if not isinstance(folds, Folds) or groups is not None or folds.n_rows != table.shape[0]:
         folds = make_folds(folds, table, y, groups=groups, seed=seed, task=task)
     data = read_training_set(table, y, task, sample_weight, folds)
-    recipes = [make_recipe(model, data, seed, f"model {quote(model.name)}", table) for model in models]
+    recipes = [make_recipe(model, data, seed, f"model {quote(model.name)}") for model in models]
     keys = reuse_keys(recipes, data, folds)
     new = [recipe for recipe, key in zip(recipes, keys) if key not in earlier]
     fitted = iter(run_plan(together(plan_member(recipe, data, folds) for recipe in new), n_jobs, progress))

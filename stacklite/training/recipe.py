@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from stacklite.data.casting import read
-from stacklite.data.columns import resolve
 from stacklite.data.schema import Inputs
 from stacklite.data.tables import Table, copy_rows, is_sparse, take_columns
 from stacklite.data.vectors import check_aligned
@@ -88,22 +87,11 @@ class Recipe:
 
 
 def make_recipe(
-    spec: ModelSpec,
-    data: TrainingSet,
-    seed: int,
-    title: str,
-    table: Table = None,
-    names: Sequence[Hashable] = (),
+    spec: ModelSpec, data: TrainingSet, seed: int, title: str, names: Sequence[Hashable] = ()
 ) -> Recipe:
-    """Resolve and check a model.
-
-    `table` is X as the user gave it, for selectors that look at dtypes; `names` are the columns' names
-    in messages, where the training set has lost them.
-    """
+    """Resolve and check a model. `names` name the columns in messages, where `data` has lost them."""
     given, features = spec.estimator, spec.features
-    positions = (
-        () if isinstance(given, Outside) else resolve(features, data.X if table is None else table, title)
-    )
+    positions = () if isinstance(given, Outside) else data.resolve(features, title)
     with blaming(title):
         method = resolve_method(given, spec.method, data.target.task)
         kind = output_kind(given, method, data.target.task)
@@ -126,8 +114,8 @@ def make_recipe(
         check_labels(estimator, data, spec.unseen)
         check_stopping(estimator, whole)
         fill_seeds(estimator, seed, stratified=data.target.n_classes > 0)
-        if table is not None and table is not data.X:
-            pin_selectors(estimator, take_columns(table, positions), take_columns(data.X, positions))
+        if data.given is not None:
+            pin_selectors(estimator, take_columns(data.given, positions), take_columns(data.X, positions))
         keywords = weight_keywords(estimator) if data.weights is not None and not is_frozen(estimator) else ()
         # The model's own weights come on top of the stack's.
         by_row |= {

@@ -4,23 +4,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from stacklite.artifact import Meta
+from stacklite.artifact import Meta, StackArtifact
 from stacklite.data.labels import Target
-from stacklite.data.schema import Schema
 from stacklite.errors import InputError
 from stacklite.finals import LogPool, NonNegativeBlend
 from stacklite.predictions import MetaMatrix
 from stacklite.serving.engine import model_server
 from stacklite.training.jobs import Plan
 from stacklite.training.meta import plan_meta
-from stacklite.training.training_set import TrainingSet
+from stacklite.training.training_set import without_columns
 
 MOST_ROWS = 20_000  # enough to measure a spread
 
 
-def can_refit(meta: Meta) -> bool:
-    """Whether the final model's parameters are known. Of a loaded one, that can take pickles."""
-    return meta.default or meta.spec is not None
+def refit_obstacle(meta: Meta) -> str:
+    """Why the final model's parameters are unknown, as a loaded one's can be; empty if they are known."""
+    if meta.default or meta.spec is not None:
+        return ""
+    if any(isinstance(estimator, StackArtifact) for estimator in meta.estimators):
+        return "it is a stack, and a file keeps no spec"
+    return "its estimator is absent; load the stack with allow_pickle=True"
 
 
 def plan_refit(
@@ -30,16 +33,15 @@ def plan_refit(
 
     `rows` are the rising positions to train on; all by default.
     """
-    if meta.y is None or not can_refit(meta):
-        raise InputError("the meta model cannot be fitted again; load the stack with allow_pickle=True")
+    assert meta.y is not None
+    if obstacle := refit_obstacle(meta):
+        raise InputError(f"the meta model cannot be fitted again: {obstacle}")
     final = meta.spec.estimator if meta.spec else None
     whole = meta.matrix is None or len(matrix.predictions) == len(meta.matrix.predictions)
     if isinstance(final, LogPool | NonNegativeBlend) and not whole:
         final.set_params(members=None)  # a layout of the user's own no longer fits
     order = {key: matrix.provenance[key] for key in ("time_ordered", "gap")}
-    data = TrainingSet(
-        None, Schema("array", (), ()), meta.target, meta.y, meta.sample_weight, matrix.groups, **order
-    )
+    data = without_columns(meta.target, meta.y, weights=meta.sample_weight, groups=matrix.groups, **order)
     matrix = matrix if rows is None else matrix.take(rows)
     return plan_meta(final, matrix, data.subset(rows), meta.seed, title)
 

@@ -8,14 +8,14 @@ import numpy as np
 from stacklite.data.tables import library_of, take_rows
 from stacklite.errors import StackliteError, blaming, quote
 from stacklite.folds import Folds
-from stacklite.predictions import MetaMatrix, Predictions, output_names
+from stacklite.predictions import Predictions, output_names
 from stacklite.process_state import recorded_warnings
 from stacklite.spec import StackSpec
 from stacklite.training.meta import TITLE, plan_meta
 from stacklite.training.recipe import output_kind, resolve_method
 from stacklite.training.scheduler import run_plan
 from stacklite.training.training_set import TrainingSet
-from stacklite.training.traits import parts
+from stacklite.training.traits import pieces_of
 
 _TRIAL_ROWS = 100
 _LONG_CELLS = 200_000  # rows times members times folds, from which a trial costs little beside them
@@ -27,13 +27,11 @@ def rehearse_meta(spec: StackSpec, raw: TrainingSet, folds: Folds, title: str = 
 
     def plan(rows: np.ndarray | None) -> Any:
         data = raw.subset(rows)
-        own = tuple(Predictions(b.name, b.kind, b.target, take_rows(b.values, rows)) for b in blocks)
-        return plan_meta(
-            spec.meta, MetaMatrix(own, data.X if len(data.schema) else None), data, spec.seed, title
-        )
+        own = (Predictions(b.name, b.kind, b.target, take_rows(b.values, rows)) for b in blocks)
+        return plan_meta(spec.meta, data.behind(own), data, spec.seed, title)
 
     next(plan(None))
-    pieces = parts(spec.meta)
+    pieces = pieces_of(spec.meta)
     long = raw.n_rows * len(spec.models) * len(folds) > _LONG_CELLS
     if long and pieces and all(library_of(piece) == "sklearn" for piece in pieces):
         covered = np.flatnonzero(folds.covered)

@@ -1,5 +1,6 @@
 """The training rows, checked and converted once, and shared by every job."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -7,18 +8,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.data.casting import cast, describe
+from stacklite.data.casting import if_recast, normalise
+from stacklite.data.columns import resolve
 from stacklite.data.labels import Target, read_target
 from stacklite.data.schema import Schema
-from stacklite.data.tables import Table, index_of, is_sparse, take_rows
+from stacklite.data.tables import Table, index_of, is_sparse, take_columns, take_rows
 from stacklite.data.vectors import read_weights
 from stacklite.errors import InputError
 from stacklite.folds import Folds
+from stacklite.predictions import MetaMatrix, Predictions
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """X with its schema, encoded targets, and what inner splits must respect."""
+    """X with its schema, encoded targets, and what inner splits must respect.
+
+    `given` is X with the user's own dtypes, where casting changed some. Column selectors look at that.
+    """
 
     X: Table
     schema: Schema
@@ -28,6 +34,10 @@ class TrainingSet:
     groups: np.ndarray | None = None
     time_ordered: bool = False
     gap: int = 0
+    given: pd.DataFrame | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"given": None}  # jobs select no columns, so it need not travel
 
     @property
     def n_rows(self) -> int:
@@ -48,15 +58,35 @@ class TrainingSet:
         """A copy of these rows; the set itself for None."""
         if rows is None:
             return self
-        by_row = {name: getattr(self, name) for name in ("X", "y", "weights", "groups")}
+        by_row = {name: getattr(self, name) for name in ("X", "y", "weights", "groups", "given")}
         return replace(self, **{name: take_rows(v, rows) for name, v in by_row.items() if v is not None})
+
+    def columns(self, positions: Sequence[int]) -> "TrainingSet":
+        """These columns; the set itself for all of them."""
+        if (schema := self.schema.select(positions)) is self.schema:
+            return self
+        given = None if self.given is None else take_columns(self.given, positions)
+        return replace(self, X=take_columns(self.X, positions), schema=schema, given=given)
+
+    def resolve(self, features: Any, who: str) -> Sequence[int]:
+        return resolve(features, self.X if self.given is None else self.given, who)
+
+    def behind(self, predictions: Iterable[Predictions]) -> MetaMatrix:
+        """The meta matrix of these predictions, with the set's columns as the raw ones."""
+        return MetaMatrix(tuple(predictions), self.X if len(self.schema) else None, self.given)
+
+
+def without_columns(target: Target, y: np.ndarray, **rest: Any) -> TrainingSet:
+    """All but the table, which a final model gets from its meta matrix."""
+    return TrainingSet(None, Schema("array", (), ()), target, y, **rest)
 
 
 def read_training_set(table: Table, y: Any, task: str, sample_weight: Any, folds: Folds) -> TrainingSet:
-    n_rows, index, schema = table.shape[0], index_of(table), describe(table)
+    n_rows, index = table.shape[0], index_of(table)
     target, encoded = read_target(y, task, n_rows, index)
     weights = read_weights(sample_weight, n_rows, index)
     if weights is not None and not all(weights[train].any() for train, _ in folds):
         raise InputError("sample_weight is zero for all the training rows of a fold")
-    table = cast(table, schema, schema.names) if len(schema) else table
-    return TrainingSet(table, schema, target, encoded, weights, folds.groups, folds.time_ordered, folds.gap)
+    X, schema = normalise(table)
+    order = folds.groups, folds.time_ordered, folds.gap
+    return TrainingSet(X, schema, target, encoded, weights, *order, given=if_recast(table, X))

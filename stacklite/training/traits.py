@@ -23,7 +23,7 @@ _FORWARDERS = (
 _parameter_names: dict[type, tuple[str, ...]] = {}
 
 
-def parts(estimator: Any) -> list[Any]:
+def pieces_of(estimator: Any) -> list[Any]:
     """The estimator and every estimator or splitter inside it, outermost first."""
     found: list[Any] = []
     visited: set[int] = set()

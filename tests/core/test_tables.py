@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier, StackingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
@@ -125,13 +126,23 @@ def test_codes_kept_as_objects_reach_a_dtype_selector_as_objects():
 
 
 @pytest.mark.parametrize("dtype", ["string", "boolean", "Int64"])
-def test_a_dtype_selector_in_a_pipeline_sees_the_users_dtypes(dtype):
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("place", ["pipeline", "features", "final pipeline", "passthrough"])
+def test_a_dtype_selector_sees_the_users_dtypes(place, nested, dtype):
     X, y = table()
     X["z"] = pd.Series([None, *y[1:]], dtype="Int64").astype(dtype)
-    encode = make_column_transformer(
-        (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_include=dtype))
-    )
-    assert_array_equal(sl.predict(fit(X, y, make_pipeline(encode, LogisticRegression())), X)[1:], y[1:])
+    chosen, one_hot = make_column_selector(dtype_include=dtype), OneHotEncoder(handle_unknown="ignore")
+    selecting = make_pipeline(make_column_transformer((one_hot, chosen)), LogisticRegression())
+    encoding = make_pipeline(one_hot, LogisticRegression())
+    blind = [sl.ModelSpec("blind", DummyClassifier(), ["a"])]
+    spec = {
+        "pipeline": sl.StackSpec([sl.ModelSpec("m", selecting)], cv=2),
+        "features": sl.StackSpec([sl.ModelSpec("m", encoding, chosen)], cv=2),
+        "final pipeline": sl.StackSpec(blind, selecting, ["z"], cv=2),
+        "passthrough": sl.StackSpec(blind, encoding, chosen, cv=2),
+    }[place]
+    spec = sl.StackSpec([sl.ModelSpec("inner", spec, ["z", "a"])], cv=2) if nested else spec
+    assert_array_equal(sl.predict(sl.fit_stack(spec, X, y), X)[1:], y[1:])
 
 
 def test_dates_in_any_spelling():

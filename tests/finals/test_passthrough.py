@@ -3,9 +3,13 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import expit
+from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
+from sklearn.model_selection import TimeSeriesSplit
 
+import stacklite as sl
 from stacklite import LogPool, NonNegativeBlend
+from stacklite.finals import correction
 from stacklite.finals.correction import inner_splits
 from tests.finals.simulated import TEST_ROWS, Classes, layout, rmse
 
@@ -110,6 +114,17 @@ def test_inner_splits_keep_groups_and_time_order():
     assert [set(groups[a]) & set(groups[b]) for a, b in inner_splits(60, groups, False)] == [set()] * 3
     assert [a.max() < b.min() for a, b in inner_splits(60, groups, True)] == [True] * 4
     assert inner_splits(60, 0 * groups, False) == []
+
+
+@pytest.mark.parametrize(("gap", "folds"), [(3, 4), (30, 3)])
+def test_inner_splits_keep_the_gap_of_the_outer_folds(gap, folds, monkeypatch):
+    made = []
+    monkeypatch.setattr(correction, "inner_splits", lambda *given: made.extend(inner_splits(*given)) or made)
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    spec = sl.StackSpec([sl.ModelSpec("one", Ridge(), [0])], None, [1], TimeSeriesSplit(3, gap=gap))
+    with pytest.warns(sl.StackliteWarning, match="never held out"):
+        sl.fit_stack(spec, X, X.sum(axis=1))
+    assert [test.min() - train.max() - 1 for train, test in made] == [gap] * folds
 
 
 def test_many_rows_are_tested_on_a_sample(monkeypatch):

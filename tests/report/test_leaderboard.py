@@ -130,9 +130,9 @@ def test_the_final_models_own_splits_get_the_groups_and_the_time_order(monkeypat
     with quietly():
         stack = sl.fit_stack(sl.StackSpec(models("regression"), cv=TimeSeriesSplit(2)), X, y, groups=groups)
 
-    def spy(self, X, y, sample_weight=None, groups=None, time_ordered=False):
+    def spy(self, X, y, sample_weight=None, groups=None, time_ordered=False, gap=0):
         calls.append((groups.tolist(), time_ordered))
-        return fit(self, X, y, sample_weight, groups, time_ordered)
+        return fit(self, X, y, sample_weight, groups, time_ordered, gap)
 
     monkeypatch.setattr(sl.NonNegativeBlend, "fit", spy)
     sl.leaderboard(stack)

@@ -84,3 +84,10 @@ def test_the_starter_example(data_folder, tmp_path, monkeypatch):
     assert Path("adult.png").read_bytes().startswith(b"\x89PNG")
     served, kept = (sl.predict_proba(one, made["X_test"]) for one in (sl.load("adult.stack"), made["stack"]))
     np.testing.assert_allclose(served, kept, atol=1e-6)
+
+
+def test_a_loaded_final_stack_says_why_it_is_not_refitted():
+    final = sl.StackSpec([sl.ModelSpec("top", LogisticRegression())], cv=2)
+    stack = sl.fit_stack(sl.StackSpec(models("binary"), final, cv=3), *table("binary"))
+    with pytest.raises(sl.StackliteError, match="it is a stack, and a file keeps no spec"):
+        sl.contributions(reloaded(stack, oof=True, allow_pickle=True))

@@ -255,6 +255,21 @@ def test_levels_that_no_model_reads_stay_out_of_the_file():
         np.testing.assert_allclose(sl.predict_proba(other, X), sl.predict_proba(stack, X), rtol=1e-12)
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_loaded_member_joins_one_that_reads_the_levels_that_its_file_lacks(step):
+    X, y = table(60)
+    X = X[["a"]].assign(ward=pd.Categorical(y + 7))
+    spec = sl.StackSpec(
+        [sl.ModelSpec("old", LogisticRegression(), ["a"]), sl.ModelSpec("new", booster())][::step]
+    )
+    whole = sl.fit_stack(spec, X, y)
+    old = loaded(saved(sl.fit_stack(sl.StackSpec([whole.members["old"].spec]), X, y), oof=True))
+    members = [old.members["old"], whole.members["new"]][::step]
+    joined = sl.assemble_stack(members, sl.fit_meta(None, sl.build_meta_matrix(members), y))
+    assert joined.schema == whole.schema
+    np.testing.assert_allclose(sl.predict_proba(loaded(saved(joined)), X), sl.predict_proba(whole, X))
+
+
 def test_a_loaded_stack_keeps_its_results_unless_told_otherwise():
     again = loaded(sample_file("mixed"))
     assert manifest_of(saved(again))["out_of_fold"]

@@ -27,9 +27,8 @@ Entries = tuple[Sequence[float], Sequence[float], float, float]
 
 
 def lookup(tables: Sequence[Entries], strict: bool) -> Lookup:
-    pairs = floats([pair for keys, values, _, _ in tables for pair in sorted(zip(keys, values))]).reshape(
-        -1, 2
-    )
+    in_order = [pair for keys, values, _, _ in tables for pair in sorted(zip(keys, values))]
+    pairs = floats(in_order).reshape(-1, 2)
     sizes = np.array([len(table[0]) for table in tables], np.int32)
     missing, unknown = (floats([table[part] for table in tables]) for part in (2, 3))
     return Lookup(sizes, pairs[:, 0], pairs[:, 1], missing, unknown, strict)

@@ -50,14 +50,8 @@ def linear_classifier(estimator: Any, method: str, flow: Flow) -> Form:
     n_scores = scores.outputs(len(flow))
     if method == "predict" and _is_multilabel(estimator):
         return chain(scores, columnwise("greater", 0))
-    return chain(
-        scores,
-        classify(
-            method,
-            n_scores,
-            _probability(estimator, n_scores, _precision(flow, estimator.coef_.dtype, estimator.intercept_)),
-        ),
-    )
+    dtype = _precision(flow, estimator.coef_.dtype, estimator.intercept_)
+    return chain(scores, classify(method, n_scores, _probability(estimator, n_scores, dtype)))
 
 
 def _probability(estimator: Any, n_scores: int, dtype: str) -> Form:

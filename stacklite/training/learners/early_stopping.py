@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 
 from stacklite.errors import InputError, blaming
-from stacklite.spec import fresh
+from stacklite.snapshots import fresh
 from stacklite.training.jobs import Job, Plan
 from stacklite.training.learners.generic import Fit, Part, fit_part, job_for, learn_generic, timed
 from stacklite.training.learners.shared_bins import learn_on_shared_bins

@@ -13,14 +13,13 @@ from stacklite.data.tables import copy_rows
 from stacklite.finals import LogPool
 from stacklite.process_state import svm_generator
 from stacklite.serving.responses import align, member_columns, respond
-from stacklite.spec import fresh
+from stacklite.snapshots import fresh
 from stacklite.training.clones import encode_labels, thread_budget
 from stacklite.training.costs import guess_cost
 from stacklite.training.jobs import Done, Job, Plan
 from stacklite.training.recipe import Recipe
 from stacklite.training.training_set import TrainingSet
-from stacklite.training.traits import family, last_step, parameters
-from stacklite.training.traits import parts as pieces_of
+from stacklite.training.traits import family, last_step, parameters, pieces_of
 
 
 @dataclass(frozen=True, eq=False)

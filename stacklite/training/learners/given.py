@@ -51,9 +51,8 @@ def learn_outside(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> P
     """No jobs: the predictions are only lined up and checked."""
     rows = _held_out(parts, data)
     with blaming(recipe.title):
-        raw = read_outside(recipe.estimator.predictions, recipe.method, data.target, data.n_rows, data.index)[
-            rows
-        ]
+        given = recipe.estimator.predictions
+        raw = read_outside(given, recipe.method, data.target, data.n_rows, data.index)[rows]
         if (lacking := rows[np.isnan(raw).any(axis=1)]).size:
             raise InputError(
                 f"the outside prediction is missing for {lacking.size} rows that the folds hold out, "

@@ -21,7 +21,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils.validation import validate_data
 
-from stacklite.spec import fresh
+from stacklite.snapshots import fresh
 from stacklite.training.costs import Cost
 from stacklite.training.jobs import Job, Plan
 from stacklite.training.learners.generic import Fit, Part, as_columns, learn_generic

@@ -7,10 +7,8 @@ from functools import partial
 import numpy as np
 
 from stacklite.artifact import StackArtifact, assemble_stack
-from stacklite.data.columns import resolve
-from stacklite.data.tables import take_columns, take_rows
+from stacklite.data.tables import take_rows
 from stacklite.errors import InputError, blaming, quote
-from stacklite.predictions import MetaMatrix
 from stacklite.serving.predict import stack_output
 from stacklite.serving.responses import member_columns
 from stacklite.spec import Outside, StackSpec
@@ -33,9 +31,8 @@ def learn_nested(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Pl
     if any(isinstance(model.estimator, Outside) for model in spec.models):
         raise InputError(f"{recipe.title} has an Outside member, which only the outermost stack can have")
     # Inner stacks address the rows of this one table, so that there is no copy of it per fold.
-    schema = recipe.inputs.schema
-    own = data if schema is data.schema else replace(data, X=recipe.table(data, None), schema=schema)
-    raw = resolve(spec.passthrough, own.X, f"{recipe.title}, passthrough")
+    own = data.columns(recipe.inputs.positions)
+    raw = own.resolve(spec.passthrough, f"{recipe.title}, passthrough")
     recipes = [make_recipe(m, own, spec.seed, f"{recipe.title} > {quote(m.name)}") for m in spec.models]
     return (
         yield from together(_fit_stack(recipe, recipes, own, raw, part, part is parts[0]) for part in parts)
@@ -49,11 +46,11 @@ def _fit_stack(
     with blaming(where):
         rows = np.arange(data.n_rows) if part.train is None else part.train
         folds = inner_folds(spec.cv, data, rows, spec.shuffle, spec.seed)
-    passed = replace(data, X=take_columns(data.X, raw), schema=data.schema.select(raw))
+    passed = data.columns(raw)
     if first:
         rehearse_meta(spec, passed, folds, f"{outer.title}, its meta model")
     members = yield from together(plan_member(r, data, folds, part.train, f"{part.name} > ") for r in recipes)
-    matrix = MetaMatrix(tuple(m.oof for m in members if m.oof), passed.X if raw else None)
+    matrix = passed.behind(member.oof for member in members if member.oof)
     meta = yield from plan_meta(spec.meta, matrix, data, spec.seed, f"{where}, its meta model")
     stack = assemble_stack(
         [replace(member, oof=None) for member in members],

@@ -18,8 +18,7 @@ from stacklite.training.jobs import Plan
 from stacklite.training.learners.generic import Fit, Part, as_columns, fit_part, job_for, timed
 from stacklite.training.recipe import Recipe
 from stacklite.training.training_set import TrainingSet
-from stacklite.training.traits import last_step
-from stacklite.training.traits import parts as pieces_of
+from stacklite.training.traits import last_step, pieces_of
 
 _FORESTS = (
     ensemble.RandomForestClassifier,
@@ -28,14 +27,14 @@ _FORESTS = (
     ensemble.ExtraTreesRegressor,
 )
 _BLIND_TO_Y = (
-    *(
-        "sklearn.pipeline",
-        "sklearn.compose",
-        "sklearn.preprocessing",
-        "sklearn.impute",
-        "sklearn.decomposition",
-    ),
-    *("sklearn.feature_extraction", "sklearn.feature_selection._variance_threshold", "stacklite.dates"),
+    "sklearn.compose",
+    "sklearn.decomposition",
+    "sklearn.feature_extraction",
+    "sklearn.feature_selection._variance_threshold",
+    "sklearn.impute",
+    "sklearn.pipeline",
+    "sklearn.preprocessing",
+    "stacklite.dates",
 )
 _BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
 
@@ -43,17 +42,16 @@ _BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
 def learn_out_of_bag(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
     with blaming(recipe.title):
         _check(recipe.estimator, data)
-    train = None
-    if all(
-        part.train is not None for part in parts
-    ):  # inside a nested stack, which has only some of the rows
-        train = np.unique(
-            np.concatenate([r for part in parts for r in (part.train, part.test) if r is not None])
-        )
-    whole = Part(
-        "its one fit", train if train is None or len(train) < data.n_rows else None, None, serves=True
-    )
+    whole = Part("its one fit", _own_rows(parts, data.n_rows), None, serves=True)
     return timed((yield [job_for(recipe, data, whole, partial(_fit_once, recipe, whole))]))
+
+
+def _own_rows(parts: Sequence[Part], n_rows: int) -> np.ndarray | None:
+    """None for all rows. Inside a nested stack there are only some."""
+    if any(part.train is None for part in parts):
+        return None
+    rows = np.unique(np.concatenate([r for part in parts for r in (part.train, part.test) if r is not None]))
+    return rows if len(rows) < n_rows else None
 
 
 def _check(estimator: Any, data: TrainingSet) -> None:

@@ -14,6 +14,7 @@ import lightgbm
 import numpy as np
 
 from stacklite.data.tables import take_rows
+from stacklite.training.clones import capped
 from stacklite.training.jobs import Job, Plan
 from stacklite.training.learners.generic import Fit, Part, as_columns, fit_part, job_for, timed
 from stacklite.training.recipe import Recipe
@@ -24,26 +25,13 @@ _WRAPPER_OPTIONS = {"n_estimators", "importance_type", "class_weight", "n_jobs"}
 _TREE_OPTIONS = {
     *("boosting_type", "objective", "metric", "learning_rate", "num_leaves", "max_depth", "min_child_weight"),
     *("min_split_gain", "reg_alpha", "reg_lambda", "lambda_l1", "lambda_l2", "path_smooth", "extra_trees"),
-    *(
-        "subsample",
-        "subsample_freq",
-        "bagging_fraction",
-        "bagging_freq",
-        "colsample_bytree",
-        "feature_fraction",
-    ),
+    *("subsample", "subsample_freq", "bagging_fraction", "bagging_freq"),
+    *("colsample_bytree", "feature_fraction"),
     *("cat_smooth", "cat_l2", "max_cat_to_onehot", "is_unbalance", "scale_pos_weight", "alpha", "num_class"),
 }
 _BIN_OPTIONS = {
-    *(
-        "subsample_for_bin",
-        "max_bin",
-        "min_data_in_bin",
-        "min_child_samples",
-        "min_data_in_leaf",
-        "random_state",
-    ),
-    *("verbose", "verbosity", "deterministic", "force_col_wise", "force_row_wise"),
+    *("subsample_for_bin", "max_bin", "min_data_in_bin", "min_child_samples", "min_data_in_leaf"),
+    *("random_state", "verbose", "verbosity", "deterministic", "force_col_wise", "force_row_wise"),
 }
 
 
@@ -116,8 +104,7 @@ def _job(
 def _fit_fold(
     recipe: Recipe, part: Part, parameters: dict[str, Any], bins: _Bins, data: TrainingSet, threads: int
 ) -> Fit:
-    asked = recipe.estimator.n_jobs
-    parameters = parameters | {"num_threads": min(asked, threads) if asked and asked > 0 else threads}
+    parameters = parameters | {"num_threads": capped(recipe.estimator.n_jobs, threads)}
 
     def bin_rows() -> Any:
         weights = recipe.arguments(data, part.train).get("sample_weight")
