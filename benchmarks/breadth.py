@@ -67,12 +67,14 @@ class Case:
                     boosted,
                     DecisionTreeRegressor(max_depth=3, max_features=2, random_state=n),
                 ]
-            if self.table == "sparse":
-                return [LogisticRegression(C=1 / (1 + n)), MultinomialNB(alpha=1 + n), RidgeClassifier(1 + n)]
             boosted = LGBMClassifier(n_estimators=trees, num_leaves=8 + n, verbose=-1)
+            logistic = LogisticRegression(C=1 / (1 + n))
+            if self.table == "sparse":
+                deep = ensemble.RandomForestClassifier(10, max_depth=40, random_state=n)
+                return [logistic, MultinomialNB(alpha=1 + n), RidgeClassifier(1 + n), boosted, deep]
             tree = DecisionTreeClassifier(max_depth=4, max_features=2, random_state=n)
             forest = ensemble.RandomForestClassifier(10, max_depth=4, random_state=n)
-            return [LogisticRegression(C=1 / (1 + n)), boosted, GaussianNB(), tree, forest]
+            return [logistic, boosted, GaussianNB(), tree, forest]
 
         def prepared(model):
             if self.table != "categorical" or isinstance(model, LGBMClassifier | LGBMRegressor):
@@ -94,6 +96,7 @@ CASES = {
     "wide": Case(20_000, 200, classes=0),
     "categorical": Case(20_000, 8, "categorical", models=3, classes=5),
     "sparse": Case(20_000, 100_000, "sparse", models=3),
+    "sparse-trees": Case(20_000, 2_000, "sparse", models=5),
     "50-models": Case(20_000, 8, models=50, classes=0),
     "50-classes": Case(20_000, 8, classes=50),
     "million": Case(1_000_000, 8),

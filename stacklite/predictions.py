@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from stacklite.data.casting import Recast
 from stacklite.data.labels import Target
 from stacklite.data.tables import Table, is_sparse, names_of, take_rows
 from stacklite.folds import Folds
@@ -75,7 +76,7 @@ class MetaMatrix(Value):
 
     predictions: tuple[Predictions, ...]
     _raw: Table | None = None
-    _given: pd.DataFrame | None = None  # the raw columns in the user's own dtypes, if those were others
+    _recast: Recast = ()
 
     @property
     def raw(self) -> Table | None:
@@ -86,6 +87,11 @@ class MetaMatrix(Value):
     def columns(self) -> tuple[str, ...]:
         raw = () if self._raw is None else names_of(self._raw)
         return meta_names((block.columns for block in self.predictions), raw)
+
+    @property
+    def recast(self) -> Recast:
+        """The raw columns whose dtypes were others in X, under their names here."""
+        return tuple((meta_names((), [name])[0], ours, given) for name, ours, given in self._recast)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -128,12 +134,7 @@ class MetaMatrix(Value):
     def take(self, rows: np.ndarray) -> "MetaMatrix":
         """The rows at these positions, without the index and the folds."""
         blocks = (Predictions(b.name, b.kind, b.target, b.values[rows]) for b in self.predictions)
-        tables = (None if table is None else take_rows(table, rows) for table in (self._raw, self._given))
-        return MetaMatrix(tuple(blocks), *tables)
-
-    def as_given(self) -> pd.DataFrame | None:
-        """`to_frame()` with the user's own dtypes, where those differ."""
-        return None if self._given is None else MetaMatrix(self.predictions, self._given).to_frame()
+        return MetaMatrix(tuple(blocks), None if self._raw is None else take_rows(self._raw, rows))
 
     def to_table(self) -> Table:
         """The cheapest table that keeps the raw columns' types: an array, a DataFrame or a CSR matrix."""

@@ -1,5 +1,7 @@
 """Column types: describing a table at fit time, and casting any later table to that description."""
 
+import datetime as dt
+import re
 from collections.abc import Hashable, Sequence
 from functools import cache
 from typing import Any
@@ -11,6 +13,9 @@ from stacklite.data.columns import locate
 from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.data.tables import Table, as_table, container_of, is_sparse, names_of, take_columns
 from stacklite.errors import InputError, blaming, quote
+
+#: For each column that was cast: its name, our dtype and the user's.
+Recast = tuple[tuple[Hashable, Any, Any], ...]
 
 _NUMERIC_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DATE_OBJECTS = {"datetime", "datetime64", "date"}
@@ -36,9 +41,20 @@ def normalise(table: Table) -> tuple[Table, Schema]:
     return cast(table, schema, schema.names) if len(schema) else table, schema
 
 
-def if_recast(table: Table, normalised: Table) -> pd.DataFrame | None:
-    """The user's frame, if `normalise` had to change it."""
-    return table if normalised is not table and isinstance(table, pd.DataFrame) else None
+def recast_columns(table: Table, normalised: Table) -> Recast:
+    """The columns of the user's frame to which `normalise` gave another dtype."""
+    if normalised is table or not isinstance(table, pd.DataFrame):
+        return ()
+    columns = zip(names_of(table), normalised.dtypes, table.dtypes)
+    return tuple((name, ours, given) for name, ours, given in columns if ours != given)
+
+
+def zone_name(zone: dt.tzinfo) -> str:
+    """A time zone's name in the database or as an offset, whichever library made it; else its repr."""
+    if (offset := zone.utcoffset(None)) is not None and "(" in str(zone):
+        return str(dt.timezone(offset))
+    in_file = re.fullmatch(r"tzfile\('(?:.*zoneinfo/)?([A-Z].*)'\)", str(zone))
+    return in_file[1] if in_file else str(zone)
 
 
 def read(inputs: Inputs, X: Any, who: str) -> Table:
@@ -126,8 +142,8 @@ def _column_type(column: pd.Series) -> ColumnType:
         return ColumnType("number", "object")
     if dtype.kind == "M" or content in _DATE_OBJECTS:
         with blaming(f"column {quote(column.name)}"):
-            first = pd.to_datetime(column.dropna().iloc[:1].astype(object))
-        return ColumnType("datetime", f"datetime64[us, {first.dt.tz}]" if first.dt.tz else "datetime64[us]")
+            zone = pd.to_datetime(column.dropna().iloc[:1].astype(object)).dt.tz
+        return ColumnType("datetime", f"datetime64[us, {zone_name(zone)}]" if zone else "datetime64[us]")
     return ColumnType("text" if content == "string" else "other")
 
 

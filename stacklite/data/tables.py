@@ -59,7 +59,7 @@ def table_to_predict(X: Any, like: Schema) -> Table:
     table = as_table(X, like)
     if table.shape[0] == 0:
         raise InputError("X has no rows")
-    return table
+    return _canonical(table)
 
 
 def training_table(X: Any) -> Table:
@@ -67,7 +67,8 @@ def training_table(X: Any) -> Table:
     table = as_table(X)
     if 0 in table.shape:
         raise InputError(f"X has no {'rows' if table.shape[0] == 0 else 'columns'}")
-    return table
+    tidy = _canonical(table)
+    return tidy if tidy.size < table.size else table  # sorting alone would move a fit's last bits
 
 
 def take_rows(table: Table, rows: np.ndarray | None) -> Table:
@@ -84,7 +85,10 @@ def slice_rows(table: Table, rows: slice) -> Table:
     # Several times as fast as scipy's slicing. A copy, since scipy tidies matrices in place.
     starts = table.indptr[rows.start : rows.stop + 1]
     data, indices = (part[starts[0] : starts[-1]].copy() for part in (table.data, table.indices))
-    return type(table)((data, indices, starts - starts[0]), shape=(len(starts) - 1, table.shape[1]))
+    block = type(table)((data, indices, starts - starts[0]), shape=(len(starts) - 1, table.shape[1]))
+    if table.has_canonical_format:
+        block.has_canonical_format = True
+    return block
 
 
 def copy_rows(table: Table, rows: np.ndarray | None) -> Table:
@@ -122,6 +126,15 @@ def to_pandas(X: Any) -> Any:
         return column.astype("category")
     zone = getattr(X.dtype, "time_zone", None)
     return column.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else column
+
+
+def _canonical(table: Table) -> Table:
+    """A sparse matrix's repeated entries mean their sum, which only some estimators know."""
+    if not is_sparse(table) or table.has_canonical_format:
+        return table
+    table = table.copy()
+    table.sum_duplicates()
+    return table
 
 
 def _as_frame(X: Any, like: Schema | None) -> pd.DataFrame | None:

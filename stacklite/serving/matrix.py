@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from stacklite.artifact import Member
-from stacklite.data.casting import if_recast, normalise
+from stacklite.data.casting import normalise, recast_columns
 from stacklite.data.tables import as_table, index_of
 from stacklite.data.vectors import check_aligned
 from stacklite.errors import InputError, InputTypeError, quote
@@ -51,9 +51,8 @@ def build_meta_matrix(
     check_aligned(
         "raw", table if index_of(table) is not None else range(table.shape[0]), len(matrix), matrix.index
     )
-    table = table.copy()
     normalised = normalise(table)[0]
-    return MetaMatrix(blocks, normalised, if_recast(table, normalised))
+    return MetaMatrix(blocks, normalised.copy(), recast_columns(table, normalised))
 
 
 def _as_predictions(block: Block) -> Predictions:

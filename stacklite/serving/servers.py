@@ -25,7 +25,7 @@ ShortPath = Callable[[Any, Any], list[np.ndarray]]
 _MOST_DEEP_ROWS = 4096
 
 
-def most_rows(built: Built) -> float:
+def most_rows(built: Built, model: FittedModel) -> float:
     """The largest batch that the form serves. It is fixed by the model, and never timed."""
     if not isinstance(built.form, ArrayModel):
         return 0
@@ -35,9 +35,14 @@ def most_rows(built: Built) -> float:
     # A form spells out every one-hot column, each in a hundredth of the time that encoding a column takes.
     excess = sum(int(form.sizes.sum()) for form in forms if isinstance(form, OneHot)) - 100 * built.form.width
     limit = np.inf if excess <= 0 else 1 + 2**20 // excess
-    # On deep trees numpy only just beats compiled code, and gains less from threads.
-    if any(isinstance(form, Trees) and form.is_deep for form in forms) and _has_threads(built.estimator):
-        return min(limit, _MOST_DEEP_ROWS)
+    for trees in (form for form in forms if isinstance(form, Trees)):
+        # Of sparse rows, a form makes every column dense that some tree tests.
+        tested = int(trees.feature.max(initial=0)) + 1
+        if model.inputs.schema.container == "sparse" and (trees.is_deep or tested > 128 + len(trees.roots)):
+            limit = min(limit, 1 + 2**13 // tested)
+        # On deep trees numpy only just beats compiled code, and gains less from threads.
+        if trees.is_deep and _has_threads(built.estimator):
+            limit = min(limit, _MOST_DEEP_ROWS)
     return limit
 
 
@@ -71,7 +76,7 @@ class Server:
                     "load the stack with allow_pickle=True"
                 )
         self.stacks = [part.estimator for part in self.parts if isinstance(part.estimator, StackArtifact)]
-        self.limits = [most_rows(part) for part in self.parts]
+        self.limits = [most_rows(part, model) for part in self.parts]
         self.most_rows = min(self.limits, default=0)
         self._encoders = Cache()
 

@@ -57,6 +57,6 @@ def _ways(stack: StackArtifact, prefix: str) -> Iterator[tuple[str, str, str, st
                 elif isinstance(built.form, Declined):
                     yield prefix + name, method, "estimator", built.form.reason
                 else:
-                    limit = most_rows(built)
+                    limit = most_rows(built, model)
                     note = f"beyond {limit} rows its estimator is faster, and serves" * bool(limit < np.inf)
                     yield prefix + name, method, "arrays", note

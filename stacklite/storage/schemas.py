@@ -10,7 +10,7 @@ import pandas as pd
 
 from stacklite.data.labels import Target
 from stacklite.data.schema import ColumnType, Container, Inputs, Kind, Schema
-from stacklite.errors import blaming, quote
+from stacklite.errors import InputError, blaming, quote
 from stacklite.storage.blobs import NUMBERS, TIMES
 from stacklite.storage.limits import COLUMNS_PER_NAME
 from stacklite.storage.nodes import Node
@@ -30,6 +30,11 @@ def write_schema(schema: Schema) -> dict[str, Any]:
     for _, run in groupby(schema.types, lambda column: object() if column.kind == "category" else column):
         column, count = schema.types[place], len(list(run))
         types.append({"kind": column.kind})
+        if column.kind == "datetime" and not re.fullmatch(_DTYPES["datetime"], column.dtype):
+            raise InputError(
+                f"column {quote(schema.names[place])} has a time zone without a name, which a file cannot "
+                "hold; fit on it after .dt.tz_convert(name)"
+            )
         if column.kind in _DTYPES:
             types[-1]["dtype"] = column.dtype
         if column.kind == "category":

@@ -12,7 +12,7 @@ from stacklite.errors import MissingExtraError, blaming, quote
 from stacklite.storage.blobs import NUMBERS, TIMES, BlobReader, BlobWriter
 from stacklite.storage.nodes import Node
 from stacklite.storage.schemas import read_names, write_names
-from stacklite.storage.values import ZONE, read_value, read_values, write_value, write_values, zone_name
+from stacklite.storage.values import ZONE, known_zone, read_value, read_values, write_value, write_values
 
 # The dtypes whose names mean the same in every pandas. Any other is inferred again from its values.
 _NAMED = r"object|string|boolean|U?Int(8|16|32|64)|Float(32|64)"
@@ -97,7 +97,7 @@ def _write_column(column: pd.Series | pd.Index, blob: BlobWriter) -> dict[str, A
         return {"codes": codes, "levels": levels, "ordered": bool(dtype.ordered)}
     if isinstance(dtype, pd.DatetimeTZDtype):
         moments = column.to_numpy(dtype=f"datetime64[{dtype.unit}]")
-        return {"array": blob.add(moments), "zone": zone_name(dtype.tz) or "UTC"}
+        return {"array": blob.add(moments), "zone": known_zone(dtype.tz) or "UTC"}
     if isinstance(dtype, np.dtype) and dtype.kind in "biufMm":
         return {"array": blob.add(column.to_numpy()), "zone": None}
     return {

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stacklite.data.casting import zone_name
 from stacklite.errors import InputTypeError
 from stacklite.storage.limits import MAX_DIGITS, MAX_VALUE_DEPTH
 from stacklite.storage.nodes import Node
@@ -58,7 +59,7 @@ def write_value(value: Any, depth: int = 0) -> Any:
         case uuid.UUID():
             return {"uuid": str(value)}
         case pd.Timestamp():
-            return {"timestamp": [value.isoformat(), zone_name(value.tzinfo), value.unit]}
+            return {"timestamp": [value.isoformat(), known_zone(value.tzinfo), value.unit]}
         case dt.datetime():
             return {"datetime": value.isoformat()}
         case dt.date():
@@ -82,9 +83,9 @@ def write_value(value: Any, depth: int = 0) -> Any:
     )
 
 
-def zone_name(zone: dt.tzinfo | None) -> str | None:
+def known_zone(zone: dt.tzinfo | None) -> str | None:
     """The name by which pandas finds this time zone again, if it has one."""
-    return str(zone) if zone is not None and re.fullmatch(ZONE, str(zone)) else None
+    return zone_name(zone) if zone is not None and re.fullmatch(ZONE, zone_name(zone)) else None
 
 
 def read_values(node: Node, length: int | None = None, depth: int = 0) -> list[Any]:

@@ -33,7 +33,8 @@ def check_columns(
     if known.no_validation and library == "sklearn":
         return
     remedy = f"which {type(last).__name__} cannot take; leave it out, or put the model in a pipeline that"
-    takes_words = not before and (library == "lightgbm" or "categorical_features" in parameters(last))
+    encodes = library == "lightgbm" or parameters(last).get("categorical_features") is not None
+    takes_words = encodes and not before
     for position in positions if any(column.kind != "number" for column in data.schema.distinct) else ():
         kind, name = data.schema.types[position].kind, quote(names[position])
         if kind == "datetime" and len(positions) > 1:

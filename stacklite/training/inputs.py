@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import FunctionTransformer
 
 from stacklite.data.schema import ColumnType, Inputs, Schema
@@ -46,24 +46,11 @@ def shape_inputs(
     return Inputs(source, positions, seen_as, flat, family(reader) == "xgboost", any(map(_may_write, pieces)))
 
 
-def pin_selectors(estimator: Any, table: pd.DataFrame, seen_as: Table) -> None:
-    """Make a first step that selects by dtype choose as it would on the user's table, not on our cast one."""
-    if _selects_by_dtype(reader := first_step(estimator)):
-        reader.transformers = [
-            (name, step, chosen(table) if _differs(chosen, table, seen_as) else chosen)
-            for name, step, chosen in reader.transformers
-        ]
-
-
 def reads_names(pieces: list[Any], names: Sequence[Hashable] = ()) -> bool:
     """Whether one of these estimators may pick columns by name, or has one of `names` in a parameter."""
     listed = (v for piece in pieces for v in parameters(piece).values() if isinstance(v, list | tuple | dict))
     mentioned = {item for values in listed for item in values if isinstance(item, str)}
     return any(isinstance(piece, ColumnTransformer) for piece in pieces) or not mentioned.isdisjoint(names)
-
-
-def _differs(chosen: Any, table: pd.DataFrame, seen_as: pd.DataFrame) -> bool:
-    return isinstance(chosen, make_column_selector) and chosen(table) != chosen(seen_as)
 
 
 def _selects_by_dtype(piece: Any) -> bool:

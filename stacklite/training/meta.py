@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.artifact import Meta
-from stacklite.data.casting import describe, if_recast, normalise
+from stacklite.data.casting import describe, normalise, recast_columns
 from stacklite.data.labels import read_target
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table, index_of, library_of, training_table
@@ -24,6 +24,7 @@ from stacklite.training.learners.generic import Part
 from stacklite.training.members import serving_fields
 from stacklite.training.recipe import make_recipe
 from stacklite.training.scheduler import run_plan
+from stacklite.training.selectors import with_selectors_as_given
 from stacklite.training.training_set import TrainingSet, without_columns
 from stacklite.training.traits import decide_task, declared_task, methods_of, pieces_of
 
@@ -102,8 +103,9 @@ def plan_meta(meta: Any, matrix: MetaMatrix | Table, rows: TrainingSet, seed: in
     if not (covered := _covered(matrix)).any():
         raise InputError(f"{title} has no rows to train on: none was held out by every model")
     table, source = _table(meta, matrix)
-    given = matrix.as_given() if isinstance(matrix, MetaMatrix) else if_recast(matrix, table)
-    data = replace(rows, X=table, schema=describe(table), given=given)
+    recast = matrix.recast if isinstance(matrix, MetaMatrix) else recast_columns(matrix, table)
+    meta = with_selectors_as_given(fresh(meta), recast)  # so that it keeps them for later fits
+    data = replace(rows, X=table, schema=describe(table), recast=())
     data = data.subset(None if covered.all() else np.flatnonzero(covered))
     recipe = make_recipe(_spec(meta, _layout(matrix), data), data, seed, title, names=source.names)
     fits = yield from learn(recipe, data, [Part("its fit", None, None, serves=True)])

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.data.casting import read
+from stacklite.data.columns import resolve
 from stacklite.data.schema import Inputs
 from stacklite.data.tables import Table, copy_rows, is_sparse, take_columns
 from stacklite.data.vectors import check_aligned
@@ -18,7 +19,8 @@ from stacklite.predictions import OutputKind
 from stacklite.spec import ModelSpec, OutOfBag, Outside, StackSpec
 from stacklite.training.checks import check_columns, check_labels, check_stopping
 from stacklite.training.clones import fill_seeds
-from stacklite.training.inputs import pin_selectors, shape_inputs
+from stacklite.training.inputs import shape_inputs
+from stacklite.training.selectors import selector_as_given, with_selectors_as_given
 from stacklite.training.training_set import TrainingSet
 from stacklite.training.traits import declared_task, is_frozen, methods_of, tags, weight_keywords
 
@@ -90,8 +92,9 @@ def make_recipe(
     spec: ModelSpec, data: TrainingSet, seed: int, title: str, names: Sequence[Hashable] = ()
 ) -> Recipe:
     """Resolve and check a model. `names` name the columns in messages, where `data` has lost them."""
-    given, features = spec.estimator, spec.features
-    positions = () if isinstance(given, Outside) else data.resolve(features, title)
+    given = with_selectors_as_given(spec.estimator, data.recast)
+    features = selector_as_given(spec.features, data.recast)
+    positions = () if isinstance(given, Outside) else resolve(features, data.X, title)
     with blaming(title):
         method = resolve_method(given, spec.method, data.target.task)
         kind = output_kind(given, method, data.target.task)
@@ -114,8 +117,6 @@ def make_recipe(
         check_labels(estimator, data, spec.unseen)
         check_stopping(estimator, whole)
         fill_seeds(estimator, seed, stratified=data.target.n_classes > 0)
-        if data.given is not None:
-            pin_selectors(estimator, take_columns(data.given, positions), take_columns(data.X, positions))
         keywords = weight_keywords(estimator) if data.weights is not None and not is_frozen(estimator) else ()
         # The model's own weights come on top of the stack's.
         by_row |= {

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.data.casting import if_recast, normalise
-from stacklite.data.columns import resolve
+from stacklite.data.casting import Recast, normalise, recast_columns
 from stacklite.data.labels import Target, read_target
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table, index_of, is_sparse, take_columns, take_rows
@@ -21,10 +20,7 @@ from stacklite.predictions import MetaMatrix, Predictions
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """X with its schema, encoded targets, and what inner splits must respect.
-
-    `given` is X with the user's own dtypes, where casting changed some. Column selectors look at that.
-    """
+    """X with its schema, encoded targets, and what inner splits and column selectors must respect."""
 
     X: Table
     schema: Schema
@@ -34,10 +30,7 @@ class TrainingSet:
     groups: np.ndarray | None = None
     time_ordered: bool = False
     gap: int = 0
-    given: pd.DataFrame | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"given": None}  # jobs select no columns, so it need not travel
+    recast: Recast = ()
 
     @property
     def n_rows(self) -> int:
@@ -58,22 +51,18 @@ class TrainingSet:
         """A copy of these rows; the set itself for None."""
         if rows is None:
             return self
-        by_row = {name: getattr(self, name) for name in ("X", "y", "weights", "groups", "given")}
+        by_row = {name: getattr(self, name) for name in ("X", "y", "weights", "groups")}
         return replace(self, **{name: take_rows(v, rows) for name, v in by_row.items() if v is not None})
 
     def columns(self, positions: Sequence[int]) -> "TrainingSet":
         """These columns; the set itself for all of them."""
         if (schema := self.schema.select(positions)) is self.schema:
             return self
-        given = None if self.given is None else take_columns(self.given, positions)
-        return replace(self, X=take_columns(self.X, positions), schema=schema, given=given)
-
-    def resolve(self, features: Any, who: str) -> Sequence[int]:
-        return resolve(features, self.X if self.given is None else self.given, who)
+        return replace(self, X=take_columns(self.X, positions), schema=schema)
 
     def behind(self, predictions: Iterable[Predictions]) -> MetaMatrix:
         """The meta matrix of these predictions, with the set's columns as the raw ones."""
-        return MetaMatrix(tuple(predictions), self.X if len(self.schema) else None, self.given)
+        return MetaMatrix(tuple(predictions), self.X if len(self.schema) else None, self.recast)
 
 
 def without_columns(target: Target, y: np.ndarray, **rest: Any) -> TrainingSet:
@@ -89,4 +78,4 @@ def read_training_set(table: Table, y: Any, task: str, sample_weight: Any, folds
         raise InputError("sample_weight is zero for all the training rows of a fold")
     X, schema = normalise(table)
     order = folds.groups, folds.time_ordered, folds.gap
-    return TrainingSet(X, schema, target, encoded, weights, *order, given=if_recast(table, X))
+    return TrainingSet(X, schema, target, encoded, weights, *order, recast=recast_columns(table, X))

@@ -170,7 +170,9 @@ def test_before_long_work_the_meta_model_is_tried_out(meta, fits):
 
 
 def test_a_meta_model_that_only_fails_on_few_rows_is_let_through():
-    stack = fit(*table(70_000), meta=GridSearchCV(DummyClassifier(), {}, cv=[(range(500), range(500, 600))]))
+    stack = fit(
+        *table(70_000), meta=GridSearchCV(DummyClassifier(), {}, cv=[(np.arange(500), np.arange(500, 600))])
+    )
     assert stack.meta.estimator.n_splits_ == 1
 
 

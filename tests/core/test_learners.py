@@ -96,7 +96,7 @@ def test_least_squares(awkward, scaler, model, cv, weighted, several, serve):
     "scaler", [StandardScaler(), StandardScaler(with_mean=False), MinMaxScaler(), MaxAbsScaler()]
 )
 @pytest.mark.parametrize(
-    "model", [Ridge(2.0), Ridge([1.0, 5.0]), LinearRegression(), Ridge(fit_intercept=False)]
+    "model", [Ridge(2.0), Ridge(np.array([1.0, 5.0])), LinearRegression(), Ridge(fit_intercept=False)]
 )
 def test_least_squares_yields_the_estimators_that_a_plain_fit_does(scaler, model):
     X, y = table(n_classes=0)
@@ -126,8 +126,9 @@ def test_all_penalties_on_the_same_columns_share_one_pass_over_many_blocks():
 def test_held_out_rows_do_not_touch_a_folds_model_even_in_the_last_bit():
     X, y = table(n_classes=0)
     folds = sl.make_folds(3, X, y)
-    other = X.copy()
-    other.iloc[folds[0][1]] *= 3
+    X = X.to_numpy()
+    other = X.copy(order="K")
+    other[folds[0][1]] *= 3
     spec = sl.ModelSpec("m", make_pipeline(StandardScaler(), Ridge()), serve="blend")
     first, second = (sl.oof_predict(spec, data, y, folds)["m"].estimators[0] for data in (X, other))
     assert_array_equal(first[-1].coef_, second[-1].coef_)

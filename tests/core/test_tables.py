@@ -9,17 +9,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import RandomForestClassifier, StackingClassifier
+from sklearn.ensemble import RandomForestClassifier, StackingClassifier, VotingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
+from sklearn.naive_bayes import BernoulliNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import stacklite as sl
+from stacklite.estimators import StackEstimator
 from tests.core.support import RecordingClassifier, booster, fit, table
 
 
@@ -127,7 +129,9 @@ def test_codes_kept_as_objects_reach_a_dtype_selector_as_objects():
 
 @pytest.mark.parametrize("dtype", ["string", "boolean", "Int64"])
 @pytest.mark.parametrize("nested", [False, True])
-@pytest.mark.parametrize("place", ["pipeline", "features", "final pipeline", "passthrough"])
+@pytest.mark.parametrize(
+    "place", ["pipeline", "deep", "wrapped", "features", "final pipeline", "passthrough"]
+)
 def test_a_dtype_selector_sees_the_users_dtypes(place, nested, dtype):
     X, y = table()
     X["z"] = pd.Series([None, *y[1:]], dtype="Int64").astype(dtype)
@@ -135,14 +139,38 @@ def test_a_dtype_selector_sees_the_users_dtypes(place, nested, dtype):
     selecting = make_pipeline(make_column_transformer((one_hot, chosen)), LogisticRegression())
     encoding = make_pipeline(one_hot, LogisticRegression())
     blind = [sl.ModelSpec("blind", DummyClassifier(), ["a"])]
+    deep = make_pipeline(FunctionTransformer(pd.DataFrame.copy), VotingClassifier([("v", selecting)]))
+    wrapped = StackEstimator(sl.StackSpec([sl.ModelSpec("m", encoding, chosen)], cv=2))
     spec = {
         "pipeline": sl.StackSpec([sl.ModelSpec("m", selecting)], cv=2),
+        "deep": sl.StackSpec([sl.ModelSpec("m", deep)], cv=2),
+        "wrapped": sl.StackSpec([sl.ModelSpec("m", wrapped)], cv=2),
         "features": sl.StackSpec([sl.ModelSpec("m", encoding, chosen)], cv=2),
         "final pipeline": sl.StackSpec(blind, selecting, ["z"], cv=2),
         "passthrough": sl.StackSpec(blind, encoding, chosen, cv=2),
     }[place]
     spec = sl.StackSpec([sl.ModelSpec("inner", spec, ["z", "a"])], cv=2) if nested else spec
     assert_array_equal(sl.predict(sl.fit_stack(spec, X, y), X)[1:], y[1:])
+
+
+def test_a_selector_behind_a_step_sees_the_new_dtypes():
+    X, y = table()
+    X = pd.DataFrame({"z": pd.Series([None, *y[1:]], dtype="Int64")})
+    floats = make_column_transformer((SimpleImputer(), make_column_selector(dtype_include="float64")))
+    model = make_pipeline(StandardScaler().set_output(transform="pandas"), floats, LogisticRegression())
+    assert_array_equal(sl.predict(fit(X, y, model), X)[1:], y[1:])
+
+
+@pytest.mark.parametrize(
+    "model", [make_pipeline(FunctionTransformer(np.log1p), LogisticRegression()), BernoulliNB(), booster()]
+)
+def test_repeated_sparse_entries_count_as_their_sum(model):
+    tokens = np.random.default_rng(0).integers(6, size=(120, 8))
+    X = sparse.csr_matrix((np.ones(tokens.size), tokens.ravel(), np.arange(121) * 8))
+    clean, y = sparse.csr_matrix(X.toarray()), (tokens == 0).sum(axis=1) > 1
+    expected = sl.predict_proba(fit(clean, y, model), clean)
+    assert_allclose(sl.predict_proba(fit(X, y, model), X), expected, atol=1e-12)
+    assert_array_equal(X.indices, tokens.ravel())
 
 
 def test_dates_in_any_spelling():

@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import stacklite as sl
 from tests.report.stacks import fitted, models, table
@@ -91,3 +93,12 @@ def test_a_loaded_final_stack_says_why_it_is_not_refitted():
     stack = sl.fit_stack(sl.StackSpec(models("binary"), final, cv=3), *table("binary"))
     with pytest.raises(sl.StackliteError, match="it is a stack, and a file keeps no spec"):
         sl.contributions(reloaded(stack, oof=True, allow_pickle=True))
+
+
+def test_a_loaded_final_pipeline_selects_by_the_dtypes_that_it_was_given():
+    X, y = table("binary")
+    X = X.assign(hint=pd.array(np.unique(y, return_inverse=True)[1], "Int64"))
+    chosen = make_column_transformer(("passthrough", make_column_selector(dtype_include="Int64")))
+    spec = sl.StackSpec(models("binary")[:1], make_pipeline(chosen, LogisticRegression()), ["hint"], cv=3)
+    loaded = reloaded(sl.fit_stack(spec, X, y), oof=True, allow_pickle=True)
+    assert sl.leaderboard(loaded, metric="accuracy").loc["stack", "score"] == 1

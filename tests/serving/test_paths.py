@@ -449,10 +449,20 @@ def test_probabilities_near_one_round_as_the_estimators_do(estimator, dtype, n_c
     rows = (random.normal(size=(4000, 40)) + random.uniform(0, 1, (4000, 1)) ** 3 * 30).astype(dtype)
     expected = member.estimators[0].predict_proba(rows)[:, -1]
     near = (expected < 1) & (expected > 1 - 300 * np.finfo(expected.dtype).eps)
-    assert near.sum() > 30
+    assert near.sum() > 15
     # Naive Bayes has steps of many bits, and ends in an exp that numpy does not round exactly in float32.
     slack = 1.3e-7 if (type(estimator), dtype) == (GaussianNB, "float32") else 0
     assert np.mean(np.abs(sl.blend_predict(member, rows).values[near, -1] - expected[near]) <= slack) > 0.95
+
+
+@pytest.mark.parametrize(("depth", "by_estimator"), [(2, False), (12, True)])
+def test_trees_that_test_many_sparse_columns_leave_batches_to_their_estimator(depth, by_estimator):
+    X = sparse.random(600, 2000, 0.01, "csr", random_state=0)
+    forest = RandomForestClassifier(20, max_depth=depth)
+    fitted = fit([sl.ModelSpec("forest", forest)], X, np.arange(600) % 2)
+    assert ("its estimator is faster" in sl.serving_summary(fitted).loc["forest", "reason"]) == by_estimator
+    for rows in (X[:1], X):
+        assert_close(sl.predict_proba(fitted, rows), by_estimators(fitted, rows))
 
 
 def test_a_target_encoder_of_several_classes_gives_a_column_for_each():

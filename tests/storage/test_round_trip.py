@@ -16,6 +16,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from dateutil import tz
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
@@ -268,6 +269,20 @@ def test_a_loaded_member_joins_one_that_reads_the_levels_that_its_file_lacks(ste
     joined = sl.assemble_stack(members, sl.fit_meta(None, sl.build_meta_matrix(members), y))
     assert joined.schema == whole.schema
     np.testing.assert_allclose(sl.predict_proba(loaded(saved(joined)), X), sl.predict_proba(whole, X))
+
+
+@pytest.mark.parametrize(
+    ("zone", "name"),
+    [(tz.tzoffset(None, 7200), "UTC+02:00"), (tz.tzutc(), "UTC"), (tz.gettz("Europe/Paris"), "Europe/Paris")],
+)
+def test_time_zones_of_other_libraries_are_saved_by_name(zone, name):
+    X, y = table(60)
+    X = pd.DataFrame({"when": pd.date_range("2024-01-01", periods=60, freq="101h", tz=zone)})
+    model = make_pipeline(sl.DateNumbers(), StandardScaler(), LogisticRegression())
+    stack = sl.fit_stack(sl.StackSpec([sl.ModelSpec("dates", model)], cv=2), X, y)
+    again = loaded(saved(stack))
+    assert again.schema.types[0].dtype == f"datetime64[us, {name}]"
+    np.testing.assert_allclose(sl.predict_proba(again, X), sl.predict_proba(stack, X))
 
 
 def test_a_loaded_stack_keeps_its_results_unless_told_otherwise():

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from stacklite.artifact import StackArtifact, assemble_stack
+from stacklite.data.columns import resolve
 from stacklite.data.tables import take_rows
 from stacklite.errors import InputError, blaming, quote
 from stacklite.serving.predict import stack_output
@@ -32,7 +33,7 @@ def learn_nested(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Pl
         raise InputError(f"{recipe.title} has an Outside member, which only the outermost stack can have")
     # Inner stacks address the rows of this one table, so that there is no copy of it per fold.
     own = data.columns(recipe.inputs.positions)
-    raw = own.resolve(spec.passthrough, f"{recipe.title}, passthrough")
+    raw = resolve(spec.passthrough, own.X, f"{recipe.title}, passthrough")
     recipes = [make_recipe(m, own, spec.seed, f"{recipe.title} > {quote(m.name)}") for m in spec.models]
     return (
         yield from together(_fit_stack(recipe, recipes, own, raw, part, part is parts[0]) for part in parts)
@@ -43,7 +44,7 @@ def _fit_stack(
     outer: Recipe, recipes: list[Recipe], data: TrainingSet, raw: Sequence[int], part: Part, first: bool
 ) -> Plan[Fit]:
     spec, where = outer.estimator, f"{outer.title}, {part.name}"
-    with blaming(where):
+    with blaming(f"{where}, its own folds over that part's training rows"):
         rows = np.arange(data.n_rows) if part.train is None else part.train
         folds = inner_folds(spec.cv, data, rows, spec.shuffle, spec.seed)
     passed = data.columns(raw)
