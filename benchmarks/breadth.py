@@ -107,14 +107,20 @@ CASES = {
 
 
 def measure(contenders, budget=0.3):
-    """Seconds per call. What is slow is called just once; what is quick, often enough to fill the budget."""
+    """Seconds per call. What is quick is called often enough to fill the budget.
+
+    What is slow is called just once, unless the race is so close that one call cannot decide it.
+    """
     once = {}
     for name, function in contenders.items():
         started = time.perf_counter()
         function()
         once[name] = time.perf_counter() - started
     slowest = max(once.values())
-    return once if slowest > 1.5 else side_by_side(contenders, 3, max(1, min(20, int(budget / 3 / slowest))))
+    if slowest < 1.5:
+        return side_by_side(contenders, 5, max(1, min(20, int(budget / 3 / slowest))))
+    close = any(1.25 * once[name] > once.get("peer", np.inf) for name in once.keys() - {"peer"})
+    return side_by_side(contenders, 3) if close else once
 
 
 def ratio(times, name):

@@ -22,7 +22,14 @@ from stacklite.training.clones import fill_seeds
 from stacklite.training.inputs import shape_inputs
 from stacklite.training.selectors import selector_as_given, with_selectors_as_given
 from stacklite.training.training_set import TrainingSet
-from stacklite.training.traits import declared_task, is_frozen, methods_of, tags, weight_keywords
+from stacklite.training.traits import (
+    declared_task,
+    forgets_rows,
+    is_frozen,
+    methods_of,
+    tags,
+    weight_keywords,
+)
 
 _KINDS: dict[str, OutputKind] = {"predict_proba": "probability", "decision_function": "score"}
 
@@ -65,6 +72,12 @@ class Recipe:
         """Whether X is a precomputed kernel or distance, with a column for each training row."""
         return (known := tags(self.estimator)) is not None and known.input_tags.pairwise
 
+    @cached_property
+    def may_borrow(self) -> bool:
+        """Whether a fit on all rows needs no copy of X. scipy tidies a sparse matrix in place."""
+        is_safe = not self.inputs.may_write and self.inputs.schema.container != "sparse"
+        return is_safe and forgets_rows(self.estimator)
+
     @property
     def classifies(self) -> bool:
         return self.kind not in ("value", None)
@@ -74,7 +87,7 @@ class Recipe:
     ) -> Table:
         """These rows (all, for None) as the estimator reads them, once it is `trained_on` those."""
         table = take_columns(data.X, self.inputs.positions) if self.uncast else read(self.inputs, data.X, "X")
-        table = copy_rows(table, rows)
+        table = table if rows is None and self.may_borrow else copy_rows(table, rows)
         if self.pairwise and trained_on is not None:
             return take_columns(table, trained_on.tolist())
         return table

@@ -20,6 +20,10 @@ _FORWARDERS = (
     *("sklearn.calibration", "sklearn.compose._target", "sklearn.feature_selection._rfe"),
     *("sklearn.model_selection._search", "sklearn.multioutput"),
 )
+_FORGETFUL = (
+    *("lightgbm.", "sklearn.ensemble", "sklearn.linear_model", "sklearn.naive_bayes", "sklearn.tree"),
+    *("sklearn.compose", "sklearn.pipeline", "sklearn.preprocessing"),
+)
 _parameter_names: dict[type, tuple[str, ...]] = {}
 
 
@@ -66,6 +70,11 @@ def family(estimator: Any) -> str:
 
 def is_frozen(estimator: Any) -> bool:
     return any(kind.__name__ == "FrozenEstimator" for kind in type(estimator).__mro__)
+
+
+def forgets_rows(estimator: Any) -> bool:
+    """Whether it is known to keep no reference to the table that it was fitted on, as k-NN does."""
+    return all(type(piece).__module__.startswith(_FORGETFUL) for piece in pieces_of(estimator))
 
 
 def first_step(estimator: Any) -> Any:

@@ -5,10 +5,11 @@ import dataclasses
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.compose import make_column_selector
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.ensemble import BaggingRegressor, RandomForestClassifier
+from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -177,3 +178,24 @@ def test_a_spec_from_plain_configuration():
 def test_bad_configuration(entry, message):
     with pytest.raises(sl.StackliteError, match=message):
         sl.spec_from_config({"m": entry})
+
+
+@pytest.mark.parametrize("as_table", [np.ascontiguousarray, np.asfortranarray, pd.DataFrame])
+@pytest.mark.parametrize(
+    "model",
+    [
+        Lasso(0.01),
+        Lasso(0.01, copy_X=False),
+        make_pipeline(StandardScaler(), KNeighborsRegressor(algorithm="brute")),
+        KNeighborsRegressor(algorithm="brute"),
+        BaggingRegressor(KNeighborsRegressor(algorithm="brute"), bootstrap=False),
+    ],
+)
+def test_a_refit_neither_writes_to_x_nor_keeps_it(model, as_table):
+    rows = np.random.default_rng(0).normal(3, size=(60, 3))
+    X = as_table(rows.copy())
+    member = sl.oof_predict(sl.ModelSpec("m", model), X, rows.sum(axis=1), 2)["m"]
+    np.testing.assert_array_equal(X, rows)
+    before = sl.blend_predict(member, rows).values
+    X[:] = 0
+    np.testing.assert_array_equal(sl.blend_predict(member, rows).values, before)
