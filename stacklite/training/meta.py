@@ -97,14 +97,14 @@ def fit_meta(
 
 
 def plan_meta(meta: Any, matrix: MetaMatrix | Table, rows: TrainingSet, seed: int, title: str) -> Plan[Meta]:
-    """Fit the final model on the matrix. Of `rows`, all but the table is used."""
+    """Fit the final model, a copy of our own, on the matrix. Of `rows`, all but the table is used."""
     if rows.target.task == "classification" and declared_task(meta) == "regression":
         raise InputTypeError(f"{title} is a regressor, but the task is classification")
     if not (covered := _covered(matrix)).any():
         raise InputError(f"{title} has no rows to train on: none was held out by every model")
     table, source = _table(meta, matrix)
     recast = matrix.recast if isinstance(matrix, MetaMatrix) else recast_columns(matrix, table)
-    meta = with_selectors_as_given(fresh(meta), recast)  # so that it keeps them for later fits
+    meta = with_selectors_as_given(meta, recast)  # so that it keeps them for later fits
     data = replace(rows, X=table, schema=describe(table), recast=())
     data = data.subset(None if covered.all() else np.flatnonzero(covered))
     recipe = make_recipe(_spec(meta, _layout(matrix), data), data, seed, title, names=source.names)

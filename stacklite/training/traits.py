@@ -73,7 +73,7 @@ def is_frozen(estimator: Any) -> bool:
 
 
 def forgets_rows(estimator: Any) -> bool:
-    """Whether it is known to keep no reference to the table that it was fitted on, as k-NN does."""
+    """Whether it is known to keep no reference to the table that it was fitted on; k-NN keeps one."""
     return all(type(piece).__module__.startswith(_FORGETFUL) for piece in pieces_of(estimator))
 
 

@@ -126,9 +126,9 @@ def test_all_penalties_on_the_same_columns_share_one_pass_over_many_blocks():
 def test_held_out_rows_do_not_touch_a_folds_model_even_in_the_last_bit():
     X, y = table(n_classes=0)
     folds = sl.make_folds(3, X, y)
-    X = X.to_numpy()
-    other = X.copy(order="K")
-    other[folds[0][1]] *= 3
+    factor = np.ones((len(X), 1))
+    factor[folds[0][1]] = 3
+    X, other = X * np.ones_like(factor), X * factor  # made alike, so that both lie alike in memory
     spec = sl.ModelSpec("m", make_pipeline(StandardScaler(), Ridge()), serve="blend")
     first, second = (sl.oof_predict(spec, data, y, folds)["m"].estimators[0] for data in (X, other))
     assert_array_equal(first[-1].coef_, second[-1].coef_)

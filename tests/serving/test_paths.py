@@ -446,10 +446,10 @@ def test_probabilities_near_one_round_as_the_estimators_do(estimator, dtype, n_c
     y = np.arange(300) % n_classes
     X = (random.normal(size=(300, 40)) + 0.3 * y[:, None]).astype(dtype)
     member = fit([sl.ModelSpec("it", estimator)], X, y).members["it"]
-    rows = (random.normal(size=(4000, 40)) + random.uniform(0, 1, (4000, 1)) ** 3 * 30).astype(dtype)
+    rows = (random.normal(size=(12_000, 40)) + random.uniform(0, 1, (12_000, 1)) ** 3 * 30).astype(dtype)
     expected = member.estimators[0].predict_proba(rows)[:, -1]
     near = (expected < 1) & (expected > 1 - 300 * np.finfo(expected.dtype).eps)
-    assert near.sum() > 15
+    assert near.sum() > 30
     # Naive Bayes has steps of many bits, and ends in an exp that numpy does not round exactly in float32.
     slack = 1.3e-7 if (type(estimator), dtype) == (GaussianNB, "float32") else 0
     assert np.mean(np.abs(sl.blend_predict(member, rows).values[near, -1] - expected[near]) <= slack) > 0.95
