@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.sparse import csr_matrix
-from sklearn.compose import make_column_transformer
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
@@ -151,10 +151,48 @@ def scripted():
     return Sample(fitted(sl.StackSpec([sl.ModelSpec("cubed", model)], cv=2), X, X[:, 0]), X[N_ROWS:])
 
 
+def shop():
+    """A table with a nullable column, text and dates, and a value that depends on each."""
+    x, random = numbers(), np.random.default_rng(1)
+    X = pd.DataFrame(
+        {
+            "price": x[:, 0],
+            "stock": pd.array(np.where(x[:, 2] > 1.2, None, (3 * x[:, 1]).round()), "Int64"),
+            "town": random.choice(["Oslo", "Lima", "Pune"], len(x)).astype(object),
+            "sold": pd.date_range("2020-01-01", periods=len(x), freq="31h"),
+        }
+    )
+    return X, x[:, 0] + x[:, 1] + 4 * (X["town"] == "Oslo").to_numpy()
+
+
+def shop_members(linear):
+    by_dtype = make_column_transformer(
+        (SimpleImputer(), make_column_selector(dtype_include="Int64")),
+        (make_pipeline(sl.DateNumbers(), StandardScaler()), ["sold"]),
+    )
+    inner = sl.StackSpec([sl.ModelSpec("linear", linear)], cv=2)
+    return [sl.ModelSpec("chosen", make_pipeline(by_dtype, linear)), sl.ModelSpec("inner", inner, ["price"])]
+
+
+def pooled():
+    """Pickles of our own classes: `LogPool` with passthrough, `DateNumbers`, a selector by dtype."""
+    X, value = shop()
+    spec = sl.StackSpec(shop_members(RidgeClassifier()), passthrough=["town", "sold"], cv=2)
+    return Sample(fitted(spec, X, np.where(value > 2, "dear", "cheap")), X[N_ROWS:], options={"oof": True})
+
+
+def blended():
+    """The same for a regression, with a `NonNegativeBlend` of the user's, whose template is pickled too."""
+    X, value = shop()
+    spec = sl.StackSpec(shop_members(Ridge()), sl.NonNegativeBlend(penalty=2), ["town", "sold"], cv=2)
+    return Sample(fitted(spec, X, value), X[N_ROWS:], options={"oof": True})
+
+
+WITH_OWN_PICKLES = {make.__name__: make for make in (pooled, blended)}
 WITH_FORMS = {make.__name__: make for make in (mixed, layered, multilabel, multioutput, sparse, arithmetic)}
 WITHOUT_FORMS = {make.__name__: make for make in (neighbours, scripted)}
 
 
 @cache
 def sample(name):
-    return (WITH_FORMS | WITHOUT_FORMS)[name]()
+    return (WITH_FORMS | WITH_OWN_PICKLES | WITHOUT_FORMS)[name]()

@@ -4,15 +4,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sklearn
 
 import stacklite as sl
 from stacklite.arrays import FORMS
 from stacklite.arrays.numeric import LINKS, OPERATIONS
 from tests.storage.read_files import check
+from tests.storage.samples import sample
 from tests.storage.support import objects_in, saved, unzipped, validator
 
 FOLDER = Path(__file__).parent / "golden"
-NAMES = ["arithmetic", "layered", "mixed", "multilabel", "multioutput", "sparse"]
+NAMES = ["arithmetic", "layered", "mixed", "multilabel", "multioutput", "sparse", "pooled", "blended"]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -43,3 +45,25 @@ def test_golden_types():
     assert list(map(str, stack.schema.types[4].levels)) == ["(-inf, -0.5]", "(-0.5, 0.5]", "(0.5, inf]"]
     assert sl.oof_matrix(stack)["grade"].cat.categories.tolist() == [30, 10, 20]
     assert sl.oof_matrix(stack).index[59] == "row 59"
+
+
+@pytest.mark.parametrize(("name", "kind"), [("pooled", "LogPool"), ("blended", "NonNegativeBlend")])
+@pytest.mark.filterwarnings("error::stacklite.StackliteWarning")
+def test_golden_estimators_come_back(name, kind):
+    path = FOLDER / f"{name}.stack"
+    written_with = sl.read_manifest(path)["environment"]["packages"]["sklearn"]
+    if sklearn.__version__.split(".")[:2] != written_with.split(".")[:2]:
+        pytest.skip(f"pickles of scikit-learn's estimators need its version {written_with}")
+    stack, rows = check(path, allow_pickle=True), sample(name).rows
+    (chosen,), (inner,) = (member.estimators for member in stack.members.values())
+    assert type(stack.meta.estimator) is type(inner.meta.estimator) is getattr(sl, kind)
+    assert type(chosen[0].transformers_[1][1][0]) is sl.DateNumbers
+    assert chosen[0].transformers[0][2](rows) == ["stock"]
+    assert stack.meta.estimator.weights_ == dict(stack.meta.weights)
+    np.testing.assert_array_equal(
+        stack.meta.estimator.predict(sl.transform(stack, rows)).round(9),
+        np.searchsorted(stack.classes, sl.predict(stack, rows))
+        if name == "pooled"
+        else sl.predict(stack, rows).round(9),
+    )
+    assert sl.leaderboard(stack)["score"].notna().all()

@@ -15,7 +15,7 @@ from scipy.sparse import issparse
 
 import stacklite as sl
 from tests.storage.read_files import outputs
-from tests.storage.samples import WITH_FORMS, WITHOUT_FORMS, sample
+from tests.storage.samples import WITH_FORMS, WITH_OWN_PICKLES, WITHOUT_FORMS, sample
 
 
 def plain(rows):
@@ -27,12 +27,10 @@ def plain(rows):
 
 def write(folder, golden):
     folder.mkdir(parents=True, exist_ok=True)
-    for name in WITH_FORMS if golden else WITH_FORMS | WITHOUT_FORMS:
+    for name in WITH_FORMS | WITH_OWN_PICKLES | ({} if golden else WITHOUT_FORMS):
         own = sample(name)
-        # One golden file keeps its pickles, which later releases must copy though they may not open them.
-        sl.save(
-            own.stack, folder / f"{name}.stack", **{"pickles": not golden or name == "sparse"} | own.options
-        )
+        pickles = not golden or name in ("sparse", *WITH_OWN_PICKLES)
+        sl.save(own.stack, folder / f"{name}.stack", **{"pickles": pickles} | own.options)
         outside = own.outside and {member: values.tolist() for member, values in own.outside.items()}
         expected = {
             "rows": plain(own.rows),
