@@ -1,9 +1,9 @@
-"""The default final models beside scikit-learn's, on the same members and folds.
+"""The default meta models beside scikit-learn's, on the same members and folds.
 
     python -m benchmarks.accuracy [--cache FOLDER] [TABLE ...]
 
 The members are fitted once per split, as scikit-learn's stack fits them: five shuffled folds and a refit.
-Both final models learn from those out-of-fold predictions and are scored on the same test rows.
+Both meta models learn from those out-of-fold predictions and are scored on the same test rows.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks.tables import TUNED_ON, Split, loss, split
-from stacklite.finals import LogPool, NonNegativeBlend
+from stacklite.models import LogPool, NonNegativeBlend
 
 TABLES = [
     *["adult", "german-credit", "iris", "magic", "winequality-red"],
@@ -78,7 +78,7 @@ def cached_predictions(name: str, data: Split, seed: int, cache: Path | None) ->
 
 
 def compare(data: Split, predictions: dict[str, np.ndarray]) -> dict[str, float]:
-    """The test loss of both final models, and of each member."""
+    """The test loss of both meta models, and of each member."""
 
     def matrix(part: np.ndarray) -> np.ndarray:
         if data.task == "regression":

@@ -128,7 +128,7 @@ def ratio(times, name):
 
 
 def beside_scikit_learn(case, X, y):
-    """One row of ratios; each library has its own default final model. Returns the fitted stacks."""
+    """One row of ratios; each library has its own default meta model. Returns the fitted stacks."""
     members, kind = case.members(X), "StackingClassifier" if case.classes else "StackingRegressor"
     spec = sl.StackSpec([sl.ModelSpec(*member) for member in members], shuffle=False)
     theirs, adapter, fitted = getattr(ensemble, kind)(members), getattr(estimators, kind)(members), {}

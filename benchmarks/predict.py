@@ -61,7 +61,7 @@ def make_member(kind, threads, rounds=300):
 def fit_both(kinds, X, y, threads, rounds=300):
     """Our stack, and scikit-learn's around the very same estimators."""
     models = [sl.ModelSpec(kind, make_member(kind, threads, rounds)) for kind in kinds.split()]
-    rows = np.arange(len(y))  # one small holdout: how the final model was trained does not matter here
+    rows = np.arange(len(y))  # one small holdout: how the meta model was trained does not matter here
     stack = sl.fit_stack(sl.StackSpec(models, LogisticRegression(), cv=[(rows[:400], rows[400:1200])]), X, y)
     fitted = [(name, member.estimators[0]) for name, member in stack.members.items()]
     for _, estimator in fitted:

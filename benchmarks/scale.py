@@ -15,7 +15,7 @@ from sklearn.linear_model import Lasso, RidgeCV
 import stacklite as sl
 from benchmarks.harness import duration, peak_memory, print_header, print_row, side_by_side
 from benchmarks.workloads import boosted
-from stacklite.training import oof
+from stacklite import steps as oof
 
 
 def reuse():

@@ -23,7 +23,7 @@ from sklearn.preprocessing import StandardScaler
 
 import stacklite as sl
 from benchmarks.harness import duration, print_header, print_row, side_by_side
-from stacklite.cache import Cache
+from stacklite.values.cache import Cache
 
 LINEAR = {"linear": make_pipeline(StandardScaler(), LogisticRegression())}
 BOOSTED = LINEAR | {"boosted": LGBMClassifier(n_estimators=150, verbose=-1)}

@@ -5,30 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-from stacklite.artifact import Member, Meta, StackArtifact, assemble_stack
-from stacklite.config import spec_from_config
-from stacklite.data.columns import select_features
 from stacklite.errors import StackliteError, StackliteWarning
-from stacklite.folds import Folds
-from stacklite.predictions import MetaMatrix, Predictions
-from stacklite.serving.matrix import build_meta_matrix
-from stacklite.serving.predict import (
-    blend_predict,
-    decision_function,
-    oof_matrix,
-    predict,
-    predict_proba,
-    transform,
-)
+from stacklite.serving.predict import decision_function, oof_matrix, predict, predict_proba, transform
 from stacklite.serving.summary import serving_summary
-from stacklite.spec import ModelSpec, OutOfBag, Outside, StackSpec
 from stacklite.storage.load import load, read_manifest
 from stacklite.storage.save import save
+from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
+from stacklite.values.config import spec_from_config
+from stacklite.values.folds import Folds
+from stacklite.values.predictions import MetaMatrix, Predictions
+from stacklite.values.specs import ModelSpec, OutOfBag, Outside, StackSpec
 
 if TYPE_CHECKING:
-    from stacklite.dates import DateNumbers
     from stacklite.estimators import from_sklearn
-    from stacklite.finals import LogPool, NonNegativeBlend
+    from stacklite.fitting.prune import prune
+    from stacklite.fitting.splits import make_folds
+    from stacklite.models import LogPool, NonNegativeBlend
+    from stacklite.models.dates import DateNumbers
     from stacklite.report.calibration import calibration
     from stacklite.report.contributions import contributions
     from stacklite.report.correlation import error_correlation
@@ -39,36 +32,42 @@ if TYPE_CHECKING:
     from stacklite.report.plots import plot_calibration, plot_correlation, plot_leaderboard, plot_weights
     from stacklite.report.weights import member_weights
     from stacklite.starter import starter_spec
-    from stacklite.training.fit import fit_stack
-    from stacklite.training.meta import fit_meta
-    from stacklite.training.oof import oof_predict
-    from stacklite.training.prune import prune
-    from stacklite.training.splits import make_folds
+    from stacklite.steps import (
+        blend_predict,
+        build_meta_matrix,
+        fit_meta,
+        fit_stack,
+        oof_predict,
+        select_features,
+    )
 
 # These need scikit-learn, which loading and predicting must not import.
 _ON_FIRST_USE = {
-    "DateNumbers": "dates",
-    "LogPool": "finals",
-    "NonNegativeBlend": "finals",
+    "DateNumbers": "models.dates",
+    "LogPool": "models",
+    "NonNegativeBlend": "models",
+    "blend_predict": "steps",
+    "build_meta_matrix": "steps",
     "calibration": "report.calibration",
     "coefficients": "report.importances",
     "contributions": "report.contributions",
     "cross_validate_stack": "report.cross_validation",
     "error_correlation": "report.correlation",
     "feature_importances": "report.importances",
-    "fit_meta": "training.meta",
-    "fit_stack": "training.fit",
+    "fit_meta": "steps",
+    "fit_stack": "steps",
     "from_sklearn": "estimators",
     "leaderboard": "report.leaderboard",
-    "make_folds": "training.splits",
+    "make_folds": "fitting.splits",
     "member_weights": "report.weights",
-    "oof_predict": "training.oof",
+    "oof_predict": "steps",
     "permutation_importance": "report.permutation",
     "plot_calibration": "report.plots",
     "plot_correlation": "report.plots",
     "plot_leaderboard": "report.plots",
     "plot_weights": "report.plots",
-    "prune": "training.prune",
+    "prune": "fitting.prune",
+    "select_features": "steps",
     "starter_spec": "starter",
 }
 

@@ -5,11 +5,13 @@ import importlib
 import json
 import sys
 import traceback
+import unicodedata
 import warnings
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice, takewhile
 from types import ModuleType
+from typing import Any
 
 
 class StackliteError(Exception):
@@ -92,3 +94,11 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise MissingExtraError(
             f'this needs {module.partition(".")[0]}: run `pip install ".[{extra}]"` in your copy of stacklite'
         ) from error
+
+
+def printable(name: Any) -> str:
+    """The name with its control characters spelled out, since they would break a line or an SVG file."""
+    text = str(name)
+    if text.isprintable():
+        return text
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs", "Cn") else c for c in text)

@@ -59,7 +59,7 @@ class Drawn:
     """Base of the values that a notebook shows as a diagram."""
 
     def _repr_html_(self: Any) -> str:
-        from stacklite.report.html import render  # it knows all these values, so it stands above them
+        from stacklite.values.html import render  # it knows all these values, so it stands above them
 
         return render(self)
 

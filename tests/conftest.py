@@ -23,3 +23,12 @@ def data_folder():
     if "STACKLITE_DATA" not in os.environ:
         pytest.skip("needs the public tables: set STACKLITE_DATA to the folder that holds index.json")
     return Path(os.environ["STACKLITE_DATA"])
+
+
+@pytest.fixture
+def fits():
+    """The recording estimators that this test fits."""
+    from tests.support import FITS  # here, so that the OpenMP setting above comes first
+
+    FITS.clear()
+    return FITS

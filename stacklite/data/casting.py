@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.data.columns import locate
 from stacklite.data.schema import ColumnType, Inputs, Schema
+from stacklite.data.selection import locate
 from stacklite.data.tables import Table, as_table, container_of, is_sparse, names_of, take_columns
 from stacklite.errors import InputError, blaming, quote
 

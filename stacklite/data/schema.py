@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
+
 Container = Literal["frame", "array", "sparse"]
 Kind = Literal["number", "category", "text", "datetime", "other"]
 
@@ -102,3 +104,14 @@ class Inputs:
 
     def __repr__(self) -> str:
         return f"Inputs({len(self.positions)} of {len(self.source)} columns)"
+
+
+Index = slice | np.ndarray
+
+
+def as_index(positions: Sequence[int] | np.ndarray) -> Index:
+    """Positions as a slice where they are a run, since slicing copies nothing."""
+    if isinstance(positions, range) and positions.step == 1:
+        return slice(positions.start, positions.stop)
+    index = np.asarray(positions, dtype=np.intp)
+    return slice(int(index[0]), int(index[-1]) + 1) if len(index) and (np.diff(index) == 1).all() else index

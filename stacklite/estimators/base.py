@@ -10,10 +10,10 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from stacklite.artifact import StackArtifact
 from stacklite.data.tables import as_table, is_sparse
 from stacklite.errors import InputError, blaming
 from stacklite.serving.predict import decision_function, meta_matrix, predict_proba
+from stacklite.values.artifact import StackArtifact
 
 
 def _offered(method: str) -> Callable[[Any], bool]:
@@ -32,7 +32,7 @@ class StackMixin(TransformerMixin):
 
     @available_if(_offered("decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
-        """The final model's scores, of shape (n_rows, n_classes), or (n_rows,) for two classes."""
+        """The meta model's scores, of shape (n_rows, n_classes), or (n_rows,) for two classes."""
         return decision_function(*self._stack_and(X))
 
     def transform(self, X: Any) -> Any:

@@ -11,13 +11,14 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from stacklite.adapters.traits import family, tags
+from stacklite.adapters.walk import is_frozen, pieces_of, wrapped
 from stacklite.data.casting import describe
-from stacklite.data.columns import resolve
 from stacklite.data.schema import ColumnType, Schema
+from stacklite.data.selection import resolve
 from stacklite.data.tables import header
 from stacklite.errors import InputError, quote
 from stacklite.estimators.translating import STACKS
-from stacklite.training.traits import family, is_frozen, pieces_of, tags, wrapped
 
 NUMBER, TEXT = ColumnType("number", "float64"), ColumnType("text")
 _ASK = "pass some rows of the training table, as from_sklearn(stack, X)"

@@ -9,14 +9,13 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED, process_routing
 
-from stacklite.artifact import StackArtifact, assemble_stack
 from stacklite.data.casting import read
 from stacklite.errors import InputError, blaming, listing
 from stacklite.estimators.base import StackMixin, is_vector
 from stacklite.estimators.translating import final_of, members_of, spec_of, unrouted
 from stacklite.serving.predict import meta_matrix, predict
-from stacklite.training.fit import fit_stack
-from stacklite.training.meta import fit_meta
+from stacklite.steps import fit_meta, fit_stack
+from stacklite.values.artifact import StackArtifact, assemble_stack
 
 
 class _DropIn(StackMixin):
@@ -77,7 +76,7 @@ class _DropIn(StackMixin):
         output, classes = self.final_estimator_.predict(table, **predict_params), stack.target.classes
         if classes is None or isinstance(stack.meta.estimator, StackArtifact):  # it has the user's labels
             return output
-        return classes[list(stack.meta.seen[0] or (0, 1))][output]
+        return classes[list(stack.meta.class_order[0] or (0, 1))][output]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns of `transform`, spelled as scikit-learn's stacks spell them."""

@@ -9,12 +9,12 @@ import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
-from stacklite.artifact import Member, Meta, StackArtifact, assemble_stack
-from stacklite.cache import Cache
+from stacklite.adapters.traits import methods_of
+from stacklite.adapters.walk import is_frozen
 from stacklite.data.casting import describe
-from stacklite.data.columns import resolve
 from stacklite.data.labels import Target
 from stacklite.data.schema import Container, Inputs, Schema
+from stacklite.data.selection import resolve
 from stacklite.data.tables import as_table, take_columns
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
 from stacklite.estimators.base import StackMixin, for_serving, is_vector
@@ -22,10 +22,11 @@ from stacklite.estimators.column_types import NUMBER, check_missing_values, infe
 from stacklite.estimators.drop_ins import DROP_INS
 from stacklite.estimators.translating import STACKS, spec_of
 from stacklite.estimators.wrapper import StackEstimator
-from stacklite.predictions import meta_names
-from stacklite.spec import StackSpec, summary
-from stacklite.training.recipe import output_kind
-from stacklite.training.traits import is_frozen, methods_of
+from stacklite.fitting.recipe import output_kind
+from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
+from stacklite.values.cache import Cache
+from stacklite.values.predictions import meta_names
+from stacklite.values.specs import StackSpec, summary
 
 
 def from_sklearn(stack: Any, X: Any = None) -> StackSpec | StackArtifact:
@@ -128,7 +129,7 @@ def _artifact(stack: Any, inputs: Inputs, target: Target, nest: bool = True) -> 
     for name, estimator, method in zip(names, stack.estimators_, stack.stack_method_):
         estimator = estimator.estimator if is_frozen(estimator) else estimator
         with blaming(f"model {quote(name)}"):
-            kind, seen = _meaning(estimator, method, target)
+            kind, class_order = _meaning(estimator, method, target)
             serving = _serving(estimator, inputs, target) if nest else estimator
         member = Member(
             name=name,
@@ -136,7 +137,7 @@ def _artifact(stack: Any, inputs: Inputs, target: Target, nest: bool = True) -> 
             inputs=inputs,
             target=target,
             estimators=(serving,),
-            seen=(seen,),
+            class_order=(class_order,),
             method=method,
             kind=kind,
             serve="refit",
@@ -160,7 +161,7 @@ def _artifact(stack: Any, inputs: Inputs, target: Target, nest: bool = True) -> 
         inputs=reads,
         target=target,
         estimators=(_serving(final, reads, target),),
-        seen=(tuple(range(target.n_classes)),),
+        class_order=(tuple(range(target.n_classes)),),
         methods=methods_of(final, target.task),
     )
     return assemble_stack(members, meta, passthrough=True)

@@ -11,9 +11,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted
 
+from stacklite.adapters.traits import declared_task
+from stacklite.adapters.walk import is_frozen
 from stacklite.errors import InputError, check_choice, quote
-from stacklite.spec import ModelSpec, StackSpec
-from stacklite.training.traits import declared_task, is_frozen
+from stacklite.values.specs import ModelSpec, StackSpec
 
 STACKS = (ensemble.StackingClassifier, ensemble.StackingRegressor)
 

@@ -9,13 +9,14 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 
+from stacklite.adapters.traits import declared_task, methods_of, tags
+from stacklite.adapters.walk import first_step
 from stacklite.errors import InputError, blaming, check_choice, quote
 from stacklite.estimators.base import StackMixin
-from stacklite.predictions import meta_names
 from stacklite.serving.predict import predict
-from stacklite.spec import ModelSpec, OutOfBag, StackSpec
-from stacklite.training.fit import fit_stack
-from stacklite.training.traits import declared_task, first_step, methods_of, tags
+from stacklite.steps import fit_stack
+from stacklite.values.predictions import meta_names
+from stacklite.values.specs import ModelSpec, OutOfBag, StackSpec
 
 _FIELDS = tuple(field.name for field in fields(StackSpec))
 _OWN = ("spec", "n_jobs")
@@ -24,7 +25,7 @@ _OWN = ("spec", "n_jobs")
 class StackEstimator(StackMixin, BaseEstimator):
     """A `StackSpec` for `Pipeline`, `GridSearchCV`, `cross_val_score` or `CalibratedClassifierCV`.
 
-    It is a classifier if the spec's task, final model or a member says so, and else a regressor.
+    It is a classifier if the spec's task, meta model or a member says so, and else a regressor.
     `set_params` makes a new spec. It takes the spec's fields (`cv`, `passthrough`, `meta__C`, ...), a
     member's parameters (`trees__max_depth`), or under the member's name an estimator or a `ModelSpec`.
 

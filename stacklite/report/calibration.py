@@ -5,15 +5,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.artifact import StackArtifact
 from stacklite.data.labels import Target
 from stacklite.errors import InputError, check_choice, quote
-from stacklite.report.answers import final_answers, member_answers
-from stacklite.report.refits import out_of_fold
-from stacklite.report.samples import OR_HELD_OUT, checked_count, held_out_sample, training_sample, weights_of
+from stacklite.report.answers import (
+    OR_HELD_OUT,
+    checked_count,
+    final_answers,
+    held_out_sample,
+    member_answers,
+    out_of_fold,
+    stack_label,
+    training_sample,
+    weights_of,
+)
 from stacklite.report.scoring import joined
-from stacklite.report.text import stack_label
 from stacklite.serving.predict import OutsideColumns, checked_stack
+from stacklite.values.artifact import StackArtifact
 
 
 def calibration(

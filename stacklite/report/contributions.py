@@ -9,23 +9,21 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import FunctionTransformer
 
-from stacklite.artifact import Meta, StackArtifact
+from stacklite.adapters.inputs import reads_names
+from stacklite.adapters.walk import parameters, pieces_of
 from stacklite.errors import InputError, quote
-from stacklite.predictions import MetaMatrix
-from stacklite.process_state import warnings_once
-from stacklite.report.metrics import labelled, stack_metric
-from stacklite.report.refits import cross_answers, usable_splits
-from stacklite.report.samples import training_sample
-from stacklite.report.scoring import FoldScorer, mean_and_std
-from stacklite.spec import StackSpec
-from stacklite.training.inputs import reads_names
-from stacklite.training.traits import parameters, pieces_of
+from stacklite.process import warnings_once
+from stacklite.report.answers import cross_answers, training_sample, usable_splits
+from stacklite.report.scoring import FoldScorer, labelled, mean_and_std, stack_metric
+from stacklite.values.artifact import Meta, StackArtifact
+from stacklite.values.predictions import MetaMatrix
+from stacklite.values.specs import StackSpec
 
 
 def contributions(stack: StackArtifact, *, metric: Any = None, n_jobs: int | None = None) -> pd.DataFrame:
-    """Leave each member out in turn, and cross-validate the final model without it.
+    """Leave each member out in turn, and cross-validate the meta model without it.
 
-    No member is refitted; the final model is, once for each member and fold. Two members that are alike
+    No member is refitted; the meta model is, once for each member and fold. Two members that are alike
     each add little, since the other stands in: see `error_correlation`.
 
     Parameters
@@ -90,7 +88,7 @@ def _without(name: str, matrix: MetaMatrix, meta: Meta) -> MetaMatrix:
 
 
 def _needs_all_columns(final: Any, matrix: MetaMatrix) -> bool:
-    """Whether the final model may pick columns by name or position, or has a setting for each."""
+    """Whether the meta model may pick columns by name or position, or has a setting for each."""
     pieces = pieces_of(final)
     if isinstance(final, StackSpec) or reads_names(pieces, matrix.columns):
         return True

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.artifact import StackArtifact
-from stacklite.predictions import Predictions
-from stacklite.report.answers import member_answers
-from stacklite.report.samples import OR_HELD_OUT, held_out_sample, training_sample
+from stacklite.fitting.refit import outcomes, spreads
+from stacklite.report.answers import OR_HELD_OUT, held_out_sample, member_answers, training_sample
 from stacklite.serving.predict import OutsideColumns
-from stacklite.training.refit import outcomes, spreads
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.predictions import Predictions
 
 _CELLS_AT_ONCE = 1_000_000
 

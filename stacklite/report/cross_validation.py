@@ -7,22 +7,20 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
+from stacklite.adapters.traits import decide_task
 from stacklite.data.tables import take_rows, training_table
 from stacklite.errors import InputError, listing
-from stacklite.folds import Folds
-from stacklite.process_state import warnings_once
-from stacklite.report.answers import final_answers, member_answers
+from stacklite.fitting.splits import make_folds
+from stacklite.fitting.training_set import read_training_set
+from stacklite.process import warnings_once
+from stacklite.report.answers import Sample, final_answers, member_answers, weights_of
 from stacklite.report.leaderboard import fit_seconds, ranking
-from stacklite.report.metrics import read_metric, stack_metric
-from stacklite.report.samples import Sample, weights_of
-from stacklite.report.scoring import FoldScorer
+from stacklite.report.scoring import FoldScorer, read_metric, stack_metric
 from stacklite.report.weights import weights_on
 from stacklite.serving.predict import meta_matrix
-from stacklite.spec import ModelSpec, Outside, StackSpec, checked_cv, checked_spec
-from stacklite.training.oof import oof_predict
-from stacklite.training.splits import make_folds
-from stacklite.training.training_set import read_training_set
-from stacklite.training.traits import decide_task
+from stacklite.steps import oof_predict
+from stacklite.values.folds import Folds
+from stacklite.values.specs import ModelSpec, Outside, StackSpec, checked_cv, checked_spec
 
 
 def cross_validate_stack(

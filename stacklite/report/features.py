@@ -17,7 +17,7 @@ from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from stacklite.data.columns import resolve
+from stacklite.data.selection import resolve
 from stacklite.data.tables import header, library_of
 
 _MARK = re.compile("\ue000([0-9]+)\ue001")  # private-use characters, which no transformer writes

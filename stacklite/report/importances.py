@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from sklearn.svm import SVC, NuSVC
 
-from stacklite.artifact import FittedModel, StackArtifact
 from stacklite.data.labels import Target
 from stacklite.data.tables import is_sparse
 from stacklite.errors import InputError, check_choice, listing, warn
-from stacklite.finals import LogPool, NonNegativeBlend
+from stacklite.models import LogPool, NonNegativeBlend
+from stacklite.models.raw import RawEncoder
+from stacklite.report.answers import stack_label
 from stacklite.report.features import Feature, Leaf, leaves
-from stacklite.report.final_terms import INTERCEPT, final_terms
-from stacklite.report.text import stack_label
 from stacklite.serving.predict import checked_stack
+from stacklite.values.artifact import FittedModel, StackArtifact
 
 #: One estimator's numbers for one class or column of y (None: for all), by feature.
 Reading: TypeAlias = tuple[Any, Sequence[Feature], np.ndarray]
@@ -33,7 +33,7 @@ def coefficients(stack: StackArtifact, model: str | None = None) -> pd.DataFrame
     stack : StackArtifact
         It must hold its estimators.
     model : str, optional
-        One member's name, or "stack" for the final model. By default all that have coefficients.
+        One member's name, or "stack" for the meta model. By default all that have coefficients.
 
     Returns
     -------
@@ -57,7 +57,7 @@ def coefficients(stack: StackArtifact, model: str | None = None) -> pd.DataFrame
 def feature_importances(stack: StackArtifact, model: str | None = None) -> pd.DataFrame:
     """The `feature_importances_` of every model in the stack that has them, as shares that sum to 1.
 
-    Those of a default final model are its members' weights.
+    Those of a default meta model are its members' weights.
 
     Parameters
     ----------
@@ -90,7 +90,9 @@ def _table(stack: StackArtifact, model: str | None, reader: Reader, what: str) -
     if model is not None:
         check_choice("model", model, tuple(models))
         models = {model: models[model]}
-    if absent := [name for name, (fitted, _) in models.items() if fitted.seen and not fitted.estimators]:
+    if absent := [
+        name for name, (fitted, _) in models.items() if fitted.class_order and not fitted.estimators
+    ]:
         text = f"the estimators of {listing(absent)} are absent; load the stack with allow_pickle=True"
         if not any(fitted.estimators for fitted, _ in models.values()):
             raise InputError(text)
@@ -117,13 +119,13 @@ def _models(stack: StackArtifact, source: Sequence[Feature]) -> dict[str, tuple[
 def _readings(
     path: str, model: FittedModel, features: Sequence[Feature], reader: Reader
 ) -> Iterator[tuple[str, Reading]]:
-    for estimator, seen in zip(model.estimators, model.seen):
+    for estimator, class_order in zip(model.estimators, model.class_order):
         if isinstance(estimator, StackArtifact):
             for name, inner in _models(estimator, features).items():
                 yield from _readings(f"{path} > {name}", *inner, reader)
         else:
             for leaf in leaves(estimator, features):
-                yield from ((path, reading) for reading in reader(leaf, model.target, seen))
+                yield from ((path, reading) for reading in reader(leaf, model.target, class_order))
 
 
 def _averaged(
@@ -146,9 +148,9 @@ def _averaged(
     )
 
 
-def _coefficients(leaf: Leaf, target: Target, seen: tuple[int, ...]) -> Iterator[Reading]:
+def _coefficients(leaf: Leaf, target: Target, class_order: tuple[int, ...]) -> Iterator[Reading]:
     estimator, features, only = leaf
-    labels = [] if target.classes is None else target.classes[list(seen)].tolist()
+    labels = [] if target.classes is None else target.classes[list(class_order)].tolist()
     outputs = list(target.outputs or labels or [None])
     if isinstance(estimator, LogPool | NonNegativeBlend):
         yield from final_terms(estimator, features, outputs[1:] if len(labels) == 2 else outputs)
@@ -169,7 +171,7 @@ def _coefficients(leaf: Leaf, target: Target, seen: tuple[int, ...]) -> Iterator
             yield output, [*features, INTERCEPT], np.append(row, intercept)
 
 
-def _importances(leaf: Leaf, target: Target, seen: tuple[int, ...]) -> Iterator[Reading]:
+def _importances(leaf: Leaf, target: Target, class_order: tuple[int, ...]) -> Iterator[Reading]:
     estimator, features, _ = leaf
     values: Any = getattr(estimator, "feature_importances_", None)
     if isinstance(estimator, LogPool | NonNegativeBlend):
@@ -177,3 +179,35 @@ def _importances(leaf: Leaf, target: Target, seen: tuple[int, ...]) -> Iterator[
         values = list(estimator.weights_.values())
     if np.shape(values) == (len(features),):
         yield None, features, np.divide(values, np.sum(values) or 1, dtype=np.float64)
+
+
+INTERCEPT = Feature("(intercept)", None)
+
+
+def final_terms(
+    final: LogPool | NonNegativeBlend, features: Sequence[Feature], outputs: Sequence[Any]
+) -> Iterator[tuple[Any, list[Feature], np.ndarray]]:
+    """For each of `outputs`: the members' terms, the encoded raw columns and the intercept."""
+    kinds = ("log({})", "{}") if isinstance(final, LogPool) else ("{}",)
+    terms = [Feature(kind.format(name), None) for name, _, _ in final.members_ for kind in kinds]
+    raw = _encoded(final.encoder_, features[sum(width for _, _, width in final.members_) :])
+    remaining = iter(outputs)
+    for head in final.heads_:
+        weights = np.zeros((len(final.members_), len(kinds)))
+        np.add.at(weights, [source.member for source in head.sources], head.weights)
+        on_raw = np.zeros((len(raw), len(head.intercept))) if head.raw_coef is None else head.raw_coef
+        for intercept, column, output in zip(head.intercept, on_raw.T, remaining):
+            yield output, [*terms, *raw, INTERCEPT], np.concatenate([weights.ravel(), column, [intercept]])
+
+
+def _encoded(encoder: RawEncoder | None, raw: Sequence[Feature]) -> list[Feature]:
+    if encoder is None:
+        return []
+    numbers = [raw[place] for place in encoder.numbers]
+    flags = [Feature(f"missingindicator_{numbers[p].name}", numbers[p].column) for p in encoder.flagged]
+    levels = [
+        Feature(f"{raw[place].name}_{level}", raw[place].column)
+        for place, own in encoder.levels.items()
+        for level in own
+    ]
+    return [*numbers, *flags, *levels]

@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.artifact import StackArtifact
-from stacklite.process_state import warnings_once
-from stacklite.report.answers import final_answers, member_answers
-from stacklite.report.metrics import Metric, labelled, stack_metric
-from stacklite.report.refits import out_of_fold
-from stacklite.report.samples import (
+from stacklite.process import warnings_once
+from stacklite.report.answers import (
     OR_HELD_OUT,
     Sample,
+    final_answers,
     has_training_sample,
     held_out_sample,
+    member_answers,
+    out_of_fold,
+    stack_label,
     training_sample,
 )
-from stacklite.report.scoring import FoldScorer, mean_and_std
-from stacklite.report.text import stack_label
+from stacklite.report.scoring import FoldScorer, Metric, labelled, mean_and_std, stack_metric
 from stacklite.report.weights import weights_on
 from stacklite.serving.predict import OutsideColumns
+from stacklite.values.artifact import StackArtifact
 
 
 def leaderboard(
@@ -36,7 +36,7 @@ def leaderboard(
 ) -> pd.DataFrame:
     """Score the members and the stack out of fold, and on held-out rows if they are given.
 
-    For the stack's row the final model is fitted again on each fold's training rows, so that it is never
+    For the stack's row the meta model is fitted again on each fold's training rows, so that it is never
     scored on rows that it saw. No member is refitted. All rows of the table use the same folds.
 
     Parameters

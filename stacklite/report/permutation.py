@@ -9,18 +9,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from stacklite.artifact import Member, StackArtifact
 from stacklite.data.casting import read
-from stacklite.data.columns import locate, resolve
+from stacklite.data.selection import locate, resolve
 from stacklite.data.tables import Table, is_sparse, names_of, take_rows
-from stacklite.predictions import MetaMatrix
-from stacklite.process_state import warnings_once
-from stacklite.report.answers import Answers, final_answers
-from stacklite.report.metrics import labelled, stack_metric
-from stacklite.report.samples import Sample, checked_count, read_held_out, weights_of
-from stacklite.report.scoring import mean_and_std
-from stacklite.serving.predict import OutsideColumns, blend_predict, meta_matrix
-from stacklite.spec import checked_seed
+from stacklite.process import warnings_once
+from stacklite.report.answers import Answers, Sample, checked_count, final_answers, read_held_out, weights_of
+from stacklite.report.scoring import labelled, mean_and_std, stack_metric
+from stacklite.serving.predict import OutsideColumns, meta_matrix
+from stacklite.steps import blend_predict
+from stacklite.values.artifact import Member, StackArtifact
+from stacklite.values.predictions import MetaMatrix
+from stacklite.values.specs import checked_seed
 
 _CELLS_AT_ONCE = 100_000  # of one member's output; shuffles share a call while they stay in the cache
 

@@ -1,18 +1,26 @@
 """Plots of the tables. Each takes a stack or the table itself, draws on matplotlib axes and returns them."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from stacklite.artifact import StackArtifact
-from stacklite.errors import InputError, InputTypeError, blaming, check_choice, import_extra, listing
+from stacklite.errors import (
+    InputError,
+    InputTypeError,
+    blaming,
+    check_choice,
+    import_extra,
+    listing,
+    printable,
+)
 from stacklite.report.calibration import calibration
 from stacklite.report.correlation import error_correlation
 from stacklite.report.leaderboard import leaderboard
-from stacklite.report.text import short_labels
 from stacklite.report.weights import member_weights
+from stacklite.values.artifact import StackArtifact
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,7 +77,7 @@ def plot_leaderboard(
 
 
 def plot_weights(source: StackArtifact | pd.DataFrame | pd.Series, *, ax: "Axes | None" = None) -> "Axes":
-    """Each member's weight in the final model, heaviest on top.
+    """Each member's weight in the meta model, heaviest on top.
 
     Parameters
     ----------
@@ -85,7 +93,7 @@ def plot_weights(source: StackArtifact | pd.DataFrame | pd.Series, *, ax: "Axes 
     ax = _rows(ax, weights.index)
     ax.bar_label(ax.barh(np.arange(len(weights)), weights, 0.7, color=_MEMBER), fmt="%.2f", padding=3)
     ax.margins(x=0.12)
-    ax.set_xlabel("weight in the final model")
+    ax.set_xlabel("weight in the meta model")
     return ax
 
 
@@ -228,3 +236,13 @@ def _legend(ax: "Axes", handles: list[Any], labels: list[str], **place: Any) -> 
     for text, label in zip(legend.get_texts(), labels):
         text.set(text=label, **_AS_TEXT)
     return legend
+
+
+def short_labels(names: Iterable[Any], most: int = 36) -> list[str]:
+    """Long names without their middles. Those that would then look alike are numbered."""
+    labels = [
+        text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+        for text in map(printable, names)
+    ]
+    counts = Counter(labels)
+    return [label if counts[label] == 1 else f"{label} #{place}" for place, label in enumerate(labels, 1)]

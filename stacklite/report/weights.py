@@ -1,17 +1,17 @@
-"""How much the final model leans on each member."""
+"""How much the meta model leans on each member."""
 
 import numpy as np
 import pandas as pd
 
-from stacklite.artifact import StackArtifact
-from stacklite.report.samples import Sample, has_training_sample, training_sample
-from stacklite.training.refit import influence
+from stacklite.fitting.refit import influence
+from stacklite.report.answers import Sample, has_training_sample, training_sample
+from stacklite.values.artifact import StackArtifact
 
 
 def member_weights(stack: StackArtifact) -> pd.Series:
-    """Each member's weight in the final model, by name.
+    """Each member's weight in the meta model, by name.
 
-    `LogPool` and `NonNegativeBlend` tell their own `weights_`. For any other final model a weight is the
+    `LogPool` and `NonNegativeBlend` tell their own `weights_`. For any other meta model a weight is the
     member's share of how far the output moves when that member speaks of other rows, which needs the
     out-of-fold results.
 
@@ -25,7 +25,7 @@ def member_weights(stack: StackArtifact) -> pd.Series:
 
 
 def weights_on(stack: StackArtifact, sample: Sample | None) -> np.ndarray:
-    """The weights, measured on these rows unless the final model tells them; NaN without either."""
+    """The weights, measured on these rows unless the meta model tells them; NaN without either."""
     if stack.meta.weights is not None and stack.meta.weights.keys() == stack.members.keys():
         return np.array([stack.meta.weights[name] for name in stack.members])
     if sample is None:

@@ -29,7 +29,7 @@ def thread_count() -> int:
 @cache
 def _process_state() -> Any:
     """The module that limits native threads. A saved stack must also serve with numpy and pandas alone."""
-    return find_spec("threadpoolctl") and import_module("stacklite.process_state")
+    return find_spec("threadpoolctl") and import_module("stacklite.process")
 
 
 @cache

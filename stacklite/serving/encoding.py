@@ -8,20 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.arrays import ArrayModel, Refusal
 from stacklite.data.casting import level_positions
+from stacklite.data.rows import FEW_ROWS
 from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.data.tables import Table, is_sparse
+from stacklite.forms import ArrayModel, RejectedValue
 
 _NUMBERS = frozenset({float, int, bool, type(None), *(np.dtype(code).type for code in "?bBhHiIlLqQefd")})
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?")
 
-# Beyond this many rows, pandas reads categories and text faster than a loop over the values does.
-FEW_ROWS = 256
 
-
-class Unusual(Exception):
+class NeedsTable(Exception):
     """The short path leaves these values to `data.casting`, which converts or refuses them."""
 
 
@@ -53,7 +51,7 @@ class Encoder:
                 try:
                     out[:, p] = np.array([*map(self.codes[p].of_cast, uniques.tolist()), np.nan])[codes]
                 except (TypeError, ValueError):
-                    raise Refusal("a category that is not a number", p) from None
+                    raise RejectedValue("a category that is not a number", p) from None
             elif fitted.kind == "datetime":
                 stamps = pd.DatetimeIndex(column).as_unit("us")
                 out[:, p] = np.where(stamps.isna(), np.nan, stamps.asi8 / 1e6)
@@ -64,7 +62,7 @@ class Encoder:
     def for_values(self, sources: Schema) -> Callable[[np.ndarray], np.ndarray]:
         """The same for the user's own values: float64 or objects, in columns that were `sources` at fit time.
 
-        The function raises Unusual at any value about which it has a doubt.
+        The function raises NeedsTable at any value about which it has a doubt.
         """
         dtypes = {column.dtype for column in sources.distinct | self.schema.distinct}
         pairs = enumerate(zip(sources.types, self.types)) if "float32" in dtypes else ()
@@ -73,18 +71,18 @@ class Encoder:
 
         def encode(values: np.ndarray) -> np.ndarray:
             if "float16" in dtypes or (readers and len(values) > FEW_ROWS):
-                raise Unusual
+                raise NeedsTable
             try:
                 if readers:
                     x = np.array(
                         [[read(v) for read, v in zip(readers, row)] for row in values.tolist()], float
                     )
                 elif values.dtype == object and not _NUMBERS.issuperset(map(type, values.flat)):
-                    raise Unusual
+                    raise NeedsTable
                 else:
                     x = values.astype(np.float64, copy=bool(singles))
             except (TypeError, ValueError, OverflowError):
-                raise Unusual from None
+                raise NeedsTable from None
             if singles:
                 with np.errstate(over="ignore"):
                     x[:, singles] = x[:, singles].astype(np.float32)
@@ -125,7 +123,7 @@ class _Codes:
             return self.known.get(value, self.unknown)
         if _is_missing(value):
             return np.nan
-        raise Unusual
+        raise NeedsTable
 
     def of_any(self, value: Any) -> float:
         if _is_missing(value):
@@ -142,7 +140,7 @@ def _is_missing(value: Any) -> bool:
 
 def _number(value: Any) -> Any:
     if type(value) not in _NUMBERS:
-        raise Unusual
+        raise NeedsTable
     return value
 
 
@@ -152,5 +150,5 @@ def _seconds(value: Any, aware: bool) -> float:
     if type(value) is str and _ISO_DATE.fullmatch(value):
         value = datetime.fromisoformat(value)
     if not isinstance(value, datetime) or (value.tzinfo is not None) != aware:
-        raise Unusual
+        raise NeedsTable
     return (value - (_EPOCH.replace(tzinfo=UTC) if aware else _EPOCH)) // _MICROSECOND / 1e6

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.artifact import FittedModel, Member, StackArtifact
 from stacklite.data.casting import read
-from stacklite.data.columns import locate
+from stacklite.data.rows import Layout, Rows
 from stacklite.data.schema import Inputs
+from stacklite.data.selection import locate
 from stacklite.data.tables import Table, is_sparse, slice_rows, table_to_predict
-from stacklite.predictions import MetaMatrix, Predictions
 from stacklite.serving.blocks import in_blocks, keep_pages, thread_count
-from stacklite.serving.encoding import Unusual
+from stacklite.serving.encoding import NeedsTable
 from stacklite.serving.responses import blend
-from stacklite.serving.rows import Layout, Rows
 from stacklite.serving.servers import Server
+from stacklite.values.artifact import FittedModel, Member, StackArtifact
+from stacklite.values.predictions import MetaMatrix, Predictions
 
 # A block is what one thread works on. In shorter ones, threads mostly wait for the interpreter.
 _BLOCK_ROWS, _BLOCK_VALUES = 2**16, 2**21
@@ -145,7 +145,7 @@ class Engine:
                 index, short_path = self.short[member.name]
                 try:
                     outputs = short_path(rows.values[:, index], None)
-                except Unusual:
+                except NeedsTable:
                     outputs = None
             outputs = outputs or self.servers[member.name].from_table(rows.table)
             columns.append(blend(outputs, member.kind, member.target).T)
@@ -155,7 +155,7 @@ class Engine:
         if self.meta is None:
             return columns
         if self.raw is None or rows.values is not None:
-            with suppress(Unusual):
+            with suppress(NeedsTable):
                 values = None if self.raw is None or rows.values is None else rows.values[:, self.raw_index]
                 return self.short_meta(values, columns)[0]
         matrix = self.matrix(rows.table if self.raw else None, columns, None)

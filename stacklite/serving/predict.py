@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.artifact import FittedModel, Member, StackArtifact
 from stacklite.data.outside import read_outside
 from stacklite.data.tables import Table, index_of
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
-from stacklite.predictions import MetaMatrix, Predictions
 from stacklite.serving.engine import Engine, Given, engine_for, member_engine, model_server
 from stacklite.serving.responses import align, combine, labels_at, member_columns
+from stacklite.values.artifact import FittedModel, Member, StackArtifact
+from stacklite.values.predictions import MetaMatrix
 
 OutsideColumns = Mapping[str, Any] | None
 
@@ -62,23 +62,6 @@ def oof_matrix(stack: StackArtifact) -> pd.DataFrame:
     return matrix.to_frame()
 
 
-def blend_predict(fitted: Member, X: Any) -> Predictions:
-    """One model's columns on new rows: the mean of its serving estimators; a vote for multiclass labels.
-
-    Parameters
-    ----------
-    fitted : Member
-        From `oof_predict` or `stack.members`.
-    X : table of shape (n_rows, n_columns)
-        The whole table; the member picks its columns.
-    """
-    if not isinstance(fitted, Member):
-        raise InputTypeError(
-            f"expected one member, such as stack.members[name], not a {type(fitted).__name__}"
-        )
-    return _matrix(member_engine(fitted), X, None).predictions[0]
-
-
 def stack_output(
     stack: StackArtifact, method: str, X: Any, outside: OutsideColumns = None, forms: bool = True
 ) -> np.ndarray:
@@ -92,6 +75,11 @@ def stack_output(
         X = engine.checked(X)
         return np.ascontiguousarray(engine.run(X, _given(engine, X, outside or {})))
     return np.ascontiguousarray(engine.run(X, {}))
+
+
+def member_predictions(member: Member, X: Any) -> Predictions:
+    """One member's columns for these rows."""
+    return _matrix(member_engine(member), X, None).predictions[0]
 
 
 def meta_matrix(stack: StackArtifact, X: Any, outside: OutsideColumns = None) -> MetaMatrix:

@@ -5,20 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.arrays.base import all_finite
 from stacklite.data.labels import Target
 from stacklite.data.tables import Table, is_sparse
 from stacklite.errors import ModelError, listing
-from stacklite.predictions import OutputKind
+from stacklite.forms.base import all_finite
+from stacklite.values.predictions import OutputKind
 
 
-def respond(estimator: Any, method: str, table: Table, seen: Sequence[int], **options: Any) -> np.ndarray:
+def respond(
+    estimator: Any, method: str, table: Table, class_order: Sequence[int], **options: Any
+) -> np.ndarray:
     """An estimator's own answer as floats of shape (n_rows, width). This is what an array form reproduces.
 
     Columns are in the order of its `classes_`, and a label is a position in them. With several labels
     per row, a probability is that of "present".
     """
-    if len(seen) == 1:  # a fold with a single class has one answer, and no model behind it
+    if len(class_order) == 1:  # a fold with a single class has one answer, and no model behind it
         return np.zeros((table.shape[0], 1))
     output = getattr(estimator, method)(table, **options)
     if isinstance(output, list) and output and np.ndim(output[0]) == 2:
@@ -30,17 +32,23 @@ def respond(estimator: Any, method: str, table: Table, seen: Sequence[int], **op
     if output.ndim not in (1, 2) or len(output) != table.shape[0]:
         raise ModelError(f"{method} returned shape {output.shape} for {table.shape[0]} rows")
     output = output[:, None] if output.ndim == 1 else output
-    if method == "predict" and seen:
-        output = _positions(output, np.asarray(getattr(estimator, "classes_", range(len(seen)))))
+    if method == "predict" and class_order:
+        output = _positions(output, np.asarray(getattr(estimator, "classes_", range(len(class_order)))))
     return output.astype(np.float64, copy=False)
 
 
-def align(raw: np.ndarray, method: str, seen: Sequence[int], target: Target) -> np.ndarray:
+def align(raw: np.ndarray, method: str, class_order: Sequence[int], target: Target) -> np.ndarray:
     """An answer in terms of all the stack's classes, checked.
 
     Probabilities get a column per class, and so do scores unless there are just two classes.
     """
-    widths = (1,) if method == "predict" or not seen else (len(seen), 1) if len(seen) == 2 else (len(seen),)
+    widths = (
+        (1,)
+        if method == "predict" or not class_order
+        else (len(class_order), 1)
+        if len(class_order) == 2
+        else (len(class_order),)
+    )
     widths = (len(target.outputs),) if target.outputs else widths
     if raw.shape[1] not in widths:
         raise ModelError(f"{method} returned shape {raw.shape}, where {widths[0]} columns belong")
@@ -48,16 +56,18 @@ def align(raw: np.ndarray, method: str, seen: Sequence[int], target: Target) -> 
         raise ModelError(
             f"{method} returned NaN or infinity for {(~np.isfinite(raw)).any(axis=1).sum()} rows"
         )
-    if not seen:
+    if not class_order:
         return raw
     if method == "predict":
-        return labels_at(raw, np.asarray(seen, dtype=np.float64))
+        return labels_at(raw, np.asarray(class_order, dtype=np.float64))
     if method == "predict_proba":
-        known = np.ones_like(raw) if len(seen) == 1 else _both(raw, 1 - raw) if raw.shape[1] == 1 else raw
-        return _spread(known, seen, target.n_classes, 0.0)
-    known = _both(raw, -raw) if raw.shape[1] < len(seen) else raw
+        known = (
+            np.ones_like(raw) if len(class_order) == 1 else _both(raw, 1 - raw) if raw.shape[1] == 1 else raw
+        )
+        return _spread(known, class_order, target.n_classes, 0.0)
+    known = _both(raw, -raw) if raw.shape[1] < len(class_order) else raw
     # An unseen class scores just below the row's lowest: last, yet on the scale that the meta model knows.
-    scores = _spread(known, seen, target.n_classes, known.min(axis=1, keepdims=True) - 1)
+    scores = _spread(known, class_order, target.n_classes, known.min(axis=1, keepdims=True) - 1)
     return (scores[:, 1:] - scores[:, :1]) / 2 if target.n_classes == 2 else scores
 
 
@@ -111,11 +121,11 @@ def _both(second: np.ndarray, first: np.ndarray) -> np.ndarray:
     return np.hstack([first, second])
 
 
-def _spread(known: np.ndarray, seen: Sequence[int], n_classes: int, fill: Any) -> np.ndarray:
-    if tuple(seen) == tuple(range(n_classes)):
+def _spread(known: np.ndarray, class_order: Sequence[int], n_classes: int, fill: Any) -> np.ndarray:
+    if tuple(class_order) == tuple(range(n_classes)):
         return known
     full = np.full((len(known), n_classes), fill)
-    full[:, list(seen)] = known
+    full[:, list(class_order)] = known
     return full
 
 

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.arrays import Affine, ArrayModel, Form, OneHot, Refusal, Trees
-from stacklite.arrays.base import all_finite
-from stacklite.arrays.compose import descend
-from stacklite.artifact import FittedModel, StackArtifact
-from stacklite.cache import Cache
 from stacklite.data.casting import read
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table
 from stacklite.errors import InputError, blaming, quote
-from stacklite.serving.encoding import Encoder, Unusual
-from stacklite.serving.forms import Built, Declined, built_forms
+from stacklite.forms import Affine, ArrayModel, Form, OneHot, RejectedValue, Trees
+from stacklite.forms.base import all_finite
+from stacklite.forms.compose import descend
+from stacklite.serving.encoding import Encoder, NeedsTable
+from stacklite.serving.probing import Built, NoForm, built_forms
 from stacklite.serving.responses import align, respond
+from stacklite.values.artifact import FittedModel, StackArtifact
+from stacklite.values.cache import Cache
 
 # How a nested stack answers: (stack, method, X).
 Nested = Callable[[StackArtifact, str, Any], np.ndarray]
@@ -67,10 +67,10 @@ class Server:
 
     def __init__(self, model: FittedModel, method: str, nested: Nested, forms: bool = True) -> None:
         self.model, self.method, self.nested, self.forms = model, method, nested, forms
-        unbuilt = tuple(Built(estimator, Declined("not asked for")) for estimator in model.estimators)
+        unbuilt = tuple(Built(estimator, NoForm("not asked for")) for estimator in model.estimators)
         self.parts = unbuilt if unbuilt and not forms else built_forms(model, method)
         for part in self.parts:
-            if isinstance(part.form, Declined) and part.estimator is None:
+            if isinstance(part.form, NoForm) and part.estimator is None:
                 raise InputError(
                     f"{model.title} has no array form ({part.form.reason}), and its estimator is absent; "
                     "load the stack with allow_pickle=True"
@@ -99,29 +99,32 @@ class Server:
                     encoder = self._encoders.get(form.coding, lambda: Encoder(model.inputs, form))
                     matrices[form.coding] = encoder.from_table(table)
                 return form.apply(matrices[form.coding])
-            except Refusal as refusal:
+            except RejectedValue as refusal:
                 raise self._worded(refusal) from None
 
-        def answer(part: Built, seen: tuple[int, ...], limit: float) -> np.ndarray:
+        def answer(part: Built, class_order: tuple[int, ...], limit: float) -> np.ndarray:
             if isinstance(part.estimator, StackArtifact):
                 return self.nested(part.estimator, self.method, table)
             if isinstance(part.form, ArrayModel) and table.shape[0] <= limit:
-                return align(by_form(part.form), self.method, seen, model.target)
+                return align(by_form(part.form), self.method, class_order, model.target)
             try:
                 raw = respond(
-                    part.estimator, self.method, table.copy() if model.inputs.may_write else table, seen
+                    part.estimator,
+                    self.method,
+                    table.copy() if model.inputs.may_write else table,
+                    class_order,
                 )
             except ValueError:
                 if isinstance(part.form, ArrayModel):
                     by_form(part.form)  # it refuses too, in the words that a small batch would get
                 raise
-            return align(raw, self.method, seen, model.target)
+            return align(raw, self.method, class_order, model.target)
 
         with blaming(model.title):
-            return list(map(answer, self.parts, model.seen, self.limits))
+            return list(map(answer, self.parts, model.class_order, self.limits))
 
     def short_path(self, sources: Schema, first: int = 0) -> ShortPath:
-        """A function that answers for bare values, or raises Unusual.
+        """A function that answers for bare values, or raises NeedsTable.
 
         It takes values in the columns of `sources`, and the matrix of the `first` columns before
         those, which are other models' predictions. Either may be None, where there are no such columns.
@@ -132,14 +135,14 @@ class Server:
         distinct = {form.coding: form for form in forms}
         encoders = [Encoder(model.inputs, form, first).for_values(sources) for form in distinct.values()]
         steps = [
-            (self._aligned(part.form, seen), list(distinct).index(part.form.coding))
-            for part, seen in zip(self.parts, model.seen)
+            (self._aligned(part.form, class_order), list(distinct).index(part.form.coding))
+            for part, class_order in zip(self.parts, model.class_order)
             if isinstance(part.form, ArrayModel)
         ]
 
         def by_forms(values: Any, leading: Any) -> list[np.ndarray]:
             if len(leading if values is None else values) > self.most_rows:
-                raise Unusual
+                raise NeedsTable
             if values is None:
                 xs = [leading] * len(encoders)
             else:
@@ -150,11 +153,11 @@ class Server:
                 return [answer(xs[x]) for answer, x in steps]
             except Exception as error:  # `blaming` around every call would take longer than a small model
                 with blaming(model.title):
-                    raise self._worded(error) if isinstance(error, Refusal) else error from None
+                    raise self._worded(error) if isinstance(error, RejectedValue) else error from None
 
         def by_stacks(values: Any, leading: Any) -> list[np.ndarray]:
             if len(self.stacks) < len(self.parts) or (values is not None and leading is not None):
-                raise Unusual
+                raise NeedsTable
             with blaming(model.title):
                 return [
                     self.nested(stack, method, leading if values is None else values) for stack in self.stacks
@@ -162,18 +165,20 @@ class Server:
 
         return by_stacks if self.stacks else by_forms
 
-    def _aligned(self, form: ArrayModel, seen: tuple[int, ...]) -> Callable[[np.ndarray], np.ndarray]:
+    def _aligned(self, form: ArrayModel, class_order: tuple[int, ...]) -> Callable[[np.ndarray], np.ndarray]:
         """The form followed by `align`, which mostly has nothing to do but see that the answer is finite."""
         blank = np.zeros((1, form.form.outputs(form.width)))
-        idle = align(blank, self.method, seen, self.model.target) is blank
+        idle = align(blank, self.method, class_order, self.model.target) is blank
 
         def answer(x: np.ndarray) -> np.ndarray:
             raw = form.apply(x)
-            return raw if idle and all_finite(raw) else align(raw, self.method, seen, self.model.target)
+            return (
+                raw if idle and all_finite(raw) else align(raw, self.method, class_order, self.model.target)
+            )
 
         return answer
 
-    def _worded(self, refusal: Refusal) -> InputError:
+    def _worded(self, refusal: RejectedValue) -> InputError:
         if refusal.column is None:
             return InputError(f"a row leads to {refusal}, which it cannot take")
         return InputError(

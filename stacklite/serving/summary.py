@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from stacklite.artifact import StackArtifact
-from stacklite.serving.forms import Declined, built_forms, served_methods
 from stacklite.serving.predict import checked_stack
+from stacklite.serving.probing import NoForm, built_forms, served_methods
 from stacklite.serving.servers import most_rows
+from stacklite.values.artifact import StackArtifact
 
 
 def serving_summary(stack: StackArtifact) -> pd.DataFrame:
@@ -19,7 +19,7 @@ def serving_summary(stack: StackArtifact) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        One row for each model and method, indexed by the model's name. The final model is "meta", and the
+        One row for each model and method, indexed by the model's name. The meta model is "meta", and the
         models of a nested stack are "outer/inner". `served_by` is "arrays", "estimator", "mixed" (fold
         models that differ) or "outside"; `reason` is empty where arrays serve every batch.
 
@@ -54,7 +54,7 @@ def _ways(stack: StackArtifact, prefix: str) -> Iterator[tuple[str, str, str, st
             for built in built_forms(model, method):
                 if isinstance(built.estimator, StackArtifact):
                     yield from _ways(built.estimator, f"{prefix}{name}/")
-                elif isinstance(built.form, Declined):
+                elif isinstance(built.form, NoForm):
                     yield prefix + name, method, "estimator", built.form.reason
                 else:
                     limit = most_rows(built, model)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.arrays import ArrayModel, Chain, Columnwise, Concat, Finite, Form, Link, Lookup, Select, Trees
-from stacklite.arrays.base import starts_of
 from stacklite.data.casting import cast
 from stacklite.data.schema import ColumnType, Schema
 from stacklite.data.tables import Table
+from stacklite.forms import ArrayModel, Chain, Columnwise, Concat, Finite, Form, Link, Lookup, Select, Trees
+from stacklite.forms.base import starts_of
 
 # An array model, the schema of its estimator, and the places of that schema's columns in the table to make.
 Reader = tuple[ArrayModel, Schema, Sequence[int]]

@@ -1,5 +1,5 @@
 """A ready spec for a raw table."""
 
-from stacklite.starter.recipe import starter_spec
+from stacklite.starter.build import starter_spec
 
 __all__ = ["starter_spec"]

@@ -4,16 +4,18 @@ import copy
 import hashlib
 import io
 import os
+import stat
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from stacklite.errors import InputTypeError, listing
 from stacklite.storage.errors import FileFormatError
 from stacklite.storage.limits import FORMAT, FREE_BYTES, MAX_INFLATION, MAX_MANIFEST_BYTES
-from stacklite.storage.nodes import Node, dump_json, parse_json
+from stacklite.storage.strict_json import Node, dump_json, parse_json
 
 MANIFEST = "manifest.json"
 
@@ -160,3 +162,33 @@ def _inflates_too_far(inflated: int, size: int) -> bool:
 
 def _sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    """Write beside `path`, flush to the disk, then rename. Links are followed and permissions kept."""
+    old = os.stat(path) if os.path.exists(path) else None
+    if old and not stat.S_ISREG(old.st_mode):
+        Path(path).write_bytes(data)  # a rename would put a plain file in the place of a pipe or device
+        return
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".stacklite-{os.urandom(8).hex()}.tmp")
+    mode = stat.S_IMODE(old.st_mode) if old else 0o666
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if old:
+                draft.chmod(mode)  # the umask has cut it
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None  # not the draft's name
+    finally:
+        if os.path.exists(draft):
+            draft.unlink()
+    if os.name == "posix":  # the rename itself is durable only once its folder is flushed
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

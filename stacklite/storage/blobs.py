@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stacklite.storage.limits import MAX_ARRAY_USES
-from stacklite.storage.nodes import Node
+from stacklite.storage.strict_json import Node
 
 NUMBERS = r"bool|u?int(8|16|32|64)|float(16|32|64)"
 TIMES = r"(datetime|timedelta)64\[(Y|M|W|D|h|m|s|ms|us|ns)\]"

@@ -6,22 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.artifact import FittedModel, Member, Meta, StackArtifact
 from stacklite.data.casting import read
 from stacklite.data.tables import Table, as_table
 from stacklite.errors import InputError, blaming
-from stacklite.predictions import MetaMatrix, Predictions
-from stacklite.serving.forms import Declined, array_forms, served_methods, with_forms
-from stacklite.serving.predict import blend_predict
-from stacklite.serving.probes import check_rows
-from stacklite.storage.checks import Check, Unchecked, alone, quiet, record
+from stacklite.serving.predict import member_predictions
+from stacklite.serving.probing import NoForm, array_forms, served_methods, with_forms
+from stacklite.serving.synthetic_checks import check_rows
 from stacklite.storage.errors import PickleError
-from stacklite.storage.forms import Forms
+from stacklite.storage.form_json import Forms
 from stacklite.storage.hints import hinted_rows
 from stacklite.storage.limits import MAX_CHECK_ROWS
-from stacklite.storage.parameters import describe_estimator
 from stacklite.storage.pickles import Pickle, make_pickle
-from stacklite.storage.stored import Stored, kept_by
+from stacklite.storage.stored import Stored, describe_estimator, kept_by
+from stacklite.storage.verifying import Check, Unchecked, alone, quiet, record
+from stacklite.values.artifact import FittedModel, Member, Meta, StackArtifact
+from stacklite.values.predictions import MetaMatrix, Predictions
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ class CheckRows:
         values = None
         if member.serve != "outside":
             with quiet(member):
-                values = self.then(lambda table: blend_predict(member, table).values).table
+                values = self.then(lambda table: member_predictions(member, table).values).table
         if values is None:
             neutral = 1 / max(member.target.n_classes, 2) if member.kind == "probability" else 0.0
             values = np.full((n_rows, len(member.outputs)), neutral)
@@ -84,13 +83,13 @@ def capture(model: FittedModel, rows: CheckRows, pickles: bool) -> Stored:
     if stored is None or rows.origin == "user":
         forms = _forms(model)
         stored = stored or Stored(describe_estimator(_typical(model)), forms)
-        if not isinstance(forms, Declined):
+        if not isinstance(forms, NoForm):
             check = _check(with_forms(replace(model, estimators=()), forms), rows)
             stored = replace(stored, forms=forms, form_check=check)
         if pickles and model.estimators:
-            check = _check(model, rows, by_hints=isinstance(forms, Declined))
+            check = _check(model, rows, by_hints=isinstance(forms, NoForm))
             stored = replace(stored, pickle=_pickle(model, forms), pickle_check=check)
-    if not pickles and isinstance(stored.forms, Declined):
+    if not pickles and isinstance(stored.forms, NoForm):
         raise InputError(
             f"{model.title} has no array form ({stored.forms.reason}), "
             "so a file without pickles could not serve"
@@ -102,25 +101,25 @@ def _typical(model: FittedModel) -> Any:
     """One of its estimators, and not the placeholder of a fold with a single class."""
     if not model.estimators:
         raise InputError(f"{model.title} has no estimators, and is not from a file")
-    return max(zip(model.seen, model.estimators), key=lambda pair: len(pair[0]))[1]
+    return max(zip(model.class_order, model.estimators), key=lambda pair: len(pair[0]))[1]
 
 
-def _forms(model: FittedModel) -> Forms | Declined:
+def _forms(model: FittedModel) -> Forms | NoForm:
     forms: Any = {}
     for method in served_methods(model):
         forms[method] = array_forms(model, method)
-        if declined := [form for form in forms[method] if isinstance(form, Declined)]:
+        if declined := [form for form in forms[method] if isinstance(form, NoForm)]:
             return declined[0]
     return forms
 
 
-def _pickle(model: FittedModel, forms: Forms | Declined) -> Pickle:
+def _pickle(model: FittedModel, forms: Forms | NoForm) -> Pickle:
     # A member's spec may hold values for each training row. The meta model's is its estimator alone.
     template = model.spec.estimator if isinstance(model, Meta) and model.spec else None
     try:
         return make_pickle(model.estimators, template)
     except PickleError as error:
-        hint = "" if isinstance(forms, Declined) else "; it has an array form, so pickles=False can save it"
+        hint = "" if isinstance(forms, NoForm) else "; it has an array form, so pickles=False can save it"
         raise PickleError(f"{model.title}: {error}{hint}") from error.__cause__
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from stacklite.storage.nodes import Node
+from stacklite.storage.strict_json import Node
 
 LIBRARIES = ("stacklite", "numpy", "pandas", "scipy", "sklearn", "lightgbm", "cloudpickle")
 _DISTRIBUTIONS = {"sklearn": "scikit-learn"}

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.arrays import ArrayModel, chain
 from stacklite.data.schema import ColumnType, Schema
 from stacklite.data.tables import Table
+from stacklite.forms import ArrayModel, chain
 from stacklite.serving.synthetic import synthetic_rows
 
 _VALUES, _WORDS_IN_SENTENCE = 32, 5

@@ -3,20 +3,20 @@
 from dataclasses import replace
 from typing import Any
 
-from stacklite.artifact import FittedModel, Meta, Model, StackArtifact
 from stacklite.errors import InputTypeError, StackliteError, warn
 from stacklite.frozen import FrozenMap
-from stacklite.serving.forms import Declined, served_methods, with_forms
-from stacklite.spec import ModelSpec
+from stacklite.serving.probing import NoForm, served_methods, with_forms
 from stacklite.storage.archive import Archive, Entries, PathOrFile, open_archive
-from stacklite.storage.checks import Unchecked, difference
 from stacklite.storage.environment import Environment, read_environment
 from stacklite.storage.errors import FileFormatError, PickleError, UnusableModelError
-from stacklite.storage.forms import Forms
+from stacklite.storage.form_json import Forms
 from stacklite.storage.limits import VERSION
 from stacklite.storage.pickles import open_pickle
 from stacklite.storage.stored import Stored, keeping, kept_by
 from stacklite.storage.structure import read_file
+from stacklite.storage.verifying import Unchecked, difference
+from stacklite.values.artifact import FittedModel, Meta, Model, StackArtifact
+from stacklite.values.specs import ModelSpec
 
 _ALLOW_PICKLE = (
     "load(..., allow_pickle=True) serves it from its pickle. Unpickling runs whatever code the file holds, "
@@ -101,22 +101,22 @@ class _Reviver:
 
         forms, form_fault = self._forms(model, stored)
         opened, pickle_fault = self._opened(model, stored, title)
-        if isinstance(forms, Declined):
+        if isinstance(forms, NoForm):
             if opened is None:
                 self.faults.append(f"{title} {form_fault}; {pickle_fault}")
-            elif not isinstance(stored.forms, Declined):
+            elif not isinstance(stored.forms, NoForm):
                 self.notes.append(f"{title} {form_fault}; it serves from its pickle")
-            declined = dict.fromkeys(served_methods(model), (forms,) * len(model.seen))
+            declined = dict.fromkeys(served_methods(model), (forms,) * len(model.class_order))
             return keeping(with_forms(opened or model, declined), stored, kept.folds)
         if opened is None and self.allow_pickle and stored.pickle:
             self.notes.append(f"{title} serves from its array form, without estimators: {pickle_fault}")
         return keeping(with_forms(opened or model, forms), stored, kept.folds)
 
-    def _forms(self, model: FittedModel, stored: Stored) -> tuple[Forms | Declined, str]:
-        if isinstance(stored.forms, Declined):
+    def _forms(self, model: FittedModel, stored: Stored) -> tuple[Forms | NoForm, str]:
+        if isinstance(stored.forms, NoForm):
             return stored.forms, f"has no array form ({stored.forms.reason})"
         if fault := difference(with_forms(model, stored.forms), stored.form_check):
-            return Declined(f"it {fault}"), f"has an array form that {fault}{_changed(self.environment)}"
+            return NoForm(f"it {fault}"), f"has an array form that {fault}{_changed(self.environment)}"
         return stored.forms, ""
 
     def _opened(self, model: Model, stored: Stored, title: str) -> tuple[Model | None, str]:
@@ -130,8 +130,8 @@ class _Reviver:
             estimators, template = open_pickle(stored.pickle)
         except PickleError as error:
             return None, f"{error}{_changed(environment)}"
-        if len(estimators) != len(model.seen):
-            return None, f"its pickle holds {len(estimators)} estimators, not {len(model.seen)}"
+        if len(estimators) != len(model.class_order):
+            return None, f"its pickle holds {len(estimators)} estimators, not {len(model.class_order)}"
         opened = replace(model, estimators=estimators, spec=_spec(model, template))
         if fault := difference(opened, stored.pickle_check):
             return None, f"its pickle {fault}{_changed(environment)}"

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.artifact import Member, Meta, StackArtifact
 from stacklite.data.tables import index_of
 from stacklite.errors import InputError
-from stacklite.folds import Folds
 from stacklite.frozen import FrozenMap
-from stacklite.predictions import MetaMatrix, Predictions
 from stacklite.storage.blobs import BlobReader, BlobWriter
-from stacklite.storage.nodes import Node
-from stacklite.storage.tables import read_index, read_table, write_index, write_table
+from stacklite.storage.strict_json import Node
+from stacklite.storage.table_json import read_index, read_table, write_index, write_table
+from stacklite.values.artifact import Member, Meta, StackArtifact
+from stacklite.values.folds import Folds
+from stacklite.values.predictions import MetaMatrix, Predictions
 
 _INTEGERS = "u?int(8|16|32|64)"
 

@@ -16,6 +16,23 @@ from stacklite.storage.errors import PickleError
 _PROTOCOL = 4
 _NEIGHBOUR_TREES = ("sklearn.neighbors._kd_tree", "sklearn.neighbors._ball_tree")
 
+# Where the classes are now that released files name under their old modules.
+MOVED = {
+    "stacklite.dates": "stacklite.models.dates",
+    "stacklite.finals.base": "stacklite.models.base",
+    "stacklite.finals.blend": "stacklite.models.blend",
+    "stacklite.finals.calibration": "stacklite.models.pool",
+    "stacklite.finals.layout": "stacklite.models.layout",
+    "stacklite.finals.pool": "stacklite.models.pool",
+    "stacklite.finals.raw": "stacklite.models.raw",
+    "stacklite.training.selectors": "stacklite.adapters.selectors",
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class(MOVED.get(module, module), name)
+
 
 @dataclass(frozen=True)
 class Pickle:
@@ -88,7 +105,7 @@ def open_pickle(packed: Pickle) -> tuple[tuple[Any, ...], Any]:
     if missing := packed.environment.missing():
         raise PickleError(f"its pickle was not opened: it needs {listing(missing)}, which cannot be imported")
     try:
-        content = pickle.loads(gzip.decompress(packed.data))
+        content = _Unpickler(io.BytesIO(gzip.decompress(packed.data))).load()
         return tuple(content["estimators"]), content["template"]
     except Exception as error:
         raise PickleError(f"its pickle failed to open ({type(error).__name__}: {error})") from error

@@ -3,23 +3,22 @@
 from dataclasses import replace
 from typing import Any
 
-from stacklite.artifact import FittedModel, Member, Meta, StackArtifact
 from stacklite.data.schema import Schema
 from stacklite.errors import InputError, InputTypeError, blaming
 from stacklite.serving.predict import checked_stack
-from stacklite.storage.archive import MANIFEST, Entries, PathOrFile, is_path, listed, pack
-from stacklite.storage.atomic import write_atomically
+from stacklite.storage.archive import MANIFEST, Entries, PathOrFile, is_path, listed, pack, write_atomically
 from stacklite.storage.blobs import BlobWriter
 from stacklite.storage.capture import CheckRows, capture, first_rows
 from stacklite.storage.environment import LIBRARIES, environment_of, write_environment
 from stacklite.storage.errors import FileFormatError
 from stacklite.storage.limits import FORMAT, MAX_STACK_DEPTH, VERSION
-from stacklite.storage.nodes import dump_json, parse_json
 from stacklite.storage.out_of_fold import write_out_of_fold
-from stacklite.storage.schemas import write_inputs, write_schema, write_target
+from stacklite.storage.schema_json import write_inputs, write_schema, write_target
 from stacklite.storage.stored import kept_by, write_stored
+from stacklite.storage.strict_json import dump_json, parse_json
 from stacklite.storage.structure import read_file
-from stacklite.storage.values import write_value
+from stacklite.storage.value_json import write_value
+from stacklite.values.artifact import FittedModel, Member, Meta, StackArtifact
 
 
 def save(
@@ -168,7 +167,7 @@ class _Writer:
             given = rows.of(model)
             with blaming(model.title):
                 stacks = [self.stack(inner, given, depth + 1) for inner in model.estimators]
-        elif model.seen:
+        elif model.class_order:
             stored = capture(model, rows, self.pickles)
             with blaming(model.title):
                 estimator = write_stored(stored, f"models/{self.count}", self.entries)
@@ -178,7 +177,7 @@ class _Writer:
             "description": model.description,
             **own,
             "inputs": write_inputs(model.inputs),
-            "seen": [list(map(int, seen)) for seen in model.seen],
+            "seen": [list(map(int, class_order)) for class_order in model.class_order],
             "fit_seconds": float(model.fit_seconds),
             "estimator": estimator,
             "stacks": stacks,

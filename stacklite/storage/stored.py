@@ -1,18 +1,22 @@
 """What a file holds of one model. A loaded model keeps it, so that saving it again loses nothing."""
 
+import math
+import numbers
 from dataclasses import dataclass, replace
 from typing import Any
 
-from stacklite.artifact import FittedModel, Model
-from stacklite.cache import Cache
-from stacklite.serving.forms import Declined, served_methods
+import numpy as np
+
+from stacklite.serving.probing import NoForm, served_methods
 from stacklite.storage.archive import Entries
 from stacklite.storage.blobs import BlobReader, BlobWriter
-from stacklite.storage.checks import Check, Unchecked, read_check, write_check
 from stacklite.storage.environment import read_environment, write_environment
-from stacklite.storage.forms import Forms, read_forms, write_forms
-from stacklite.storage.nodes import Node, dump_json
+from stacklite.storage.form_json import Forms, read_forms, write_forms
 from stacklite.storage.pickles import Pickle
+from stacklite.storage.strict_json import Node, dump_json
+from stacklite.storage.verifying import Check, Unchecked, read_check, write_check
+from stacklite.values.artifact import FittedModel, Model
+from stacklite.values.cache import Cache
 
 _KEY = "stored"
 _ABSENT = Unchecked("there is nothing to check")
@@ -29,7 +33,7 @@ class Stored:
     """
 
     about: dict[str, Any]
-    forms: Forms | Declined
+    forms: Forms | NoForm
     form_check: Check | Unchecked = _ABSENT
     pickle: Pickle | None = None
     pickle_check: Check | Unchecked = _ABSENT
@@ -70,7 +74,7 @@ def write_stored(stored: Stored, stem: str, entries: dict[str, bytes]) -> dict[s
     blob = BlobWriter()
     data: dict[str, Any] = {"forms": None, "form_check": None, "pickle_check": None}
     written = stored.about | {"json": f"{stem}.json", "arrays": f"{stem}.bin", "pickle": None}
-    if isinstance(stored.forms, Declined):
+    if isinstance(stored.forms, NoForm):
         written["form"] = {"present": False, "reason": stored.forms.reason}
     else:
         data["forms"] = write_forms(stored.forms, blob)
@@ -99,7 +103,7 @@ def read_stored(node: Node, entries: Entries, model: FittedModel) -> Stored:
             n_rows = check.rows.shape[0]
         stored = Stored(about, read_forms(data["forms"], blob, model, n_rows), check)
     else:
-        stored = Stored(about, Declined(form["reason"].text()))
+        stored = Stored(about, NoForm(form["reason"].text()))
     if not (own := node["pickle"]):
         return stored
     bytecode = own["bytecode"].text() if own["bytecode"] else None
@@ -107,3 +111,39 @@ def read_stored(node: Node, entries: Entries, model: FittedModel) -> Stored:
     return replace(
         stored, pickle=packed, pickle_check=read_check(own["check"], data["pickle_check"], blob, model)
     )
+
+
+_MAX_DEPTH = 16
+_MAX_ITEMS = 64
+
+
+def describe_estimator(estimator: Any, depth: int = 0) -> dict[str, Any]:
+    kind = type(estimator)
+    try:
+        given = dict(estimator.get_params(deep=False))
+    except Exception:  # an estimator needs no get_params, and a description must not stop a save
+        given = {}
+    parameters = {str(name): _describe(value, depth + 1) for name, value in given.items()}
+    return {"class": f"{kind.__module__}.{kind.__qualname__}", "parameters": parameters}
+
+
+def _describe(value: Any, depth: int) -> Any:
+    # Arrays and long lists may be training rows or their positions, and a repr may hold those or an address.
+    if value is None or isinstance(value, str | bool):
+        return value
+    if isinstance(value, np.bool_):
+        return bool(value)
+    if isinstance(value, numbers.Integral):
+        return int(value) if abs(int(value)) <= 2**53 else "<int>"
+    if isinstance(value, float | np.floating):
+        return float(value) if math.isfinite(value) else f"<{value}>"
+    if callable(value) and isinstance(getattr(value, "__name__", None), str):
+        return f"<{value.__name__}>"
+    if depth < _MAX_DEPTH:
+        if hasattr(value, "get_params"):
+            return describe_estimator(value, depth)
+        if isinstance(value, list | tuple) and len(value) <= _MAX_ITEMS:
+            return [_describe(item, depth + 1) for item in value]
+        if isinstance(value, dict) and len(value) <= _MAX_ITEMS:
+            return [[_describe(part, depth + 1) for part in pair] for pair in value.items()]
+    return f"<{type(value).__name__}>"

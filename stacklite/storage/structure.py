@@ -2,20 +2,20 @@
 
 from typing import Any
 
-from stacklite.artifact import Member, Meta, Model, StackArtifact
 from stacklite.data.labels import Target
 from stacklite.data.schema import Schema
 from stacklite.frozen import FrozenMap
-from stacklite.predictions import meta_names, output_names
-from stacklite.spec import METHODS
 from stacklite.storage.archive import Entries
 from stacklite.storage.blobs import BlobReader
 from stacklite.storage.limits import COLUMNS_PER_NAME, MAX_STACK_DEPTH
-from stacklite.storage.nodes import Node
 from stacklite.storage.out_of_fold import read_out_of_fold
-from stacklite.storage.schemas import read_inputs, read_schema, read_target
+from stacklite.storage.schema_json import read_inputs, read_schema, read_stored_target
 from stacklite.storage.stored import keeping, read_stored
-from stacklite.storage.values import read_text
+from stacklite.storage.strict_json import Node
+from stacklite.storage.value_json import read_text
+from stacklite.values.artifact import Member, Meta, Model, StackArtifact
+from stacklite.values.predictions import meta_names, output_names
+from stacklite.values.specs import METHODS
 
 _DIGEST = "[0-9a-f]{64}"
 _KINDS = {"predict_proba": ["probability"], "decision_function": ["score"], "predict": ["label", "value"]}
@@ -35,7 +35,7 @@ def read_file(entries: Entries) -> StackArtifact:
 
 def _read_stack(node: Node, entries: Entries, depth: int) -> StackArtifact:
     node.demand(depth <= MAX_STACK_DEPTH, f"is nested more than {MAX_STACK_DEPTH} stacks deep")
-    schema, target = read_schema(node["schema"]), read_target(node["target"])
+    schema, target = read_schema(node["schema"]), read_stored_target(node["target"])
     members = [_read_member(own, entries, schema, target, depth) for own in node["members"].items()]
     node.demand(
         members and len({m.name for m in members}) == len(members), "must have members with distinct names"
@@ -66,7 +66,8 @@ def _read_member(node: Node, entries: Entries, source: Schema, target: Target, d
     node.spend("columns", COLUMNS_PER_NAME * len(endings) + characters // 8)
     member = Member(**fields, method=method, kind=kind, serve=serve, key=key)
     node.demand(
-        (serve == "outside") == (not member.seen), "must have estimators unless it is an outside member"
+        (serve == "outside") == (not member.class_order),
+        "must have estimators unless it is an outside member",
     )
     return _with_stored(member, node, entries)
 
@@ -82,8 +83,8 @@ def _read_meta(node: Node, entries: Entries, target: Target, depth: int, folds: 
         weights=None if pairs is None else {read_text(name): weight.number() for name, weight in pairs},
         seed=node["seed"].integer(0, 2**32 - 1),
     )
-    node.demand(len(meta.seen) == 1, "must have one estimator")
-    node.demand(meta.seen[0] or not target.n_classes, "must say which classes its estimator has seen")
+    node.demand(len(meta.class_order) == 1, "must have one estimator")
+    node.demand(meta.class_order[0] or not target.n_classes, "must say which classes its estimator has seen")
     return _with_stored(meta, node, entries, folds)
 
 
@@ -92,10 +93,10 @@ def _read_fields(
 ) -> dict[str, Any]:
     """Those of a `FittedModel`."""
     inputs = read_inputs(node["inputs"], source)
-    seen = tuple(_read_seen(own, target) for own in node["seen"].items())
-    node.demand(inputs.positions or not seen, "must read a column")
+    class_order = tuple(_read_seen(own, target) for own in node["seen"].items())
+    node.demand(inputs.positions or not class_order, "must read a column")
     stacks = []
-    for own in node["stacks"].items(len(seen)) if node["stacks"] else ():
+    for own in node["stacks"].items(len(class_order)) if node["stacks"] else ():
         stacks.append(inner := _read_stack(own, entries, depth + 1))
         own.demand(
             len(inner.schema) == len(inputs.schema), "reads another number of columns than it is given"
@@ -108,21 +109,21 @@ def _read_fields(
         "inputs": inputs,
         "target": target,
         "estimators": tuple(stacks),
-        "seen": seen,
+        "class_order": class_order,
         "fit_seconds": node["fit_seconds"].number(),
     }
 
 
 def _read_seen(node: Node, target: Target) -> tuple[int, ...]:
-    seen = tuple(place.integer(0, target.n_classes - 1) for place in node.items())
-    node.demand(len(set(seen)) == len(seen), "has the same class twice")
-    return seen
+    class_order = tuple(place.integer(0, target.n_classes - 1) for place in node.items())
+    node.demand(len(set(class_order)) == len(class_order), "has the same class twice")
+    return class_order
 
 
 def _with_stored(model: Model, node: Node, entries: Entries, folds: str | None = None) -> Model:
     own = node["estimator"]
     node.demand(
-        bool(own) == bool(model.seen and not model.estimators), "must have either estimators or stacks"
+        bool(own) == bool(model.class_order and not model.estimators), "must have either estimators or stacks"
     )
     return keeping(model, read_stored(own, entries, model) if own else None, folds)
 

@@ -14,10 +14,11 @@ import sklearn
 from threadpoolctl import threadpool_info
 
 import stacklite as sl
+from stacklite.adapters.traits import BOOSTERS, family
+from stacklite.adapters.walk import pieces_of
 from stacklite.data.casting import read
 from stacklite.data.tables import as_table, is_sparse, take_rows
 from stacklite.errors import quote
-from stacklite.identity import digest
 from stacklite.testing.trials import (
     Dataset,
     answers,
@@ -27,7 +28,7 @@ from stacklite.testing.trials import (
     require,
     respell_labels,
 )
-from stacklite.training.traits import BOOSTERS, family, pieces_of
+from stacklite.values.fingerprints import fingerprint
 
 
 @as_failure()
@@ -212,8 +213,8 @@ def _other_global_generators() -> Iterator[None]:
 
 def _state(subject: Any, data: Dataset) -> dict[str, Any]:
     return {name: _fingerprint(value) for name, value in vars(data).items()} | {
-        "the estimator or spec": digest(subject),
-        "numpy's global random generator": digest(np.random.get_state()),
+        "the estimator or spec": fingerprint(subject),
+        "numpy's global random generator": fingerprint(np.random.get_state()),
         "Python's global random generator": random.getstate(),
         "scikit-learn's configuration": sklearn.get_config(),
         "numpy's error handling": np.geterr(),
@@ -224,5 +225,5 @@ def _state(subject: Any, data: Dataset) -> dict[str, Any]:
 
 def _fingerprint(table: Any) -> str | None:
     if is_sparse(table):  # scipy may tidy one in place, which leaves its values as they are
-        return digest(table.toarray())
-    return digest((table, table.attrs) if isinstance(table, pd.DataFrame | pd.Series) else table)
+        return fingerprint(table.toarray())
+    return fingerprint((table, table.attrs) if isinstance(table, pd.DataFrame | pd.Series) else table)

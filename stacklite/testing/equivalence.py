@@ -13,14 +13,15 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 import stacklite as sl
+from stacklite.adapters.clones import fill_seeds
+from stacklite.adapters.traits import declared_task, family, weight_keywords
+from stacklite.adapters.walk import pieces_of
 from stacklite.data.casting import read
 from stacklite.data.schema import Inputs
 from stacklite.data.tables import take_columns
 from stacklite.errors import InputError
-from stacklite.snapshots import fresh
 from stacklite.testing.trials import Dataset, as_failure, as_spec, assert_same, respell_labels
-from stacklite.training.clones import fill_seeds
-from stacklite.training.traits import declared_task, family, pieces_of, weight_keywords
+from stacklite.values.snapshots import fresh
 
 
 @as_failure()
@@ -31,11 +32,11 @@ def check_sklearn_equivalence(subject: Any, data: Dataset, *, tolerance: float =
     ----------
     subject : estimator, ModelSpec or StackSpec
         Its members must be plain estimators that are refitted, and its folds a partition. Where it names
-        no final model, both sides get a ridge.
+        no meta model, both sides get a ridge.
     data : Dataset
         With a single output.
     tolerance : float
-        A final model that is not converged or not well conditioned needs a wider one. With
+        A meta model that is not converged or not well conditioned needs a wider one. With
         float32 columns or XGBoost it is at least 1e-4.
     """
     spec = as_spec(subject, data)

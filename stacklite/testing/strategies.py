@@ -15,10 +15,10 @@ from sklearn.preprocessing import MaxAbsScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import stacklite as sl
+from stacklite.adapters.traits import methods_of
 from stacklite.errors import InputError, check_choice
-from stacklite.spec import TASKS
 from stacklite.testing.trials import Dataset
-from stacklite.training.traits import methods_of
+from stacklite.values.specs import TASKS
 
 CONTAINERS = ("frame", "array", "sparse")
 FOLD_KINDS = ("partition", "repeated", "holdout", "time")
@@ -168,9 +168,9 @@ def stack_specs(
     estimators, serves
         As for `model_specs`.
     metas : sequence of estimators or None, optional
-        The final models to draw from; by default stacklite's own and well-conditioned linear ones.
+        The meta models to draw from; by default stacklite's own and well-conditioned linear ones.
     passthrough : bool or None
-        Whether raw columns reach the final model. None is either.
+        Whether raw columns reach the meta model. None is either.
     fold_kinds
         As `kinds` for `folds`. A partition may also come as an integer `cv`.
     """

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 import stacklite as sl
+from stacklite.adapters.clones import encode_labels
 from stacklite.data.tables import is_sparse
 from stacklite.errors import InputTypeError, ModelError
-from stacklite.training.clones import encode_labels
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -21,7 +21,7 @@ def exceptions(estimator):
     if not isinstance(estimator, StackEstimator):
         return {}
     out_of_fold = "fit_transform is out of fold, so it differs from fit and then transform"
-    proportions = "the default final models read only the proportions of the weights"
+    proportions = "the default meta models read only the proportions of the weights"
     return {
         "check_transformer_general": out_of_fold,
         "check_transformer_data_not_an_array": out_of_fold,

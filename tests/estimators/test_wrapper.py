@@ -15,8 +15,8 @@ from sklearn.preprocessing import StandardScaler
 
 import stacklite as sl
 from stacklite.estimators import StackEstimator, StackingRegressor
+from stacklite.fitting import scheduler
 from stacklite.testing import assert_same
-from stacklite.training import scheduler
 
 IRIS = load_iris(return_X_y=True, as_frame=True)
 X, y = load_diabetes(return_X_y=True)

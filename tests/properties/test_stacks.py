@@ -18,6 +18,7 @@ from sklearn.svm import SVR, LinearSVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import stacklite as sl
+from stacklite.fitting import scheduler
 from stacklite.testing import (
     answers,
     assert_same,
@@ -28,7 +29,6 @@ from stacklite.testing import (
     folds,
     stack_specs,
 )
-from stacklite.training import scheduler
 from tests.properties.drawing import any_datasets, cases, quiet
 
 pytestmark = quiet

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import stacklite as sl
-from stacklite.report.text import short_labels
+from stacklite.report.plots import short_labels
 from tests.report.stacks import ODD_NAMES, TASKS, fitted, models, oddly_named, table
 
 PLOTS = ["plot_leaderboard", "plot_weights", "plot_correlation", "plot_calibration"]

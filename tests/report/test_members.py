@@ -14,7 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import stacklite as sl
-from stacklite.report import correlation, refits
+from stacklite.report import answers as refits
+from stacklite.report import correlation
 from tests.report.stacks import TASKS, fitted, models, table
 
 

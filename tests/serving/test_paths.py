@@ -32,13 +32,13 @@ from sklearn.preprocessing import (
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import stacklite as sl
-from stacklite.arrays.convert import table as converters
-from stacklite.arrays.convert.flow import Converter, affine
+from stacklite.adapters import convert as converters
+from stacklite.adapters.flow import Converter, affine
 from stacklite.errors import InputError
 from stacklite.serving import blocks, engine
-from stacklite.serving.forms import array_forms, served_methods, with_forms
 from stacklite.serving.predict import stack_output
-from stacklite.serving.probes import check_rows
+from stacklite.serving.probing import array_forms, served_methods, with_forms
+from stacklite.serving.synthetic_checks import check_rows
 
 NUMBERS = ["size", "single", "count", "flag"]
 SMALL = {"n_estimators": 8, "min_child_samples": 3, "min_data_per_group": 3, "verbose": -1}
@@ -441,7 +441,7 @@ def test_check_rows_are_taken_by_the_stack_and_tell_its_answers_apart(stack):
     ],
 )
 def test_probabilities_near_one_round_as_the_estimators_do(estimator, dtype, n_classes):
-    """A tree as the final model splits between such values."""
+    """A tree as the meta model splits between such values."""
     random = np.random.default_rng(0)
     y = np.arange(300) % n_classes
     X = (random.normal(size=(300, 40)) + 0.3 * y[:, None]).astype(dtype)

@@ -19,9 +19,9 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import stacklite as sl
-from stacklite import arrays
-from stacklite.arrays.numeric import LINKS, OPERATIONS
-from stacklite.serving.forms import with_forms
+from stacklite import forms
+from stacklite.forms.numeric import LINKS, OPERATIONS
+from stacklite.serving.probing import with_forms
 
 N_ROWS, N_NEW = 60, 8
 BOOSTER = {"n_estimators": 3, "num_leaves": 4, "min_child_samples": 4, "verbose": -1}
@@ -124,12 +124,12 @@ def arithmetic():
     """A form put together by hand, so that no operation and no link is left out."""
     X = np.abs(numbers())
     stack = fitted(sl.StackSpec([sl.ModelSpec("all", Ridge())], Ridge(), cv=2), X, X[:, 0])
-    steps = [arrays.Columnwise(name, np.array([0.3, 0.9, 1.7])) for name in OPERATIONS]
-    steps += [arrays.Link(name) for name in LINKS]
-    form = arrays.chain(arrays.Concat(tuple(steps)), arrays.Columnwise("fill", np.array([-2.0])))
+    steps = [forms.Columnwise(name, np.array([0.3, 0.9, 1.7])) for name in OPERATIONS]
+    steps += [forms.Link(name) for name in LINKS]
+    form = forms.chain(forms.Concat(tuple(steps)), forms.Columnwise("fill", np.array([-2.0])))
     width = form.outputs(3)
-    form = arrays.chain(form, arrays.Affine(np.linspace(1, 2, width)[:, None] / width, np.ones(1)))
-    member = with_forms(stack.members["all"], {"predict": [arrays.ArrayModel(form, 3)]})
+    form = forms.chain(form, forms.Affine(np.linspace(1, 2, width)[:, None] / width, np.ones(1)))
+    member = with_forms(stack.members["all"], {"predict": [forms.ArrayModel(form, 3)]})
     return Sample(replace(stack, members={"all": member}), X[N_ROWS:], options={"pickles": False})
 
 

@@ -18,8 +18,8 @@ from sklearn.linear_model import Ridge
 import stacklite as sl
 from stacklite.storage import archive
 from stacklite.storage.errors import FileFormatError
-from tests.core.support import fit
 from tests.storage.support import array_in, form_in, loaded, manifest_of, sample_file, saved, unzipped, zipped
+from tests.support import fit
 
 
 def refused(data, message):

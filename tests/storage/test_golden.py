@@ -7,8 +7,8 @@ import pytest
 import sklearn
 
 import stacklite as sl
-from stacklite.arrays import FORMS
-from stacklite.arrays.numeric import LINKS, OPERATIONS
+from stacklite.forms import FORMS
+from stacklite.forms.numeric import LINKS, OPERATIONS
 from tests.storage.read_files import check
 from tests.storage.samples import sample
 from tests.storage.support import objects_in, saved, unzipped, validator

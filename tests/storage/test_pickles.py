@@ -19,14 +19,14 @@ from sklearn.svm import SVC
 
 import stacklite as sl
 from stacklite.storage.errors import PickleError, UnusableModelError
-from tests.core.support import RecordingRegressor, fit, table
 from tests.storage.samples import sample
 from tests.storage.support import array_in, form_in, loaded, manifest_of, sample_file, saved, unzipped, zipped
+from tests.support import RecordingRegressor, fit, table
 
 
 @pytest.fixture
 def no_unpickling(monkeypatch):
-    monkeypatch.setattr(pickle, "loads", lambda data: pytest.fail("a pickle was opened"))
+    monkeypatch.setattr(gzip, "decompress", lambda data: pytest.fail("a pickle was opened"))
 
 
 def member_in(entries, number=0):

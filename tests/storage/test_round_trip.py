@@ -28,10 +28,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import stacklite as sl
 from stacklite.estimators import StackEstimator, StackingRegressor
 from stacklite.storage.limits import MAX_STACK_DEPTH
-from tests.core.support import booster, fit, spec_of, table
 from tests.properties.drawing import cases, quiet
 from tests.storage.samples import WITH_FORMS, WITHOUT_FORMS, sample
 from tests.storage.support import loaded, manifest_of, round_trip, sample_file, saved, unzipped, validator
+from tests.support import booster, fit, spec_of, table
 
 
 @quiet

@@ -1,0 +1,58 @@
+"""The table of converters, and the way in."""
+
+from typing import Any
+
+from stacklite.adapters import own
+from stacklite.adapters.flow import CannotConvert, Column, Flow, NeedsValues, Survey, predictor_form
+from stacklite.adapters.lightgbm import converter as lightgbm
+from stacklite.adapters.sklearn import composites, encoders, forests, linear, transformers
+from stacklite.data.schema import ColumnType, Schema
+from stacklite.forms.model import ArrayModel, Vocabulary
+
+PREDICTORS = (
+    composites.PREDICTORS | own.PREDICTORS | lightgbm.PREDICTORS | linear.PREDICTORS | forests.PREDICTORS
+)
+TRANSFORMERS = composites.TRANSFORMERS | encoders.TRANSFORMERS | own.TRANSFORMERS | transformers.TRANSFORMERS
+
+
+def convert(estimator: Any, method: str, schema: Schema) -> tuple[ArrayModel, bool]:
+    """One method of an estimator that was fitted on a table of this schema, as arrays. Raises CannotConvert.
+
+    Returns
+    -------
+    model : ArrayModel
+    float32 : bool
+        Whether the estimator computes in float32, so that the two agree only to that precision.
+    """
+    by_value: set[int] = set()
+    while True:
+        survey = Survey(schema, PREDICTORS, TRANSFORMERS)
+        try:
+            form = predictor_form(
+                estimator, method, Flow(schema.container, _columns(schema, by_value), survey)
+            )
+            break
+        except NeedsValues as needed:
+            by_value.update(needed.args)
+    words = {p: tuple(codes)[len(schema.types[p].levels) :] for p, codes in sorted(survey.codes.items())}
+    vocabularies = tuple(Vocabulary(p, tuple(map(str, new))) for p, new in words.items() if new)
+    model = ArrayModel(form, len(schema), vocabularies, tuple(sorted(by_value)))
+    try:
+        model.check(schema)
+    except ValueError as error:
+        raise CannotConvert(f"its fitted state does not fit a form ({error})") from error
+    return model, survey.float32
+
+
+def _columns(schema: Schema, by_value: set[int]) -> tuple[Column, ...]:
+    numbers = {fitted.dtype: Column("number", fitted.dtype) for fitted in schema.distinct}
+    return tuple(
+        numbers[fitted.dtype] if fitted.kind == "number" else _column(fitted, p, p in by_value)
+        for p, fitted in enumerate(schema.types)
+    )
+
+
+def _column(fitted: ColumnType, position: int, by_value: bool) -> Column:
+    if by_value:
+        return Column(fitted.kind, "float64")
+    return Column(fitted.kind, "object", position if fitted.kind in ("category", "text") else None)

@@ -1,0 +1,240 @@
+"""What converters share: the description of the table between two steps, and the way to decline."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stacklite.data.schema import Container, Kind, Schema
+from stacklite.data.tables import library_of
+from stacklite.errors import quote
+from stacklite.forms.base import Form
+from stacklite.forms.columns import Select
+from stacklite.forms.compose import chain, concat
+from stacklite.forms.numeric import Affine, Columnwise, Link
+
+
+class CannotConvert(Exception):
+    """No form can stand for this estimator. The message says why."""
+
+
+class NeedsValues(Exception):
+    """The category columns in `args` are computed with: start again, with their levels in place of codes."""
+
+
+@dataclass(frozen=True)
+class Converter:
+    """A row of the table of converters.
+
+    Attributes
+    ----------
+    convert
+        `(estimator, method, flow) -> Form` for a predictor;
+        `(estimator, flow) -> (Form, Flow)` for a transformer.
+    options
+        The parameters, separated by spaces, that it handles or that matter only to fitting. An estimator
+        that has any other away from its default is declined.
+    """
+
+    convert: Callable[..., Any]
+    options: str = ""
+
+
+@dataclass
+class Survey:
+    """What one conversion is given, and what it finds out on its way."""
+
+    schema: Schema
+    predictors: Mapping[str, Converter]
+    transformers: Mapping[str, Converter]
+    codes: dict[int, dict[Any, int]] = field(default_factory=dict)
+    float32: bool = False
+
+
+class Column(NamedTuple):
+    """One column as the estimator has it. If it travels as codes, `coded` is its place in the schema."""
+
+    kind: Kind
+    dtype: str
+    coded: int | None = None
+
+
+@dataclass(frozen=True)
+class Flow:
+    """The table that an estimator gets, column for column beside the matrix that its form gets."""
+
+    container: Container
+    columns: tuple[Column, ...]
+    survey: Survey
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def take(self, positions: Iterable[int]) -> "Flow":
+        return replace(self, columns=tuple(map(self.columns.__getitem__, positions)))
+
+    def numbers(self, width: int, dtype: Any = "float64", container: Container = "array") -> "Flow":
+        """The flow of a numeric result."""
+        return Flow(container, (Column("number", np.dtype(dtype).name),) * width, self.survey)
+
+    @cached_property
+    def distinct(self) -> frozenset[Column]:
+        return frozenset(self.columns)
+
+    @property
+    def dtype(self) -> str:
+        """The dtype of all the columns in one array."""
+        return np.result_type(*{column.dtype for column in self.distinct} or {"float64"}).name
+
+    def as_numbers(self) -> None:
+        """Make sure that each column's values travel as themselves, or decline."""
+        coded = {column.coded for column in self.distinct if column.coded is not None}
+        if any(c.kind in ("datetime", "other") for c in self.distinct) or not all(
+            map(self._has_numbers, coded)
+        ):
+            raise CannotConvert("it computes with a column that does not hold numbers")
+        if coded:
+            raise NeedsValues(*coded)
+
+    def as_floats(self) -> str:
+        """`as_numbers`, and the dtype in which scikit-learn computes with these columns."""
+        self.as_numbers()
+        if self.dtype == "float16":
+            raise CannotConvert("it computes in float16")
+        self.survey.float32 |= self.dtype == "float32"
+        return "float32" if self.dtype == "float32" else "float64"
+
+    def keys(self, position: int, values: Iterable[Any]) -> list[float]:
+        """The numbers as which these values, none of them missing, travel in a column."""
+        column = self.columns[position]
+        if column.kind in ("datetime", "other"):
+            raise CannotConvert("it encodes a column that holds neither numbers, categories nor text")
+        return [self._key(column.coded, v.item() if isinstance(v, np.generic) else v) for v in values]
+
+    def _key(self, coded: int | None, value: Any) -> float:
+        if coded is None:
+            if isinstance(value, Real) and abs(float(value)) < (2**53 if isinstance(value, int) else np.inf):
+                return float(value)
+            raise CannotConvert(f"it tells apart the value {quote(value)}, which a float cannot stand for")
+        if coded not in self.survey.codes:
+            levels = self.survey.schema.types[coded].levels
+            self.survey.codes[coded] = {level: code for code, level in enumerate(levels)}
+        codes = self.survey.codes[coded]
+        if value not in codes and not isinstance(value, str):
+            if self._has_numbers(coded):
+                raise NeedsValues(coded)
+            raise CannotConvert(f"it mixes the value {quote(value)} into a column of text")
+        return codes.setdefault(value, len(codes))
+
+    def _has_numbers(self, coded: int) -> bool:
+        fitted = self.survey.schema.types[coded]
+        return fitted.kind == "category" and all(isinstance(level, Real) for level in fitted.levels)
+
+
+def predictor_form(estimator: Any, method: str, flow: Flow) -> Form:
+    """The form of `estimator.method`. Classes are in the order of `classes_`; a label is a position."""
+    converter = _converter(estimator, flow.survey.predictors)
+    if not hasattr(estimator, method):
+        raise CannotConvert(f"{type(estimator).__name__} has no {method}")
+    return converter.convert(estimator, method, flow)
+
+
+def transformer_form(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
+    """The form of `estimator.transform`, and the flow of its result."""
+    if estimator is None or (isinstance(estimator, str) and estimator == "passthrough"):
+        return chain(), flow
+    form, out = _converter(estimator, flow.survey.transformers).convert(estimator, flow)
+    return form, replace(out, container="frame") if gives_frames(estimator) else out
+
+
+def gives_frames(transformer: Any) -> bool:
+    from sklearn import get_config
+
+    own = getattr(transformer, "_sklearn_output_config", {})
+    return own.get("transform", get_config()["transform_output"]) != "default"
+
+
+def _converter(estimator: Any, table: Mapping[str, Converter]) -> Converter:
+    # By library and name, which no subclass shares, so that nothing is imported to look a type up.
+    name = type(estimator).__qualname__
+    if (converter := table.get(f"{library_of(estimator)}.{name}")) is None:
+        raise CannotConvert(f"there is no converter for {name}")
+    understood = converter.options.split()
+    for option, declared in inspect.signature(type(estimator)).parameters.items():
+        if option not in understood and declared.kind != declared.VAR_KEYWORD:
+            value = getattr(estimator, option)
+            if repr(value) != repr(declared.default):
+                raise unknown_option(estimator, option, value)
+    return converter
+
+
+def entries(library: str, names: str, convert: Callable[..., Any], options: str = "") -> dict[str, Converter]:
+    """Rows of the table for several classes, separated by spaces, that convert alike."""
+    return {f"{library}.{name}": Converter(convert, options) for name in names.split()}
+
+
+def unknown_option(estimator: Any, option: str, value: Any) -> CannotConvert:
+    shown = getattr(value, "__name__", None) or repr(value)[:60]
+    return CannotConvert(f"the converter for {type(estimator).__name__} does not cover {option}={shown}")
+
+
+def private(owner: Any, name: str) -> Any:
+    """An attribute that its library does not promise. Where it is gone, we decline."""
+    if not hasattr(owner, name):
+        raise CannotConvert(
+            f"this version of {type(owner).__name__} has no {name}, which its converter reads"
+        )
+    return getattr(owner, name)
+
+
+def floats(values: Any) -> np.ndarray:
+    return np.array(values, dtype=np.float64, ndmin=1, order="C")
+
+
+def affine(weights: Any, bias: Any = 0.0) -> Affine:
+    weights = floats(weights)
+    return Affine(weights, floats(np.broadcast_to(np.ravel(bias), weights.shape[1:])))
+
+
+def columnwise(operation: str, operand: Any) -> Columnwise:
+    return Columnwise(operation, floats(operand))
+
+
+def select(positions: Iterable[int]) -> Select:
+    return Select(np.fromiter(positions, np.int32))
+
+
+def rounded(dtype: str, *steps: Form) -> Form:
+    """Steps in this dtype. One rounding after each gives the very bits of float32 arithmetic."""
+    return chain(*(chain(step, Link("float32")) if dtype == "float32" else step for step in steps))
+
+
+def on_columns(form: Form, positions: Sequence[int], width: int) -> Form:
+    """A form that keeps its width, applied in place to some of the columns (in rising order)."""
+    if len(positions) in (0, width):
+        return form if len(positions) else chain()
+    order = np.arange(width)
+    order[list(positions)] = width + np.arange(len(positions))
+    return chain(concat(chain(), chain(select(positions), form)), select(order))
+
+
+def both_classes() -> Form:
+    """From the second class's probability to those of both."""
+    return affine([[-1.0, 1.0]], [1.0, 0.0])
+
+
+def classify(method: str, n_scores: int, *to_probability: Form) -> Form:
+    """From a classifier's scores, of which two classes share one, to the answer of `method`."""
+    if method == "decision_function":
+        return chain()
+    if method == "predict":
+        return columnwise("greater", 0) if n_scores == 1 else Link("argmax")
+    return chain(*to_probability, both_classes() if n_scores == 1 else chain())
+
+
+def logistic(n_scores: int) -> Form:
+    return Link("sigmoid" if n_scores == 1 else "softmax")

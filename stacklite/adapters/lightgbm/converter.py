@@ -1,0 +1,180 @@
+"""The converter for LightGBM, which reads the booster's text."""
+
+from typing import Any
+
+import numpy as np
+
+from stacklite.adapters.flow import (
+    CannotConvert,
+    Flow,
+    both_classes,
+    columnwise,
+    entries,
+    on_columns,
+    private,
+    unknown_option,
+)
+from stacklite.adapters.sklearn.encoders import lookup
+from stacklite.adapters.tree_forms import Tree, ensemble, members_of
+from stacklite.forms.base import Form
+from stacklite.forms.compose import chain
+from stacklite.forms.numeric import Link
+
+# LightGBM reads any value of at most this size as zero, unless a sparse matrix holds it.
+_ZERO = float(np.float32(1e-35))
+# The bits of a split's decision type.
+_BY_SET, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+
+_LINKS = {
+    **dict.fromkeys(["custom", "fair", "huber", "mape", "quantile", "regression", "regression_l1"], ()),
+    **dict.fromkeys(["gamma", "poisson", "tweedie"], ("exp",)),
+    **dict.fromkeys(["binary", "cross_entropy", "multiclassova"], ("sigmoid",)),
+    "cross_entropy_lambda": ("exp", "log1p"),
+    "multiclass": ("softmax",),
+}
+
+# By their main names. Left out: linear trees, and all that steers prediction, such as pred_early_stop.
+_TRAINING_OPTIONS = """
+    alpha auc_mu_weights bagging_by_query bagging_fraction bagging_freq bagging_seed
+    bin_construct_sample_cnt boost_from_average boosting cat_l2 cat_smooth categorical_feature
+    cegb_penalty_feature_coupled cegb_penalty_feature_lazy cegb_penalty_split cegb_tradeoff class_weight
+    data_random_seed data_sample_strategy deterministic device_type drop_rate drop_seed
+    early_stopping_min_delta early_stopping_round enable_bundle extra_seed extra_trees fair_c feature_contri
+    feature_fraction feature_fraction_bynode feature_fraction_seed feature_pre_filter first_metric_only
+    force_col_wise force_row_wise forcedbins_filename forcedsplits_filename gpu_device_id gpu_platform_id
+    gpu_use_dp histogram_pool_size importance_type interaction_constraints is_enable_sparse
+    is_provide_training_metric is_unbalance lambda_l1 lambda_l2 learning_rate linear_lambda linear_tree
+    max_bin max_bin_by_feature max_cat_threshold max_cat_to_onehot max_delta_step max_depth max_drop metric
+    metric_freq min_data_in_bin min_data_in_leaf min_data_per_group min_gain_to_split
+    min_sum_hessian_in_leaf monotone_constraints monotone_constraints_method monotone_penalty
+    multi_error_top_k neg_bagging_fraction num_class num_grad_quant_bins num_iterations num_leaves
+    num_threads objective objective_seed other_rate path_smooth poisson_max_delta_step pos_bagging_fraction
+    quant_train_renew_leaf reg_sqrt scale_pos_weight seed sigmoid skip_drop stochastic_rounding top_k
+    top_rate tree_learner tweedie_variance_power uniform_drop use_missing use_quantized_grad verbosity
+    xgboost_dart_mode zero_as_missing
+"""
+# Often copied from XGBoost or from old versions, and without effect.
+_IGNORED_OPTIONS = ("eval_metric", "silent")
+
+
+def booster(estimator: Any, method: str, flow: Flow) -> Form:
+    _check_options(estimator)
+    # The text ends at the best iteration, as predictions do.
+    text = estimator.booster_.model_to_string().partition("\nend of trees")[0]
+    header, *blocks = map(_fields, text.split("\nTree="))
+    if any(block.get("is_linear") == "1" for block in blocks):
+        raise unknown_option(estimator, "linear_tree", True)
+    if not blocks:
+        raise CannotConvert("its booster has no trees")
+    kinds = [_numbers(block, "decision_type", int) for block in blocks]
+    trees = [_tree(block, kind, flow.container != "sparse") for block, kind in zip(blocks, kinds)]
+    feature, kind = np.concatenate([tree.feature for tree in trees]), np.concatenate(kinds)
+    n_scores = int(header["num_tree_per_iteration"])
+    scores = chain(
+        _read(estimator, flow, set(feature[kind & _BY_SET == 0].tolist())),
+        _zeros_as_missing(feature[kind & _BY_SET == 0], kind[kind & _BY_SET == 0], len(flow)),
+        ensemble(trees, np.zeros(n_scores), flow),
+    )
+    if method == "decision_function":
+        return scores
+    mean = columnwise("divide", len(trees) // n_scores) if "average_output" in header else chain()
+    output = chain(scores, mean, _link(estimator, *header.get("objective", "custom").split()))
+    if type(estimator).__name__ == "LGBMRegressor":
+        if n_scores > 1:
+            raise unknown_option(estimator, "objective", estimator.objective)
+        return output
+    if callable(estimator.objective):
+        raise unknown_option(estimator, "objective", estimator.objective)
+    return chain(
+        output,
+        both_classes() if n_scores == 1 else chain(),
+        Link("argmax") if method == "predict" else chain(),
+    )
+
+
+def _check_options(estimator: Any) -> None:
+    from lightgbm import basic  # here, so that a stack without LightGBM does not import it
+
+    understood = private(basic, "_ConfigAliases").get_by_alias(*_TRAINING_OPTIONS.split())
+    for option, value in estimator.get_params().items():
+        if option not in understood and option not in _IGNORED_OPTIONS:
+            raise unknown_option(estimator, option, value)
+
+
+def _fields(block: str) -> dict[str, str]:
+    return {key: value for key, _, value in (line.partition("=") for line in block.split("\n"))}
+
+
+def _numbers(block: dict[str, str], key: str, dtype: type) -> np.ndarray:
+    return np.array(list(map(dtype, block.get(key, "").split())), dtype=dtype)
+
+
+def _tree(block: dict[str, str], kind: np.ndarray, dense: bool) -> Tree:
+    threshold, sets = _numbers(block, "threshold", float), {}
+    if block["num_cat"] != "0":
+        bitsets = np.split(_numbers(block, "cat_threshold", int), _numbers(block, "cat_boundaries", int)[1:])
+        sets = {
+            int(split): members_of(bitsets[int(threshold[split])]) for split in np.flatnonzero(kind & _BY_SET)
+        }
+    # Without a rule for missing values, NaN is read as zero.
+    missing_left = np.where(
+        kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING), kind & _DEFAULT_LEFT > 0, threshold >= 0
+    )
+    # A threshold among the values that count as zero moves to where they all fall on zero's side.
+    among_zeros = dense & (threshold >= -_ZERO) & (threshold < _ZERO)
+    return Tree(
+        children=np.column_stack([_numbers(block, "left_child", int), _numbers(block, "right_child", int)]),
+        feature=_numbers(block, "split_feature", int),
+        threshold=np.where(among_zeros, np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO), threshold),
+        missing_left=missing_left & (kind & _BY_SET == 0),
+        leaves=_numbers(block, "leaf_value", float)[:, None],
+        sets=sets,
+    )
+
+
+def _read(estimator: Any, flow: Flow, compared: set[int]) -> Form:
+    """From our codes to LightGBM's. `compared` are the columns that meet a threshold."""
+    if flow.container != "frame":
+        if estimator.booster_.pandas_categorical:
+            raise CannotConvert(
+                "it got categories from a transformer whose output was not set with set_output"
+            )
+        flow.as_numbers()
+        return Link("float32") if np.dtype(flow.dtype).kind in "iu" else chain()
+    categories = [p for p, column in enumerate(flow.columns) if column.kind == "category"]
+    flow.take(sorted(set(range(len(flow))) - set(categories))).as_numbers()
+    tables = {}
+    for position, levels in zip(categories, estimator.booster_.pandas_categorical or [], strict=True):
+        keys = flow.keys(position, levels)
+        # Our code for a new level is in no set, just as LightGBM's NaN is.
+        if keys != list(range(len(keys))) or position in compared or flow.columns[position].coded is None:
+            tables[position] = (keys, range(len(keys)), np.nan, np.nan)
+    return on_columns(lookup(list(tables.values()), strict=False), list(tables), len(flow))
+
+
+def _zeros_as_missing(feature: np.ndarray, kind: np.ndarray, width: int) -> Form:
+    by_zero = kind & _ZERO_IS_MISSING > 0
+    if np.intersect1d(feature[by_zero], feature[~by_zero]).size:
+        raise CannotConvert("its trees disagree on whether zero is missing")
+    reach = np.where(np.isin(np.arange(width), feature[by_zero]), _ZERO, -1)
+    return columnwise("blank", reach) if by_zero.any() else chain()
+
+
+def _link(estimator: Any, objective: str, *settings: str) -> Form:
+    if objective not in _LINKS:
+        raise unknown_option(estimator, "objective", objective)
+    given = {key: value for key, _, value in (setting.partition(":") for setting in settings)}
+    steps: list[Form] = [Link(name) for name in _LINKS[objective]]
+    if "sigmoid" in given:
+        steps.insert(0, columnwise("multiply", float(given["sigmoid"])))
+    return chain(*steps, Link("signed_square") if "sqrt" in given else chain())
+
+
+PREDICTORS = entries(
+    "lightgbm",
+    "LGBMClassifier LGBMRegressor",
+    booster,
+    "boosting_type class_weight colsample_bytree importance_type learning_rate max_depth min_child_samples "
+    "min_child_weight min_split_gain n_estimators n_jobs num_leaves objective random_state reg_alpha "
+    "reg_lambda subsample subsample_for_bin subsample_freq",
+)

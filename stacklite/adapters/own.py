@@ -1,0 +1,138 @@
+"""Converters for our own estimators: the default meta models, and the starter's dates."""
+
+from typing import Any
+
+import numpy as np
+
+from stacklite.adapters.flow import (
+    CannotConvert,
+    Flow,
+    affine,
+    classify,
+    columnwise,
+    entries,
+    logistic,
+    select,
+)
+from stacklite.adapters.sklearn.encoders import lookup
+from stacklite.forms.base import Form
+from stacklite.forms.columns import Finite, OneHot
+from stacklite.forms.compose import chain, concat
+from stacklite.forms.numeric import Link
+
+# A form, and the matrix that takes its outputs to their part in one head's.
+Part = tuple[Form, np.ndarray]
+
+
+def blend(estimator: Any, method: str, flow: Flow) -> Form:
+    def members(head: Any) -> list[Part]:
+        return [(select(source.columns.start for source in head.sources), head.weights)]
+
+    return _heads(estimator, flow, members)
+
+
+def pool(estimator: Any, method: str, flow: Flow) -> Form:
+    scores = _heads(estimator, flow, _pooled)
+    if len(estimator.heads_) > 1:
+        ends = {"predict_proba": Link("sigmoid"), "predict": columnwise("greater", 0)}
+        return chain(scores, ends.get(method, chain()))
+    width = scores.outputs(len(flow))
+    return chain(scores, classify(method, width, logistic(width)))
+
+
+def _heads(estimator: Any, flow: Flow, members: Any) -> Form:
+    """The heads' outputs side by side. It first picks the columns in use, so that sparse rows stay cheap."""
+    n_members = sum(width for _, _, width in estimator.members_)
+    flow.take(range(n_members)).as_numbers()
+    places = {position: position for position in range(n_members)}
+    forms = []
+    for head in estimator.heads_:
+        parts = members(head)
+        if head.raw_coef is not None:
+            parts += _raw(estimator.encoder_, head.raw_coef, flow, n_members, places)
+        branches, matrices = zip(*parts)
+        forms.append(chain(concat(*branches), affine(np.vstack(matrices), head.intercept)))
+    if len(places) == n_members:
+        return chain(select(places) if n_members < len(flow) else chain(), Finite(False), concat(*forms))
+    checked = concat(chain(select(range(n_members)), Finite(False)), select(range(n_members, len(places))))
+    return chain(select(places), checked, concat(*forms))
+
+
+def _pooled(head: Any) -> list[Part]:
+    width = len(head.intercept)
+    weighty = np.flatnonzero(head.weights.any(axis=1))
+    plain = [number for number in weighty if head.calibrations[number] is None]
+    calibrated = [number for number in weighty if head.calibrations[number] is not None]
+    columns = (c for n in plain for c in range(head.sources[n].columns.start, head.sources[n].columns.stop))
+    branches = [chain(select(columns), columnwise("maximum", 0), columnwise("minimum", 1))]
+    branches += [_calibrated(head.sources[n], head.calibrations[n]) for n in calibrated]
+    on_log, on_linear = (np.kron(w[:, None], np.eye(width)) for w in head.weights[plain + calibrated].T)
+    count = len(plain + calibrated)
+    floored: Form
+    if width == 1:  # the log odds need both classes
+        floored = affine(
+            np.hstack([np.eye(count), -np.eye(count)]), np.repeat([head.floor[1], 1 + head.floor[0]], count)
+        )
+        on_log = np.vstack([on_log, -on_log])
+    else:
+        floored = columnwise("add", np.tile(head.floor, count))
+    terms = chain(concat(*branches), concat(chain(floored, Link("log")), chain()))
+    return [(terms, np.vstack([on_log, head.slope * on_linear]))]
+
+
+def _calibrated(source: Any, calibration: Any) -> Form:
+    width = len(calibration.intercept)
+    return chain(
+        select(range(source.columns.start, source.columns.stop)),
+        OneHot(np.array([width], np.int32)) if source.kind == "label" and width > 1 else chain(),
+        affine(calibration.coef.T, calibration.intercept),
+        logistic(width),
+    )
+
+
+def _raw(encoder: Any, coef: np.ndarray, flow: Flow, first: int, places: dict[int, int]) -> list[Part]:
+    """The raw columns that have a coefficient. `places` gains those that it lacks."""
+
+    def pick(positions: Any) -> Form:
+        return select([places.setdefault(first + p, len(places)) for p in positions])
+
+    numbers = np.array(encoder.numbers, dtype=int)
+    flow.take(first + p for p in numbers if encoder.schema.types[p].kind == "number").as_numbers()
+    sizes = [len(numbers), len(encoder.flagged), *map(len, encoder.levels.values())]
+    of_numbers, of_flags, *of_levels = np.split(coef, np.cumsum(sizes)[:-1])
+    used = of_numbers.any(axis=1)
+    tame = chain(
+        pick(numbers[used]),
+        columnwise("add", -encoder.means[used]),
+        columnwise("divide", encoder.scales[used]),
+        columnwise("maximum", -encoder.reach),
+        columnwise("minimum", encoder.reach),
+        columnwise("fill", 0),
+    )
+    parts = [(tame, of_numbers[used])]
+    if len(of_flags):
+        parts.append((chain(pick(numbers[encoder.flagged]), Link("isnan")), of_flags))
+    for (position, levels), of_level in zip(encoder.levels.items(), of_levels):
+        if (kept := np.flatnonzero(of_level.any(axis=1))).size:
+            keys = flow.keys(first + position, [levels[level] for level in kept])
+            codes = lookup([(keys, range(len(keys)), -1, -1)], strict=False)
+            parts.append(
+                (chain(pick([position]), codes, OneHot(np.array([len(keys)], np.int32))), of_level[kept])
+            )
+    return parts
+
+
+def date_numbers(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
+    cycles = [
+        chain(columnwise("add", lead), columnwise("remainder", length)) for lead, length in estimator.cycles
+    ]
+    if any(column.kind != "datetime" for column in flow.columns):
+        raise CannotConvert("it parses dates from text")
+    return concat(chain(), *cycles), flow.numbers(len(flow) * (1 + len(cycles)))
+
+
+PREDICTORS = {
+    **entries("stacklite", "LogPool", pool, "members n_classes penalty"),
+    **entries("stacklite", "NonNegativeBlend", blend, "members penalty"),
+}
+TRANSFORMERS = entries("stacklite", "DateNumbers", date_numbers)

@@ -1,1 +1,0 @@
-"""Converters: from one fitted estimator to an array model, by exact type from a fixed table."""

@@ -1,0 +1,67 @@
+"""Jobs, and plans: generators that yield lists of jobs and are sent their results."""
+
+from collections.abc import Callable, Generator, Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+from stacklite.fitting.costs import Cost
+from stacklite.fitting.training_set import TrainingSet
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A piece of work that can run on any thread, process or machine.
+
+    Attributes
+    ----------
+    model, part
+        Whose job it is and which, for errors: 'model "trees"' and 'fold 2 of 5'.
+    run
+        Called with `data` and the number of threads that it may use.
+    data
+        Apart from `run`, so that a cluster gets it once.
+    shared
+        Jobs with the same value here have the same result, and only one of them runs.
+    """
+
+    model: str
+    part: str
+    run: Callable[[TrainingSet, int], Any]
+    data: TrainingSet
+    cost: Cost
+    shared: Hashable | None = None
+
+
+@dataclass(frozen=True)
+class Done:
+    """A job's result, and the time that it took."""
+
+    value: Any
+    seconds: float
+
+
+Plan: TypeAlias = Generator[list[Job], list[Done], T]
+
+
+def together(plans: Iterable[Plan[T]]) -> Plan[list[T]]:
+    """Advance plans in step, so that their jobs make one list.
+
+    Every plan reaches its first jobs, and so has checked its input, before any job runs.
+    """
+    waiting = dict(enumerate(plans))
+    answers: dict[int, Any] = dict.fromkeys(waiting)
+    finished: dict[int, T] = {}
+    while True:
+        asked = {}
+        for number, plan in tuple(waiting.items()):
+            try:
+                asked[number] = plan.send(answers.pop(number))
+            except StopIteration as stop:
+                finished[number] = stop.value
+                del waiting[number]
+        if not asked:
+            return [finished[number] for number in sorted(finished)]
+        done = iter((yield [job for jobs in asked.values() for job in jobs]))
+        answers = {number: [next(done) for _ in jobs] for number, jobs in asked.items()}

@@ -1,0 +1,68 @@
+"""Models that we do not fit: frozen estimators, and predictions that were made elsewhere."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from stacklite.adapters.walk import is_frozen
+from stacklite.data.casting import level_positions
+from stacklite.data.labels import Target
+from stacklite.data.outside import read_outside
+from stacklite.errors import InputError, blaming, listing
+from stacklite.fitting.jobs import Plan
+from stacklite.fitting.learners.generic import (
+    Fit,
+    Part,
+    as_columns,
+    finish_part,
+    job_for,
+    learn_generic,
+    timed,
+)
+from stacklite.fitting.recipe import Recipe
+from stacklite.fitting.training_set import TrainingSet
+
+
+def learn_frozen(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
+    """The estimator never saw these rows, so one prediction of them all is out of fold."""
+    if not is_frozen(recipe.estimator):  # it only ends a pipeline
+        return (yield from learn_generic(recipe, data, parts))
+    estimator = recipe.estimator.estimator
+    with blaming(recipe.title):
+        class_order = seen_classes(estimator, data.target) if recipe.classifies else ()
+    whole = Part("predicting", None, _held_out(parts, data), serves=True)
+    run = partial(finish_part, recipe, whole, estimator=estimator, class_order=class_order)
+    return timed((yield [job_for(recipe, data, whole, run)]))
+
+
+def seen_classes(estimator: object, target: Target) -> tuple[int, ...]:
+    """Where the classes of an estimator that was fitted on the user's own labels are among ours."""
+    if target.classes is None or not target.n_classes:
+        return ()
+    own = np.asarray(getattr(estimator, "classes_", target.classes)).tolist()
+    class_order = level_positions(own, target.classes.tolist())
+    if -1 in class_order:
+        raise InputError(f"it has the classes {listing(own)}, but y has {listing(target.classes.tolist())}")
+    return tuple(class_order)
+
+
+def learn_outside(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
+    """No jobs: the predictions are only lined up and checked."""
+    rows = _held_out(parts, data)
+    with blaming(recipe.title):
+        given = recipe.estimator.predictions
+        raw = read_outside(given, recipe.method, data.target, data.n_rows, data.index)[rows]
+        if (lacking := rows[np.isnan(raw).any(axis=1)]).size:
+            raise InputError(
+                f"the outside prediction is missing for {lacking.size} rows that the folds hold out, "
+                f"such as row {lacking[0]}"
+            )
+        values = as_columns(recipe, data, raw, range(data.target.n_classes))
+    yield []
+    return [Fit(rows=rows, values=values)]
+
+
+def _held_out(parts: Sequence[Part], data: TrainingSet) -> np.ndarray:
+    tests = [part.test for part in parts if part.test is not None]
+    return np.unique(np.concatenate(tests)) if tests else np.arange(data.n_rows)

@@ -1,0 +1,128 @@
+"""Bagged models, fitted once: each row is predicted by the trees that did not draw it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from sklearn import ensemble
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import TargetEncoder
+
+from stacklite.adapters.walk import last_step, pieces_of
+from stacklite.data.tables import is_sparse, take_columns, take_rows
+from stacklite.errors import InputError, blaming
+from stacklite.fitting.jobs import Plan
+from stacklite.fitting.learners.generic import Fit, Part, as_columns, fit_part, job_for, timed
+from stacklite.fitting.recipe import Recipe
+from stacklite.fitting.training_set import TrainingSet
+from stacklite.serving.responses import respond
+
+_FORESTS = (
+    ensemble.RandomForestClassifier,
+    ensemble.RandomForestRegressor,
+    ensemble.ExtraTreesClassifier,
+    ensemble.ExtraTreesRegressor,
+)
+_BLIND_TO_Y = (
+    "sklearn.compose",
+    "sklearn.decomposition",
+    "sklearn.feature_extraction",
+    "sklearn.feature_selection._variance_threshold",
+    "sklearn.impute",
+    "sklearn.pipeline",
+    "sklearn.preprocessing",
+    "stacklite.models.dates",
+)
+_BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
+
+
+def learn_out_of_bag(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
+    with blaming(recipe.title):
+        _check(recipe.estimator, data)
+    whole = Part("its one fit", _own_rows(parts, data.n_rows), None, serves=True)
+    return timed((yield [job_for(recipe, data, whole, partial(_fit_once, recipe, whole))]))
+
+
+def _own_rows(parts: Sequence[Part], n_rows: int) -> np.ndarray | None:
+    """None for all rows. Inside a nested stack there are only some."""
+    if any(part.train is None for part in parts):
+        return None
+    rows = np.unique(np.concatenate([r for part in parts for r in (part.train, part.test) if r is not None]))
+    return rows if len(rows) < n_rows else None
+
+
+def _check(estimator: Any, data: TrainingSet) -> None:
+    bag = last_step(estimator)[1]
+    if data.groups is not None or data.time_ordered:
+        cause = "groups" if data.groups is not None else "time-ordered folds"
+        raise InputError(
+            f"OutOfBag would leak with {cause}, since trees draw single rows; use the plain model"
+        )
+    if not isinstance(bag, _FORESTS + _BAGGING):
+        raise InputError(
+            f"OutOfBag needs a scikit-learn forest or bagging ensemble, not {type(bag).__name__}"
+        )
+    if not bag.bootstrap and (isinstance(bag, _FORESTS) or bag.max_samples in (None, 1.0)):
+        raise InputError("OutOfBag needs bootstrap=True; without it every tree sees every row")
+    pieces = pieces_of(estimator)
+    for step in pieces[: next(place for place, piece in enumerate(pieces) if piece is bag)]:
+        if not type(step).__module__.startswith(_BLIND_TO_Y) or isinstance(step, TargetEncoder):
+            raise InputError(
+                f"OutOfBag could leak through {type(step).__name__}, which is fitted on all rows and sees y"
+            )
+
+
+def _fit_once(recipe: Recipe, part: Part, data: TrainingSet, threads: int) -> Fit:
+    fit = fit_part(recipe, part, data, threads)
+    rows = np.arange(data.n_rows) if part.train is None else part.train
+    if len(fit.class_order) == 1:
+        return replace(
+            fit, rows=rows, values=as_columns(recipe, data, np.zeros((len(rows), 1)), fit.class_order)
+        )
+    X, bag = recipe.table(data, part.train), fit.estimator
+    while isinstance(bag, Pipeline):
+        X, bag = bag[:-1].transform(X) if len(bag) > 1 else X, bag[-1]
+    total, count = _sum_out_of_bag(bag, X, fit.class_order, threads)
+    covered = count > 0
+    if not covered.any():
+        raise InputError("no row was left out of any bag")
+    raw = total[covered] / count[covered, None]
+    if recipe.kind == "label":
+        raw = raw.argmax(axis=1, keepdims=True) if fit.class_order else raw > 0.5
+    return replace(
+        fit, rows=rows[covered], values=as_columns(recipe, data, raw.astype(np.float64), fit.class_order)
+    )
+
+
+def _sum_out_of_bag(
+    bag: Any, X: Any, class_order: tuple[int, ...], threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    dtype = np.float32 if isinstance(bag, _FORESTS) else None
+    X = X.tocsr().astype(dtype or X.dtype) if is_sparse(X) else np.asarray(X, dtype=dtype, order="C")
+    columns = getattr(bag, "estimators_features_", [range(X.shape[1])] * len(bag.estimators_))
+
+    def answer(model: Any, drawn: np.ndarray, chosen: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        rows = np.flatnonzero(np.bincount(drawn, minlength=X.shape[0]) == 0)
+        table = take_columns(take_rows(X, rows if rows.size else drawn[:1]), list(chosen))
+        if not class_order:
+            output = respond(
+                model, "predict_proba" if hasattr(model, "predict_proba") else "predict", table, ()
+            )
+        elif hasattr(model, "predict_proba"):
+            output = np.zeros((table.shape[0], len(class_order)))
+            output[:, np.asarray(model.classes_, dtype=np.intp)] = model.predict_proba(table)
+        else:
+            output = np.eye(len(class_order))[model.predict(table)]
+        return rows, output[: rows.size]
+
+    total, count = None, np.zeros(X.shape[0])
+    calls = (delayed(answer)(*each) for each in zip(bag.estimators_, bag.estimators_samples_, columns))
+    for rows, output in Parallel(threads, backend="threading", return_as="generator")(calls):
+        total = np.zeros((X.shape[0], output.shape[1])) if total is None else total
+        total[rows] += output
+        count[rows] += 1
+    assert total is not None
+    return total, count

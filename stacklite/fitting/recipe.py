@@ -1,0 +1,197 @@
+"""A recipe: one model's spec, resolved against the training set and checked before anything is fitted."""
+
+import copy
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stacklite.adapters.clones import fill_seeds
+from stacklite.adapters.inputs import shape_inputs
+from stacklite.adapters.selectors import selector_as_given, with_selectors_as_given
+from stacklite.adapters.traits import declared_task, forgets_rows, methods_of, tags, weight_keywords
+from stacklite.adapters.walk import is_frozen
+from stacklite.data.casting import read
+from stacklite.data.schema import Inputs
+from stacklite.data.selection import resolve
+from stacklite.data.tables import Table, copy_rows, is_sparse, take_columns
+from stacklite.data.vectors import check_aligned
+from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
+from stacklite.fitting.refusals import check_columns, check_labels, check_stopping
+from stacklite.fitting.training_set import TrainingSet
+from stacklite.values.predictions import OutputKind
+from stacklite.values.specs import ModelSpec, OutOfBag, Outside, StackSpec
+
+_KINDS: dict[str, OutputKind] = {"predict_proba": "probability", "decision_function": "score"}
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """All that a learner needs to know of one model.
+
+    Attributes
+    ----------
+    title
+        How messages call the model.
+    given, estimator
+        The spec's estimator; and the same seeded, with an `OutOfBag` unwrapped. Each fit takes a copy.
+    kind
+        None where only its output can tell whether it predicts labels or values.
+    fit_params, row_params
+        Arguments of `fit`: those passed whole, and those cut to the rows of each fit, the weights among them.
+    """
+
+    spec: ModelSpec
+    title: str
+    given: Any
+    estimator: Any
+    inputs: Inputs
+    method: str
+    kind: OutputKind | None
+    seed: int
+    fit_params: Mapping[str, Any] = field(default_factory=dict)
+    row_params: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def uncast(self) -> bool:
+        """Whether the estimator takes its columns just as the training set has them."""
+        inputs = self.inputs
+        return not inputs.flat and inputs.schema == inputs.source.select(inputs.positions)
+
+    @cached_property
+    def pairwise(self) -> bool:
+        """Whether X is a precomputed kernel or distance, with a column for each training row."""
+        return (known := tags(self.estimator)) is not None and known.input_tags.pairwise
+
+    @cached_property
+    def may_borrow(self) -> bool:
+        """Whether a fit on all rows needs no copy of X. scipy tidies a sparse matrix in place."""
+        is_safe = not self.inputs.may_write and self.inputs.schema.container != "sparse"
+        return is_safe and forgets_rows(self.estimator)
+
+    @property
+    def classifies(self) -> bool:
+        return self.kind not in ("value", None)
+
+    def table(
+        self, data: TrainingSet, rows: np.ndarray | None, trained_on: np.ndarray | None = None
+    ) -> Table:
+        """These rows (all, for None) as the estimator reads them, once it is `trained_on` those."""
+        table = take_columns(data.X, self.inputs.positions) if self.uncast else read(self.inputs, data.X, "X")
+        table = table if rows is None and self.may_borrow else copy_rows(table, rows)
+        if self.pairwise and trained_on is not None:
+            return take_columns(table, trained_on.tolist())
+        return table
+
+    def arguments(self, data: TrainingSet, rows: np.ndarray | None) -> dict[str, Any]:
+        """The keyword arguments of a fit on these rows."""
+        by_row = {key: copy_rows(values, rows) for key, values in self.row_params.items()}
+        # Callbacks keep state, and fits run side by side.
+        return {
+            k: copy.deepcopy(v) if k.endswith("callbacks") else v for k, v in self.fit_params.items()
+        } | by_row
+
+
+def make_recipe(
+    spec: ModelSpec, data: TrainingSet, seed: int, title: str, names: Sequence[Hashable] = ()
+) -> Recipe:
+    """Resolve and check a model. `names` name the columns in messages, where `data` has lost them."""
+    given = with_selectors_as_given(spec.estimator, data.recast)
+    features = selector_as_given(spec.features, data.recast)
+    positions = () if isinstance(given, Outside) else resolve(features, data.X, title)
+    with blaming(title):
+        method = resolve_method(given, spec.method, data.target.task)
+        kind = output_kind(given, method, data.target.task)
+        if isinstance(given, Outside):
+            return Recipe(
+                spec, title, given, given, Inputs(data.schema, (), data.schema.select(())), method, kind, seed
+            )
+        if not positions:
+            raise InputError("its features select no columns")
+        estimator = given.estimator if isinstance(given, OutOfBag) else given
+        if is_frozen(estimator) and data.schema.container == "frame":
+            positions = _as_it_was_fitted(estimator, data.schema.names, positions)
+        inputs = shape_inputs(estimator, data.X, data.schema, positions, isinstance(features, str | int))
+        whole, by_row = _split_by_row(spec.fit_params or {}, data)
+        if isinstance(estimator, StackSpec):
+            if spec.fit_params:
+                raise InputError("a nested stack takes no fit_params; give them to its own models")
+            return Recipe(spec, title, given, estimator, inputs, method, kind, seed)
+        check_columns(estimator, data, positions, names or data.schema.names)
+        check_labels(estimator, data, spec.unseen)
+        check_stopping(estimator, whole)
+        fill_seeds(estimator, seed, stratified=data.target.n_classes > 0)
+        keywords = weight_keywords(estimator) if data.weights is not None and not is_frozen(estimator) else ()
+        # The model's own weights come on top of the stack's.
+        by_row |= {
+            key: np.asarray(by_row[key]) * data.weights if key in by_row else data.weights for key in keywords
+        }
+        recipe = Recipe(
+            spec, title, given, estimator, inputs, method, kind, seed, _respelled(whole, inputs), by_row
+        )
+        if recipe.pairwise and (spec.serve == "blend" or len(positions) != data.n_rows):
+            raise InputError('a precomputed kernel needs one column per row of X, and serve="refit"')
+        return recipe
+
+
+def resolve_method(estimator: Any, method: str, task: str) -> str:
+    """The method that the estimator will answer with, if it suits the task at all."""
+    if task == "regression" and declared_task(estimator) == "classification":
+        raise InputTypeError(f"{type(estimator).__name__} is a classifier, but the task is regression")
+    methods = methods_of(estimator, task)
+    if not methods or method not in ("auto", *methods):
+        wanted = "predict" if method == "auto" else method
+        raise InputError(
+            f"{type(estimator).__name__} has no {wanted} for {task}; it has {listing(methods) or 'none'}"
+        )
+    return methods[0] if method == "auto" else method
+
+
+def output_kind(estimator: Any, method: str, task: str) -> OutputKind | None:
+    """What the method's numbers mean; None where only the numbers themselves can tell."""
+    if method in _KINDS:
+        return _KINDS[method]
+    if task == "regression" or declared_task(estimator) == "regression":
+        return "value"
+    return "label" if declared_task(estimator) or len(methods_of(estimator, task)) > 1 else None
+
+
+def _as_it_was_fitted(frozen: Any, names: Sequence[Hashable], positions: Sequence[int]) -> Sequence[int]:
+    """The columns in a frozen model's own order, which not every library checks."""
+    own = [str(name) for name in getattr(frozen, "feature_names_in_", ())]
+    # LightGBM spells spaces as underscores, and makes names up for an array.
+    places = {str(names[p]).replace(" ", "_"): p for p in positions} | {str(names[p]): p for p in positions}
+    if not own or (own[0] == "Column_0" and own[0] not in places):
+        return positions
+    if missing := [name for name in own if name not in places]:
+        raise InputError(f"it was fitted on column {listing(missing)}, which is not among its features in X")
+    return tuple(places[name] for name in own)
+
+
+def _split_by_row(fit_params: Mapping[str, Any], data: TrainingSet) -> tuple[dict[str, Any], dict[str, Any]]:
+    whole, by_row = {}, {}
+    for key, value in fit_params.items():
+        name = key.rpartition("__")[2]
+        has_rows = isinstance(value, list | tuple) or (np.ndim(value) > 0 and not is_sparse(value))
+        if has_rows and (name in ("sample_weight", "groups") or len(value) == data.n_rows):
+            check_aligned(f"fit parameter {quote(key)}", value, data.n_rows, data.index)
+            by_row[key] = value if isinstance(value, pd.Series | pd.DataFrame) else np.asarray(value)
+        else:
+            whole[key] = value
+    return whole, by_row
+
+
+def _respelled(fit_params: dict[str, Any], inputs: Inputs) -> dict[str, Any]:
+    """LightGBM's list of categorical columns, under the names by which it gets them."""
+    chosen = fit_params.get("categorical_feature")
+    if not isinstance(chosen, list | tuple):
+        return fit_params
+    names = {
+        own: class_order
+        for own, class_order in zip(inputs.columns, inputs.schema.names)
+        if isinstance(own, str)
+    }
+    return fit_params | {"categorical_feature": [names.get(name, name) for name in chosen]}

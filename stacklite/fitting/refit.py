@@ -1,0 +1,85 @@
+"""A fitted meta model, taken further: fitted again on some members or rows, and asked whom it heeds."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stacklite.data.labels import Target
+from stacklite.errors import InputError
+from stacklite.fitting.jobs import Plan
+from stacklite.fitting.plans import plan_meta
+from stacklite.fitting.training_set import without_columns
+from stacklite.models import LogPool, NonNegativeBlend
+from stacklite.serving.engine import model_server
+from stacklite.values.artifact import Meta, StackArtifact
+from stacklite.values.predictions import MetaMatrix
+
+MOST_ROWS = 20_000  # enough to measure a spread
+
+
+def refit_obstacle(meta: Meta) -> str:
+    """Why the meta model's parameters are unknown, as a loaded one's can be; empty if they are known."""
+    if meta.default or meta.spec is not None:
+        return ""
+    if any(isinstance(estimator, StackArtifact) for estimator in meta.estimators):
+        return "it is a stack, and a file keeps no spec"
+    return "its estimator is absent; load the stack with allow_pickle=True"
+
+
+def plan_refit(
+    meta: Meta, matrix: MetaMatrix, rows: np.ndarray | None = None, title: str = "the meta model"
+) -> Plan[Meta]:
+    """Fit the same meta model on `matrix`: its own training rows, of all members or some.
+
+    `rows` are the rising positions to train on; all by default.
+    """
+    assert meta.y is not None
+    if obstacle := refit_obstacle(meta):
+        raise InputError(f"the meta model cannot be fitted again: {obstacle}")
+    final = meta.spec.estimator if meta.spec else None
+    whole = meta.matrix is None or len(matrix.predictions) == len(meta.matrix.predictions)
+    if isinstance(final, LogPool | NonNegativeBlend) and not whole:
+        final.set_params(members=None)  # a layout of the user's own no longer fits
+    order = {key: matrix.provenance[key] for key in ("time_ordered", "gap")}
+    data = without_columns(meta.target, meta.y, weights=meta.sample_weight, groups=matrix.groups, **order)
+    matrix = matrix if rows is None else matrix.take(rows)
+    return plan_meta(final, matrix, data.subset(rows), meta.seed, title)
+
+
+def influence(meta: Meta, matrix: MetaMatrix, sample_weight: np.ndarray | None) -> np.ndarray:
+    """How far the meta model's output moves when one member speaks of other rows; shape (n_members,).
+
+    Unlike a coefficient, this does not depend on the scale of a member's predictions, and any model has it.
+    """
+    weights = matrix.covered * (1.0 if sample_weight is None else sample_weight)
+    rows = np.random.default_rng(meta.seed).permutation(np.flatnonzero(weights))[:MOST_ROWS]
+    sample = matrix.take(rows)
+    method = next(m for m in ("decision_function", "predict_proba", "predict") if m in meta.methods)
+    server = model_server(meta, method, forms=not meta.estimators)
+
+    def output(moved: str | None) -> np.ndarray:
+        blocks = (
+            replace(b, values=np.roll(b.values, int(b.name == moved), axis=0)) for b in sample.predictions
+        )
+        values = server.from_table(replace(sample, predictions=tuple(blocks)).to_table())[0]
+        if meta.target.n_classes > 2 and method != "predict":  # raising every class alike changes nothing
+            return values - values.mean(axis=1, keepdims=True)
+        return values
+
+    usual = output(None)
+    # Each output of a regression counts in its own unit, or the one with the largest numbers would decide.
+    units = spreads(usual) if meta.target.classes is None else 1.0
+    moves = ((output(block.name) - usual) / units for block in sample.predictions)
+    return np.sqrt([weights[rows] @ np.sum(move**2, axis=1) for move in moves])
+
+
+def spreads(values: np.ndarray) -> np.ndarray:
+    """Each column's standard deviation, or 1 where it has none."""
+    deviations = values.std(axis=0)
+    return np.where(deviations > 0, deviations, 1.0)
+
+
+def outcomes(y: np.ndarray, target: Target) -> np.ndarray:
+    """Targets or labels in the layout of a member's probabilities or values."""
+    columns = y.reshape(len(y), -1)
+    return (columns == np.arange(target.n_classes) if target.n_classes > 2 else columns).astype(np.float64)

@@ -1,0 +1,211 @@
+"""The scheduler: all jobs as one list on joblib, longest first, within one budget of threads."""
+
+import multiprocessing
+import numbers
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import joblib
+import sklearn
+from joblib.parallel import LokyBackend, ThreadingBackend, get_active_backend
+
+from stacklite.errors import InputError, StackliteError, blaming, import_extra
+from stacklite.fitting.cancellation import Cancellation
+from stacklite.fitting.jobs import Done, Job, Plan
+from stacklite.fitting.training_set import TrainingSet
+from stacklite.process import global_generator_kept, native_threads, recorded_warnings, warnings_once
+
+T = TypeVar("T")
+
+_POOL_SECONDS = 0.03  # what a pool of threads costs
+_PROCESS_SECONDS = 2.0  # what a pool of processes costs
+
+
+def run_plan(plan: Plan[T], n_jobs: int | None = None, progress: bool = False) -> T:
+    """Run a plan's jobs until it returns."""
+    backend, cores = _backend_and_cores(n_jobs)
+    with _progress_bar(progress) as bar, warnings_once() as caught, global_generator_kept():
+        # Weights and fit parameters are routed by us, so that the user's setting changes nothing.
+        config = sklearn.get_config() | {"enable_metadata_routing": False}
+        done: Any = None
+        sent: dict[TrainingSet, Any] = {}
+        while True:
+            try:
+                jobs = plan.send(done)
+            except StopIteration as stop:
+                return stop.value
+            done = _Round(jobs, backend, cores, config, caught, bar, sent).run()
+
+
+def _backend_and_cores(n_jobs: int | None) -> tuple[Any, int]:
+    """The backend that an enclosing `parallel_config` chose (else None), and the thread budget."""
+    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
+    active, configured = get_active_backend()
+    asked = configured if n_jobs is None else n_jobs
+    if active.nesting_level:
+        # Inside someone else's parallel loop. A worker process is told its share of the cores.
+        share = int(os.environ.get("OMP_NUM_THREADS") or 1) if multiprocessing.parent_process() else 1
+        return None, asked if asked is not None and asked > 0 else share
+    # Only a backend that the user chose stays the same whatever we prefer.
+    chosen = active if get_active_backend(prefer="threads")[0] is active else None
+    return chosen, (chosen or ThreadingBackend()).effective_n_jobs(-1 if asked is None else asked)
+
+
+@contextmanager
+def _progress_bar(shown: bool) -> Iterator[Any]:
+    if not shown:
+        yield None
+        return
+    with import_extra("tqdm.auto", "progress").tqdm(total=0, unit="fit") as bar:
+        yield bar
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    number: int
+    done: Done
+    waited: float
+    warnings: list[warnings.WarningMessage]
+
+
+def _execute(
+    number: int, label: str, run: Callable[..., Any], data: TrainingSet, threads: int, config: dict[str, Any]
+) -> _Outcome:
+    caught: list[warnings.WarningMessage] = []
+    with (
+        blaming(label),
+        recorded_warnings(caught),
+        native_threads(threads),
+        joblib.parallel_config("threading", n_jobs=1, prefer=None, require=None),
+        sklearn.config_context(**config),
+    ):
+        started, worked = time.perf_counter(), time.thread_time()
+        value = run(data, threads)
+        seconds, worked = time.perf_counter() - started, time.thread_time() - worked
+    return _Outcome(number, Done(value, seconds), seconds - worked, caught)
+
+
+@dataclass
+class _Round:
+    """One list of jobs, which are known by their places in it."""
+
+    jobs: list[Job]
+    backend: Any
+    cores: int
+    config: dict[str, Any]
+    caught: list[warnings.WarningMessage]
+    bar: Any
+    sent: dict[TrainingSet, Any]
+    done: dict[int, Done] = field(default_factory=dict)
+    waits: dict[str, float] = field(default_factory=dict)
+
+    def run(self) -> list[Done]:
+        first: dict[Any, int] = {}
+        twins = [first.setdefault(job.shared or job, number) for number, job in enumerate(self.jobs)]
+        queue = sorted(first.values(), key=lambda number: -self.jobs[number].cost.seconds)
+        if self.bar is not None:
+            self.bar.total += len(queue)
+            self.bar.refresh()
+        if len(queue) > 1 and self.backend is not None and not getattr(self.backend, "uses_threads", False):
+            self._on_backend(queue, self.backend)
+        else:
+            self._here(queue, min(self.cores, joblib.cpu_count()))
+        return [self.done[number] for number in twins]
+
+    def _here(self, queue: list[int], cores: int) -> None:
+        while queue and self._is_lone(queue, cores):
+            self._in_turn([queue.pop(0)], cores)
+        tasks = self._tasks(queue)
+        if len(tasks) < 2 or cores == 1 or self._seconds(queue) < _POOL_SECONDS:
+            self._in_turn([number for task in tasks for number in task], cores)
+            return
+        self._on_threads(queue, cores, may_pass=self.backend is None)
+        if passed := self._unfinished(queue):
+            try:
+                self._on_backend(passed, LokyBackend(nesting_level=0))
+            except StackliteError:
+                raise
+            except Exception:  # processes were our own idea: a model that cannot go there stays here
+                self._on_threads(self._unfinished(passed), cores, may_pass=False)
+
+    def _is_lone(self, queue: list[int], cores: int) -> bool:
+        """Whether the longest job would outlast the rest on the other cores, and can use those itself."""
+        longest = self.jobs[queue[0]].cost
+        return longest.threaded and longest.seconds * cores > self._seconds(queue)
+
+    def _in_turn(self, queue: list[int], cores: int) -> None:
+        for number in queue:
+            self._record(_execute(*self._arguments(number, cores)))
+
+    def _on_threads(self, queue: list[int], cores: int, may_pass: bool) -> None:
+        tasks = self._tasks(queue)
+        workers = min(cores, len(tasks))
+
+        def attempt(task: list[int]) -> None:
+            for number in task:
+                if not (may_pass and self._held_up(number, queue, workers)):
+                    self._record(_execute(*self._arguments(number, cores // workers)))
+
+        with native_threads(cores // workers), Cancellation() as guard:
+            pool = joblib.Parallel(workers, backend="threading", batch_size=1, pre_dispatch="all")
+            try:
+                pool(joblib.delayed(guard.call)(attempt, task) for task in tasks)
+            except StackliteError as error:
+                # joblib has put the text of a traceback in the place of its cause.
+                raise error from error.__context__
+
+    def _tasks(self, queue: list[int]) -> list[list[int]]:
+        """What a thread takes at a time, longest first: one job, or all the light ones in a row."""
+        light = [number for number in queue if self.jobs[number].cost.light]
+        heavy = [[number] for number in queue if not self.jobs[number].cost.light]
+        tasks = sorted(heavy + [light] * bool(light), key=self._seconds, reverse=True)
+        # But one task of each very quick model goes ahead, so that a mistake in it shows before long work.
+        quick, shortest = self._seconds(queue) / 100, {self.jobs[task[0]].model: task for task in tasks}
+        ahead = [task for task in shortest.values() if self._seconds(task) < quick]
+        return ahead + [task for task in tasks if task not in ahead]
+
+    def _held_up(self, number: int, queue: list[int], workers: int) -> bool:
+        """Whether the job's model has proved to wait on the GIL, for longer in all than processes cost."""
+        if self.jobs[number].model not in self.waits:
+            return False
+        waiting = sum(self.waits.get(self.jobs[other].model, 0) for other in self._unfinished(queue))
+        return waiting / workers > _PROCESS_SECONDS
+
+    def _on_backend(self, queue: list[int], backend: Any) -> None:
+        # Processes on this machine split the budget; a cluster has a slot for each of its threads.
+        threads = max(1, self.cores // len(queue)) if isinstance(backend, LokyBackend) else 1
+        for data in {self.jobs[number].data for number in queue} - set(self.sent):
+            # joblib would send the table to a Dask cluster again with each round.
+            if hasattr(backend, "client"):
+                (self.sent[data],) = backend.client.scatter([data], hash=False)
+        streams = "generator_unordered" if getattr(backend, "supports_return_generator", False) else "list"
+        calls = (joblib.delayed(_execute)(*self._arguments(n, threads, remote=True)) for n in queue)
+        for outcome in joblib.Parallel(self.cores, backend, streams, batch_size=1)(calls):
+            self._record(outcome)
+
+    def _arguments(self, number: int, cores: int, remote: bool = False) -> tuple[Any, ...]:
+        job = self.jobs[number]
+        data = self.sent.get(job.data, job.data) if remote else job.data
+        # Beside the estimator's own threads, BLAS's can help; but none help a short job.
+        gains = job.cost.seconds > _POOL_SECONDS and (job.cost.threaded or not job.cost.native)
+        return number, f"{job.model}, {job.part}", job.run, data, cores if gains else 1, self.config
+
+    def _record(self, outcome: _Outcome) -> None:
+        job, self.done[outcome.number] = self.jobs[outcome.number], outcome.done
+        if outcome.waited > outcome.done.seconds / 3 and not job.cost.native:
+            self.waits[job.model] = outcome.waited
+        self.caught.extend(outcome.warnings)
+        if self.bar is not None:
+            self.bar.update()
+
+    def _seconds(self, queue: list[int]) -> float:
+        return sum(self.jobs[number].cost.seconds for number in queue)
+
+    def _unfinished(self, queue: list[int]) -> list[int]:
+        return [number for number in queue if number not in self.done]

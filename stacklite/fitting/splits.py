@@ -1,0 +1,195 @@
+"""Step two: making folds, and the inner splits that keep the outer ones' groups and time order."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold, TimeSeriesSplit
+
+from stacklite.adapters.clones import fill_seeds
+from stacklite.data.labels import is_numeric, read_target
+from stacklite.data.tables import Table, index_of, take_rows, training_table
+from stacklite.data.vectors import read_groups, read_numbers, read_rows
+from stacklite.errors import InputError, blaming, check_choice
+from stacklite.fitting.training_set import TrainingSet
+from stacklite.process import warnings_once
+from stacklite.values.folds import Folds, Split
+from stacklite.values.specs import TASKS, checked_cv, checked_seed
+
+
+def make_folds(
+    cv: Any,
+    X: Any,
+    y: Any,
+    *,
+    groups: Any = None,
+    shuffle: bool = True,
+    seed: int = 0,
+    task: str | None = None,
+) -> Folds:
+    """Compute and check the folds that all models share.
+
+    Parameters
+    ----------
+    cv : int, splitter, iterable of (train, test) or Folds
+        An integer gives that many folds: stratified for classes, and grouped if `groups` is given.
+    X : table of shape (n_rows, n_columns)
+    y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+    groups : array-like of shape (n_rows,), optional
+        Folds that split a group are an error, unless they are time-ordered.
+    shuffle : bool
+        Whether an integer `cv` shuffles. Without it the folds are exactly scikit-learn's.
+    seed : int
+        Seeds an integer `cv`, and our copy of a splitter that has no `random_state`.
+    task : {"classification", "regression"}, optional
+        By default y counts as classes unless it holds fractions, or more distinct numbers than both 20
+        and the square root of the number of rows.
+
+    Examples
+    --------
+    >>> folds = make_folds(3, np.zeros((6, 1)), list("aaabbb"), shuffle=False)
+    >>> [test.tolist() for _, test in folds]
+    [[0, 3], [1, 4], [2, 5]]
+    """
+    check_choice("task", task, (*TASKS, None))
+    table, cv = training_table(X), checked_cv(cv)
+    n_rows, index = table.shape[0], index_of(table)
+    task = task or _likely_task(read_rows("y", y, n_rows, index))
+    target, encoded = read_target(y, task, n_rows, index)
+    codes = read_groups(groups, n_rows, index)
+    if isinstance(cv, Folds):
+        if cv.n_rows != n_rows:
+            raise InputError(f"the folds were made for {cv.n_rows} rows, but X has {n_rows}")
+        return cv if codes is None else Folds(cv.splits, n_rows, codes)
+    if (
+        isinstance(cv, TimeSeriesSplit)
+        and isinstance(index, pd.DatetimeIndex)
+        and not index.is_monotonic_increasing
+    ):
+        raise InputError("TimeSeriesSplit goes by row order, but X's dates do not rise; sort X and y by them")
+    if isinstance(cv, int):
+        cv = _k_folds(cv, n_rows, encoded if target.n_classes else None, codes, shuffle, checked_seed(seed))
+    elif not isinstance(cv, tuple):
+        # A splitter of the user's own may read meaning into the groups, such as their dates.
+        cv = _ask_splitter(cv, table, encoded, None if groups is None else _plain(groups, codes), seed)
+    return Folds(cv, n_rows, codes)
+
+
+def inner_folds(cv: Any, data: TrainingSet, rows: np.ndarray, shuffle: bool, seed: int) -> Folds:
+    """Folds over some rows of a training set, as positions in the whole of it."""
+    rows = np.unique(rows)
+    groups = None if data.groups is None else data.groups[rows]
+    if isinstance(cv, int) and data.time_ordered:
+        splits = _forward_splits(np.arange(1, cv + 1) / (cv + 1), len(rows), groups, data.gap)
+    elif isinstance(cv, int):
+        splits = _k_folds(
+            cv, len(rows), data.y[rows] if data.target.n_classes else None, groups, shuffle, seed
+        )
+    elif hasattr(cv, "split"):
+        splits = _ask_splitter(cv, take_rows(data.X, rows), data.y[rows], groups, seed)
+    else:
+        raise InputError("a nested stack's cv must be an integer or a splitter, since its rows are not fixed")
+    folds = Folds(tuple((rows[train], rows[test]) for train, test in splits), data.n_rows, data.groups)
+    if data.time_ordered and not folds.time_ordered:
+        raise InputError("the outer folds are time-ordered, but its own cv is not; give it an integer cv")
+    return folds
+
+
+def inner_cut(data: TrainingSet, rows: np.ndarray, fraction: float, seed: int) -> Split:
+    """One split of some rows that holds about `fraction` of them out."""
+    rows, generator = np.sort(rows), np.random.default_rng(seed)
+    groups = None if data.groups is None else data.groups[rows]
+    if data.time_ordered:
+        ((before, after),) = _forward_splits(np.array([1 - fraction]), len(rows), groups, data.gap)
+        return rows[before], rows[after]
+    # A repeated row is a unit like a group, so that it never stands on both sides.
+    _, first, unit = np.unique(rows if groups is None else groups, return_index=True, return_inverse=True)
+    strata = data.y[rows[first]] if data.target.n_classes else np.zeros(len(first), dtype=np.intp)
+    strata = strata * (np.bincount(strata).max() > 1)  # or no class could spare a unit
+    order = np.lexsort((generator.random(len(first)), strata))
+    sizes = np.bincount(strata)
+    quota = np.minimum(np.ceil(sizes * fraction), sizes - 1)
+    rank = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[strata[order]]
+    held = np.isin(unit, order[rank < quota[strata[order]]])
+    if not held.any():
+        raise InputError(
+            f"its training rows are too few {'rows' if groups is None else 'groups'} to cut again"
+        )
+    return rows[~held], rows[held]
+
+
+def _likely_task(y: Any) -> str:
+    if not is_numeric(y):
+        return "classification"
+    distinct = np.unique(read_numbers("y", y))
+    if y.ndim == 2:
+        return "regression"  # neither kind of several outputs is stratified
+    few = 1 < len(distinct) <= max(20, len(y) ** 0.5)
+    return "classification" if few and (distinct % 1 == 0).all() else "regression"
+
+
+def _plain(groups: Any, codes: np.ndarray | None) -> np.ndarray | None:
+    return np.array(groups) if np.ndim(groups) == 1 else codes
+
+
+def _ask_splitter(splitter: Any, X: Table, y: np.ndarray, groups: Any, seed: int) -> tuple[Split, ...]:
+    fill_seeds(splitter, seed)
+    # `oof_predict` says more about rare classes, and groups that a splitter ignores are still checked.
+    known = ("The least populated class", "The groups parameter is ignored")
+    with blaming(f"cv ({type(splitter).__name__})"), warnings_once(*known):
+        return tuple(splitter.split(X, y) if groups is None else splitter.split(X, y, groups))
+
+
+def _k_folds(
+    k: int, n_rows: int, labels: np.ndarray | None, groups: np.ndarray | None, shuffle: bool, seed: int
+) -> tuple[Split, ...]:
+    if (units := n_rows if groups is None else len(np.unique(groups))) < k:
+        raise InputError(f"cannot make {k} folds from {units} {'rows' if groups is None else 'groups'}")
+    if groups is None and labels is not None and np.bincount(labels).max() < k:
+        raise InputError(
+            f"every class of y has fewer than {k} rows; for numbers, check its dtype or set task="
+        )
+    if groups is not None and shuffle:
+        fold = _deal_groups(k, labels, groups, seed)
+        return tuple((np.flatnonzero(fold != number), np.flatnonzero(fold == number)) for number in range(k))
+    if groups is not None:
+        splitter = GroupKFold(k) if labels is None else StratifiedGroupKFold(k)
+    else:
+        splitter = (KFold if labels is None else StratifiedKFold)(k, shuffle=shuffle)
+    placeholder = np.zeros(n_rows)
+    return _ask_splitter(splitter, placeholder, placeholder if labels is None else labels, groups, seed)
+
+
+def _deal_groups(k: int, labels: np.ndarray | None, groups: np.ndarray, seed: int) -> np.ndarray:
+    """Each row's fold. Groups go, roughly largest first, to the fold with the least of their classes.
+
+    scikit-learn's shuffling group splitters ignore sizes, or are slow and can leave a fold empty.
+    """
+    group = np.unique(groups, return_inverse=True)[1]
+    share = np.zeros((group.max() + 1, 1 if labels is None else labels.max() + 2))
+    share[:, -1] = np.bincount(group)
+    if labels is not None:
+        np.add.at(share, (group, labels), 1)
+    share /= share.sum(axis=0).clip(min=1)
+    load, fold = np.zeros((k, share.shape[1])), np.empty(len(share), dtype=np.intp)
+    for number in np.argsort(-share.max(axis=1) * np.random.default_rng(seed).uniform(0.5, 1.5, len(share))):
+        fold[number] = lightest = load.dot(share[number]).argmin()
+        load[lightest] += share[number]
+    return fold[group]
+
+
+def _forward_splits(
+    starts: np.ndarray, n_rows: int, groups: np.ndarray | None, gap: int
+) -> tuple[Split, ...]:
+    """Folds that train on all earlier rows and begin near these fractions, between groups where possible."""
+    borders = np.arange(1 + gap, n_rows)
+    if groups is not None:
+        last_row = np.zeros(groups.max() + 1, dtype=np.intp)
+        np.maximum.at(last_row, groups, np.arange(n_rows))
+        clean = borders[np.maximum.accumulate(last_row[groups])[borders - 1] < borders]
+        borders = clean if len(clean) else borders
+    if not len(borders):
+        raise InputError("its training rows are too few to split again in time order")
+    cuts = [*np.unique([borders[np.abs(borders - start * n_rows).argmin()] for start in starts]), n_rows]
+    return tuple((np.arange(start - gap), np.arange(start, stop)) for start, stop in pairwise(cuts))

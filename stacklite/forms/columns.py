@@ -1,0 +1,164 @@
+"""The forms that pick, test and encode columns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from stacklite.data.schema import Index, as_index
+from stacklite.forms.base import MAX_WIDTH, Form, RejectedValue, all_finite, starts_of
+
+
+@dataclass(frozen=True, eq=False)
+class Select(Form):
+    """The inputs at the int32 positions `columns`, of shape (m,)."""
+
+    columns: np.ndarray
+
+    def check(self, width: int, nesting: int = 0) -> int:
+        self._within("columns", self._array("columns", np.int32, None), 0, width)
+        return self._width(len(self.columns))
+
+    @cached_property
+    def _index(self) -> Index:
+        return as_index(self.columns)
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return x[:, self._index]
+
+    def apply_sparse(self, x: Any) -> Any:
+        return self.apply(x)
+
+    def outputs(self, width: int) -> int:
+        return len(self.columns)
+
+    def origin(self, column: int, width: int) -> int | None:
+        return int(self.columns[column])
+
+
+@dataclass(frozen=True, eq=False)
+class Finite(Form):
+    """Hands its input on, but refuses infinity, and NaN too unless `allow_nan`."""
+
+    allow_nan: bool
+
+    def check(self, width: int, nesting: int = 0) -> int:
+        self._demand(type(self.allow_nan) is bool, "allow_nan must be true or false")
+        return width
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        if not all_finite(x) and (bad := self._refused(x)).any():
+            row, column = np.unravel_index(bad.argmax(), bad.shape)
+            raise self._refusal(x[row, column], column)
+        return x
+
+    def apply_sparse(self, x: Any) -> Any:
+        if not all_finite(x.data) and (bad := self._refused(x.data)).any():
+            raise self._refusal(x.data[bad.argmax()], x.indices[bad.argmax()])
+        return x
+
+    def origin(self, column: int, width: int) -> int | None:
+        return column
+
+    def _refused(self, values: np.ndarray) -> np.ndarray:
+        return np.isinf(values) if self.allow_nan else ~np.isfinite(values)
+
+    def _refusal(self, value: float, column: Any) -> RejectedValue:
+        cause = "a missing value (NaN)" if np.isnan(value) else "infinity or a value too large"
+        return RejectedValue(cause, int(column))
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Form):
+    """Replaces each value by the entry for it in its column's table.
+
+    Attributes
+    ----------
+    sizes : int32 array of shape (k,)
+        The number of entries of each column.
+    keys, values : float64 arrays of shape (sum(sizes),)
+        The entries, column after column; each column's keys are finite and rise.
+    missing, unknown : float64 arrays of shape (k,)
+        What NaN becomes, and what any other value without an entry becomes.
+    strict
+        Refuse a value without an entry instead.
+    """
+
+    sizes: np.ndarray
+    keys: np.ndarray
+    values: np.ndarray
+    missing: np.ndarray
+    unknown: np.ndarray
+    strict: bool
+
+    def check(self, width: int, nesting: int = 0) -> int:
+        keys = self._array("keys", np.float64, None)
+        self._demand(np.isfinite(keys).all(), "keys must be finite")
+        self._runs("keys", self._array("sizes", np.int32, width), keys)
+        self._array("values", np.float64, len(keys))
+        self._array("missing", np.float64, width)
+        self._array("unknown", np.float64, width)
+        self._demand(type(self.strict) is bool, "strict must be true or false")
+        return width
+
+    @cached_property
+    def _table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Keys as column + key * i, which numpy sorts in that order; keys; values. Each has a last stop."""
+        keys, values = np.append(self.keys, np.nan), np.append(self.values, np.nan)
+        return np.repeat(np.arange(len(self.sizes)), self.sizes) + self.keys * 1j, keys, values
+
+    @cached_property
+    def _spans(self) -> tuple[np.ndarray, np.ndarray]:
+        return starts_of(self.sizes), np.cumsum(self.sizes, dtype=np.intp)
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        (pairs, keys, values), (starts, ends) = self._table, self._spans
+        if len(x) < 32:  # one search for all columns: fewer calls, slower comparisons
+            wanted = np.empty(x.shape, np.complex128)
+            wanted.real, wanted.imag = np.arange(x.shape[1]), x
+            places = pairs.searchsorted(wanted)
+        else:
+            places = np.empty(x.shape, np.intp, order="F")
+            for column, (start, end) in enumerate(zip(starts, ends)):
+                places[:, column] = keys[start:end].searchsorted(x[:, column]) + start
+        found = (keys[places] == x) & (places < ends)
+        if np.count_nonzero(found) == x.size:
+            return values[places]
+        missing = np.isnan(x)
+        if self.strict and (unknown := ~(found | missing)).any():
+            raise RejectedValue(
+                "a category that was not seen at fit time", int(unknown.argmax() % x.shape[1])
+            )
+        return np.where(found, values[places], np.where(missing, self.missing, self.unknown))
+
+    def origin(self, column: int, width: int) -> int | None:
+        return column
+
+
+@dataclass(frozen=True, eq=False)
+class OneHot(Form):
+    """Column j becomes `sizes[j]` columns (int32, shape (k,)); the i-th is 1 where the value is i, else 0."""
+
+    sizes: np.ndarray
+
+    def check(self, width: int, nesting: int = 0) -> int:
+        self._within("sizes", self._array("sizes", np.int32, width), 0, MAX_WIDTH + 1)
+        return self._width(self.outputs(width))
+
+    @cached_property
+    def _tests(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each output, its input and the value that turns it on."""
+        sources = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        return sources, (np.arange(len(sources)) - starts_of(self.sizes)[sources]).astype(np.float64)[:, None]
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        sources, codes = self._tests
+        out = x.T.take(sources, axis=0)
+        return np.equal(out, codes, out=out).T
+
+    def outputs(self, width: int) -> int:
+        return int(self.sizes.sum(dtype=np.int64))
+
+    def origin(self, column: int, width: int) -> int | None:
+        return int(self._tests[0][column])

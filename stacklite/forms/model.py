@@ -1,0 +1,79 @@
+"""A whole estimator as arrays: how its columns become numbers, and the form that takes those."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from stacklite.data.schema import Schema
+from stacklite.forms.base import Form, FormError
+from stacklite.forms.compose import Chain, block_rows, dense_blocks, steps_of
+from stacklite.frozen import Value
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary(Value):
+    """The `words` that a model tells apart in the column at position `column`, beyond its levels."""
+
+    column: int
+    words: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayModel(Value):
+    """One method of one fitted estimator.
+
+    The form's inputs are the `width` columns of the estimator's schema. Missing values are NaN. Numbers
+    enter as they are, datetimes as seconds since 1970 UTC, columns of kind "other" as NaN. Categories and
+    text enter as codes: the position among the schema's levels (text has none) followed by the
+    vocabulary's words, if the column has one; or their count, for what is not among them. The category
+    columns in `by_value` have numbers for levels, and enter as those numbers.
+    """
+
+    form: Form
+    width: int
+    vocabularies: tuple[Vocabulary, ...] = ()
+    by_value: tuple[int, ...] = ()
+
+    def check(self, schema: Schema) -> int:
+        """The number of outputs. Raises FormError unless all is sound and fits the estimator's schema."""
+
+        def are_columns(columns: list[Any], *kinds: str) -> bool:
+            inside = all(type(c) is int and 0 <= c < len(schema) for c in columns)
+            return inside and columns == sorted({c for c in columns if schema.types[c].kind in kinds})
+
+        if type(self.width) is not int or self.width != len(schema) or not isinstance(self.form, Form):
+            raise FormError(f"an array model must hold a form of the model's {len(schema)} columns")
+        if type(self.by_value) is not tuple or not are_columns(list(self.by_value), "category"):
+            raise FormError("by_value must list category columns in rising order")
+        if any(not isinstance(level, int | float) for c in self.by_value for level in schema.types[c].levels):
+            raise FormError("the columns in by_value must have numbers for levels")
+        entries = self.vocabularies
+        if type(entries) is not tuple or any(type(entry) is not Vocabulary for entry in entries):
+            raise FormError("vocabularies must be a list of vocabularies")
+        if not are_columns([entry.column for entry in entries], "text", "category"):
+            raise FormError("vocabularies must belong to text or category columns in rising order")
+        for words, levels in ((entry.words, schema.types[entry.column].levels) for entry in entries):
+            if type(words) is not tuple or set(map(type, words)) - {str} or len(set(words)) < len(words):
+                raise FormError("a vocabulary must hold distinct strings")
+            if not set(words).isdisjoint(levels):
+                raise FormError("a vocabulary must not repeat its column's levels")
+        return self.form.check(self.width)
+
+    @cached_property
+    def coding(self) -> frozenset[Any]:
+        """Equal between the models of one schema that take the same matrix. A set, which keeps its hash."""
+        return frozenset([*self.by_value, *((entry.column, entry.words) for entry in self.vocabularies)])
+
+    @cached_property
+    def _block_rows(self) -> int:
+        return block_rows(self.form, self.width)
+
+    @np.errstate(all="ignore")
+    def apply(self, x: Any) -> np.ndarray:
+        """The outputs, of shape (n, m), for float64 rows of shape (n, width): an array or a CSR matrix."""
+        if isinstance(x, np.ndarray):
+            return self.form.apply(x) if len(x) == 1 else dense_blocks(self.form, x, self._block_rows)
+        out = Chain(steps_of(self.form)).apply_sparse(x)
+        return out if isinstance(out, np.ndarray) else out.toarray()

@@ -1,0 +1,182 @@
+"""The forms that compute: affine maps, arithmetic by column, and link functions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from stacklite.forms.base import Form, with_data
+
+_ONE = np.ones(())
+
+
+def _as_row(values: np.ndarray) -> np.ndarray:
+    """In a shape that numpy need not broadcast against one row, which would take three times as long."""
+    return values.reshape(() if len(values) == 1 else (1, -1))
+
+
+@dataclass(frozen=True, eq=False)
+class Affine(Form):
+    """`x @ weights + bias`, with float64 `weights` of shape (k, m) and `bias` of shape (m,)."""
+
+    weights: np.ndarray
+    bias: np.ndarray
+
+    def check(self, width: int, nesting: int = 0) -> int:
+        weights = self._array("weights", np.float64, width, None)
+        bias = self._array("bias", np.float64, weights.shape[1])
+        self._demand(np.isfinite(weights).all() and np.isfinite(bias).all(), "its numbers must be finite")
+        return self._width(len(bias))
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        if len(x) == 1:
+            return x.dot(self.weights) + self._bias
+        # Transposed, so that columns come out contiguous: numpy is slow along short rows.
+        out = np.dot(self.weights.T, x.T).T
+        out += self._bias
+        return out
+
+    @cached_property
+    def _bias(self) -> np.ndarray:
+        return _as_row(self.bias)
+
+    def apply_sparse(self, x: Any) -> Any:
+        # scipy's product with a matrix is slow while that has only a few columns.
+        few = 0 < len(self.bias) <= 3
+        products = np.array([x @ column for column in self._columns]).T if few else x @ self.weights
+        return np.add(products, self.bias, order="F")
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        return np.ascontiguousarray(self.weights.T)
+
+    def outputs(self, width: int) -> int:
+        return len(self.bias)
+
+
+OPERATIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "add": np.add,
+    "multiply": np.multiply,
+    "divide": np.divide,
+    "remainder": np.remainder,
+    "minimum": np.minimum,
+    "maximum": np.maximum,
+    "greater": lambda x, operand: (x > operand).astype(np.float64),
+    "fill": lambda x, operand: np.where(np.isnan(x), operand, x),
+    "blank": lambda x, operand: np.where(np.abs(x) <= operand, np.nan, x),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Columnwise(Form):
+    """One of `OPERATIONS` between each value and its column's float64 `operand`, of shape (k,) or (1,)."""
+
+    operation: str
+    operand: np.ndarray
+
+    def check(self, width: int, nesting: int = 0) -> int:
+        self._demand(type(self.operation) is str and self.operation in OPERATIONS, "unknown operation")
+        operand = self._array("operand", np.float64, None)
+        self._demand(len(operand) in (1, width), f"it has {len(operand)} operands for {width} columns")
+        return width
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return OPERATIONS[self.operation](x, self._operand)
+
+    @cached_property
+    def _operand(self) -> np.ndarray:
+        return _as_row(self.operand)
+
+    def apply_sparse(self, x: Any) -> Any:
+        if self.apply(np.zeros((1, 1))).any():
+            return None
+        return with_data(x, OPERATIONS[self.operation](x.data, self.operand.take(x.indices, mode="clip")))
+
+    def origin(self, column: int, width: int) -> int | None:
+        return column
+
+
+def _float32(x: np.ndarray) -> np.ndarray:
+    return x.astype(np.float32).astype(np.float64)
+
+
+# Near 1, a probability is little more than the rounding of these steps, and a tree that is fitted on it
+# splits on that. So each has the estimators' own steps, and `keep` can round them as float32 would.
+
+
+def _sigmoid(x: np.ndarray, keep: Callable[..., np.ndarray] = np.asarray) -> np.ndarray:
+    return keep(np.reciprocal(keep(keep(np.exp(-x)) + _ONE)))
+
+
+def _softmax(x: np.ndarray, keep: Callable[..., np.ndarray] = np.asarray) -> np.ndarray:
+    out = keep(np.exp(x - np.maximum.reduce(x, axis=1, keepdims=True)))
+    return keep(out / keep(np.add.reduce(out, axis=1, keepdims=True)))
+
+
+def _posterior(x: np.ndarray, keep: Callable[..., np.ndarray] = np.asarray) -> np.ndarray:
+    top = np.maximum.reduce(x, axis=1, keepdims=True)
+    below = x != top
+    ties = x.shape[1] - 1.0 - np.add.reduce(below, axis=1, keepdims=True, dtype=np.int32)
+    others = np.add.reduce(np.exp(x - top) * below, axis=1, keepdims=True) + ties
+    return keep(np.exp(x - keep(top + np.log1p(others))))
+
+
+def _normalize(x: np.ndarray) -> np.ndarray:
+    total = np.add.reduce(x, axis=1, keepdims=True)
+    return np.where(total == 0, 1 / x.shape[1], x / total)
+
+
+VALUE_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "abs": np.abs,
+    "arcsinh": np.arcsinh,
+    "exp": np.exp,
+    "expm1": np.expm1,
+    "float32": _float32,
+    "isnan": lambda x: np.isnan(x).astype(np.float64),
+    "log": np.log,
+    "log1p": np.log1p,
+    "sigmoid": _sigmoid,
+    "sigmoid32": partial(_sigmoid, keep=_float32),
+    "signed_square": lambda x: x * np.abs(x),
+    "sinh": np.sinh,
+    "sqrt": np.sqrt,
+    "square": np.square,
+    "tanh": np.tanh,
+}
+ROW_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "argmax": lambda x: x.argmax(axis=1, keepdims=True).astype(np.float64),
+    "normalize": _normalize,
+    "posterior": _posterior,
+    "posterior32": partial(_posterior, keep=_float32),
+    "softmax": _softmax,
+    "softmax32": partial(_softmax, keep=_float32),
+}
+LINKS = VALUE_LINKS | ROW_LINKS
+
+
+@dataclass(frozen=True, eq=False)
+class Link(Form):
+    """A fixed function of each value (`VALUE_LINKS`) or of each row (`ROW_LINKS`)."""
+
+    function: str
+
+    def check(self, width: int, nesting: int = 0) -> int:
+        self._demand(type(self.function) is str and self.function in LINKS, "unknown function")
+        self._demand(width > 0 or self.function in VALUE_LINKS, f"{self.function} needs a column")
+        return self.outputs(width)
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return LINKS[self.function](x)
+
+    def apply_sparse(self, x: Any) -> Any:
+        if self.function in ROW_LINKS or self.apply(np.zeros((1, 1))).any():
+            return None
+        return with_data(x, self.apply(x.data))
+
+    def outputs(self, width: int) -> int:
+        return 1 if self.function == "argmax" else width
+
+    def origin(self, column: int, width: int) -> int | None:
+        return column if self.function in VALUE_LINKS else None

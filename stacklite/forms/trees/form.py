@@ -1,0 +1,117 @@
+"""The form of tree ensembles."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from stacklite.forms.base import MAX_WIDTH, Form
+from stacklite.forms.trees import masking, slicing
+from stacklite.forms.trees.nodes import Nodes
+from stacklite.forms.trees.packing import Packed, can_pack
+from stacklite.forms.trees.walking import Walk
+
+MAX_DEPTH = 4096
+FEW_ROWS = 96
+
+
+@dataclass(frozen=True, eq=False)
+class Trees(Nodes, Form):
+    """The sum of the leaves that a row reaches in many binary trees.
+
+    A reference is a split's number, or `~i` (that is, -1 - i) for row i of `leaves`.
+
+    Attributes
+    ----------
+    roots : int32 array of shape (n_trees,)
+        A reference for each tree.
+    children : int32 array of shape (n_splits, 2)
+        References to the left and the right. Each split is referred to once, and never by a later one.
+    feature : int32 array of shape (n_splits,)
+    threshold : float64 array of shape (n_splits,)
+        A value goes right if it is greater.
+    missing_left : bool array of shape (n_splits,)
+        Where NaN goes.
+    set_splits, set_sizes : int32 arrays of shape (n_sets,)
+        The splits, rising, that test a set instead of their threshold, and how many members each has.
+    set_members : int32 array of shape (sum(set_sizes),)
+        Set after set, each rising. A value goes left if, cut to a whole number, it is a member.
+    leaves : float64 array of shape (n_leaves, v)
+    bias : float64 array of shape (g, v)
+        Tree t adds its leaf to row t % g of this, in the order of the trees. The output is its g * v sums.
+    """
+
+    def check(self, width: int, nesting: int = 0) -> int:
+        leaves = self._array("leaves", np.float64, None, None)
+        bias = self._array("bias", np.float64, None, leaves.shape[1])
+        self._demand(np.isfinite(leaves).all() and np.isfinite(bias).all(), "its values must be finite")
+        roots = self._array("roots", np.int32, None)
+        self._demand(
+            bias.size and len(roots) and len(roots) % len(bias) == 0, "it needs whole rounds of trees"
+        )
+
+        children = self._array("children", np.int32, None, 2)
+        n = len(children)
+        self._within("feature", self._array("feature", np.int32, n), 0, width)
+        self._demand(not np.isnan(self._array("threshold", np.float64, n)).any(), "a threshold is NaN")
+        self._within("missing_left", self._array("missing_left", np.bool_, n).view(np.uint8), 0, 2)
+
+        references = np.concatenate([roots, children.ravel()])
+        self._within("references", references, -len(leaves), n)
+        forward = (children < 0) | (children > np.arange(n, dtype=np.int32)[:, None])
+        self._demand(forward.all(), "a split refers to itself or to an earlier one, which allows a cycle")
+        parents = np.bincount(references[references >= 0], minlength=n)
+        self._demand((parents == 1).all(), "each split must be referred to exactly once")
+        too_deep = any(True for _ in islice(self.levels(), MAX_DEPTH, None))
+        self._demand(not too_deep, f"a tree is more than {MAX_DEPTH} deep")
+
+        splits = self._array("set_splits", np.int32, None)
+        self._within("set_splits", splits, 0, n)
+        self._runs("set_splits", np.array([len(splits)]), splits)
+        members = self._array("set_members", np.int32, None)
+        self._within("set_members", members, 0, MAX_WIDTH)
+        self._runs("set_members", self._array("set_sizes", np.int32, len(splits)), members)
+        return self._width(bias.size)
+
+    @cached_property
+    def _most_leaves(self) -> float:
+        """How many leaves the largest tree has; infinity if that is plainly more than any table takes."""
+        if len(self.children) >= slicing.MOST_LEAVES * len(self.roots):
+            return np.inf
+        owners = np.concatenate([np.zeros(0, np.intp), *(owners for _, owners in self.levels())])
+        return 1 + int(np.bincount(owners, minlength=1).max())
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether its trees are too large for the kernel that is fast on many rows."""
+        return self._most_leaves > slicing.MOST_LEAVES
+
+    # Each kernel's tables are made when it is first needed, and grow linearly with the trees.
+
+    @cached_property
+    def _walk(self) -> Walk:
+        return Walk(self)
+
+    @cached_property
+    def _one_row(self) -> masking.Masks | Walk:
+        return masking.Masks(self) if self._most_leaves <= masking.MOST_LEAVES else self._walk
+
+    @cached_property
+    def _slices(self) -> slicing.Slices:
+        return slicing.Slices(self, int(self._most_leaves))
+
+    @cached_property
+    def _packed(self) -> Packed:
+        return Packed(self)
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        # All kernels add the same leaves in the same order, so the choice changes no bit.
+        if len(x) < FEW_ROWS:
+            return (self._one_row if len(x) == 1 else self._walk).apply(x)
+        if not self.is_deep:
+            return self._slices.apply(x)
+        return (self._packed if can_pack(self, x) else self._walk).apply(x)
+
+    def outputs(self, width: int) -> int:
+        return self.bias.size

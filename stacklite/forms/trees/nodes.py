@@ -1,0 +1,118 @@
+"""The arrays of a tree ensemble, and what its kernels share."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stacklite.forms.base import starts_of
+from stacklite.forms.columns import Lookup
+
+# Pairs of a row and a tree that walk together, the most rows among them, and the most values in a block.
+_WALKERS, _ROWS, _VALUES = 2**16, 8192, 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """The fields of a `Trees` form, which describes them."""
+
+    roots: np.ndarray
+    children: np.ndarray
+    feature: np.ndarray
+    threshold: np.ndarray
+    missing_left: np.ndarray
+    set_splits: np.ndarray
+    set_sizes: np.ndarray
+    set_members: np.ndarray
+    leaves: np.ndarray
+    bias: np.ndarray
+
+    def levels(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """From the roots down, each level's splits and the trees that they belong to."""
+        references, owners = self.roots, np.arange(len(self.roots))
+        while len(inner := np.flatnonzero(references >= 0)):
+            splits, owners = references.take(inner), owners.take(inner)
+            yield splits, owners
+            references, owners = self.children.take(splits, axis=0).ravel(), owners.repeat(2)
+
+    @cached_property
+    def comparisons(self) -> "Comparisons":
+        return Comparisons(self)
+
+    def add_leaves(self, leaves: np.ndarray) -> np.ndarray:
+        """One row's output, of shape (1, g * v), from its leaf in each tree, of shape (n_trees, v)."""
+        rounds = leaves.reshape(-1, self.bias.size)
+        rounds[0] += self.bias.ravel()
+        return np.add.accumulate(rounds)[-1:]  # a sum would add in pairs, not in order
+
+
+def add_in_order(total: np.ndarray, leaves: np.ndarray) -> None:
+    """Add whole rounds of leaves to `total`, of shape (g, n, v), one after another. Overwrites `leaves`."""
+    rounds = leaves.reshape(-1, *total.shape)
+    rounds[0] += total
+    total[...] = np.add.reduce(rounds) if total.size > 1 else np.add.accumulate(rounds)[-1]
+
+
+def in_groups(
+    nodes: Nodes,
+    x: np.ndarray,
+    columns: Callable[[np.ndarray], tuple[np.ndarray, bool]],
+    walk: Callable[[np.ndarray, bool, np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """The outputs of a kernel that walks some rows, as `columns` gives them, down some trees."""
+    n, (groups, v), trees = len(x), nodes.bias.shape, np.arange(len(nodes.roots))
+    total = np.repeat(nodes.bias[:, None], n, axis=1)
+    step = max(1, min(n, _ROWS, _VALUES // (x.shape[1] + len(nodes.set_splits) + 1)))
+    together = groups * max(1, min(_WALKERS, _VALUES // v) // (step * groups))
+    for start in range(0, n, step):
+        block, has_nan = columns(x[start : start + step])
+        for first in range(0, len(trees), together):
+            leaves = nodes.leaves.take(
+                walk(block, has_nan, trees[first : first + together]), axis=0, mode="wrap"
+            )
+            add_in_order(total[:, start : start + step], leaves)
+    return total.transpose(1, 0, 2).reshape(n, nodes.bias.size)
+
+
+class Comparisons:
+    """Every split as `column > threshold`: sets are tested beforehand, into columns at the front."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        self.n_sets = n_sets = len(nodes.set_splits)
+        self.feature, self.threshold = nodes.feature + np.intp(n_sets), nodes.threshold.copy()
+        self.feature[nodes.set_splits], self.threshold[nodes.set_splits] = np.arange(n_sets), 0.5
+        # For each value of each column, the sets that hold it.
+        self._columns, self._column_of = np.unique(nodes.feature[nodes.set_splits], return_inverse=True)
+        owners = np.repeat(np.arange(n_sets), nodes.set_sizes)
+        pairs = self._column_of[owners].astype(np.int64) << 32 | nodes.set_members
+        self._holders = owners[np.argsort(pairs, kind="stable")]
+        distinct, counts = np.unique(pairs, return_counts=True)
+        self._counts = np.append(counts, 0)
+        self._starts = starts_of(self._counts)
+        sizes = np.bincount(distinct >> 32, minlength=len(self._columns)).astype(np.int32)
+        keys, none = (distinct & 0xFFFFFFFF).astype(np.float64), np.full(len(sizes), -1.0)
+        self._entries = Lookup(sizes, keys, np.arange(len(keys), dtype=np.float64), none, none, False)
+
+    def columns(self, x: np.ndarray) -> tuple[np.ndarray, bool]:
+        """The columns to compare, row after row in memory, and whether any value is NaN."""
+        has_nan = 1 in np.isnan(x).tobytes("A")
+        if self.n_sets:
+            x = np.concatenate([self._outside(x, has_nan), x], axis=1)
+        return np.ascontiguousarray(x), has_nan
+
+    def _outside(self, x: np.ndarray, has_nan: bool) -> np.ndarray:
+        """Of shape (n, n_sets): 0 where the value is in the set, 1 where not, NaN where it is missing."""
+        codes = np.trunc(x.take(self._columns, axis=1))
+        if has_nan:
+            out = np.where(np.isnan(codes), np.nan, 1.0).take(self._column_of, axis=1)
+        else:
+            out = np.ones((len(x), self.n_sets))
+        entries = self._entries.apply(codes).astype(np.intp).ravel()
+        counts = self._counts[entries]
+        ends = counts.cumsum()
+        holders = self._holders[np.arange(ends[-1]) + (self._starts[entries] - ends + counts).repeat(counts)]
+        if len(x) > 1:
+            holders += (np.arange(len(entries)) // len(self._columns) * self.n_sets).repeat(counts)
+        out.ravel()[holders] = 0
+        return out

@@ -1,0 +1,160 @@
+"""The tree kernel for many rows and small trees: a row is one bit, so a word moves 64 rows down a tree.
+
+Each distinct test is made once, into a string of bits. The rows that reach a split's children are then two
+bitwise operations on those that reach the split. Or-ing the leaves' strings gives the bits of each row's
+leaf number, and only the last step, fetching that leaf's value, is done row by row.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from stacklite.forms.base import starts_of
+from stacklite.forms.trees.nodes import Nodes, add_in_order
+
+MOST_LEAVES = 256  # a leaf's number is one byte
+# The most rows in a block, bits of tests for them, leaves in a grove, and values fetched in one call:
+# small enough for the cache, large enough that threads seldom wait for the interpreter.
+ROWS, TEST_BITS, GROVE_LEAVES, FETCH = 16384, 2**27, 2048, 2**17
+
+
+class Slices:
+    def __init__(self, trees: Nodes, most_leaves: int) -> None:
+        self.bias, self.tests = trees.bias, _Tests(trees)
+        groups = len(trees.bias)
+        together = groups * max(1, GROVE_LEAVES // (most_leaves * groups))
+        starts = range(0, len(trees.roots), together)
+        self.groves = [_Grove(trees, trees.roots[s : s + together], self.tests.of_split) for s in starts]
+        strings = max(self.tests.count, max(grove.strings for grove in self.groves))
+        self.rows = min(ROWS, max(64, TEST_BITS // strings))
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        n, (groups, v) = len(x), self.bias.shape
+        out = np.empty((n, groups, v), order="F")
+        step = -(-n // -(-n // self.rows) // 64) * 64  # equal blocks of whole words
+        for start in range(0, n, step):
+            block = x[start : start + step]
+            right = self.tests.apply(block, step)
+            total = np.repeat(self.bias[:, None], step, axis=1)
+            for grove in self.groves:
+                grove.add(right, total)
+            out[start : start + step] = total[:, : len(block)].transpose(1, 0, 2)
+        return out.reshape(n, -1)
+
+
+def _bits(flags: np.ndarray) -> np.ndarray:
+    return np.packbits(flags, axis=-1, bitorder="little").view(np.uint64)
+
+
+class _Tests:
+    """The distinct tests of an ensemble: thresholds by column, then sets from the largest down."""
+
+    def __init__(self, trees: Nodes) -> None:
+        by_set = np.zeros(len(trees.feature), bool)
+        by_set[trees.set_splits] = True
+        columns, feature = np.unique(trees.feature, return_inverse=True)
+        kinds = (2 * feature + trees.missing_left)[~by_set].astype(np.complex128)
+        kinds.imag = trees.threshold[~by_set]
+        distinct, number = np.unique(kinds, return_inverse=True)
+        order = np.argsort(-trees.set_sizes, kind="stable")
+        sets = trees.set_splits[order]
+        self.of_split = np.empty(len(by_set), np.intp)
+        self.of_split[~by_set], self.of_split[sets] = number, len(distinct) + np.arange(len(sets))
+        self.count = len(distinct) + len(sets)
+        self.columns = columns.tolist()
+        self.column_of = np.concatenate([distinct.real.astype(np.intp) // 2, feature[sets]])
+        self.missing_left = np.concatenate([distinct.real % 2 == 1, trees.missing_left[sets]])
+        self.thresholds = distinct.imag.copy()[:, None]
+        self.spans = self._spans(self.column_of[: len(distinct)])
+
+        pairs = (
+            np.repeat(feature[trees.set_splits], trees.set_sizes).astype(np.int64) << 32 | trees.set_members
+        )
+        values, member = np.unique(pairs, return_inverse=True)
+        self.values, self.value_spans = (
+            (values & 0xFFFFFFFF).astype(np.float64)[:, None],
+            self._spans(values >> 32),
+        )
+        sizes, starts = trees.set_sizes[order], starts_of(trees.set_sizes)[order]
+        longer = np.searchsorted(-sizes, -np.arange(sizes.max(initial=0)))
+        self.members = [member[starts[:count] + place] for place, count in enumerate(longer)]
+        self.first_set = len(distinct)
+
+    def _spans(self, column_of: np.ndarray) -> list[list[slice]]:
+        """For each column, its stretch of a list that is sorted by column, in pieces that fit the cache."""
+        edges = np.searchsorted(column_of, np.arange(len(self.columns) + 1)).tolist()
+        return [[slice(s, min(s + 64, end)) for s in range(start, end, 64)] for start, end in pairwise(edges)]
+
+    def apply(self, x: np.ndarray, rows: int) -> np.ndarray:
+        """For each test, the bits of the rows that go right: (n_tests, rows / 64)."""
+        right = np.empty((self.count, rows // 64), np.uint64)
+        equal = np.empty((len(self.values), rows // 64), np.uint64)
+        columns = np.zeros((len(self.columns), rows))
+        columns[:, : len(x)] = x.T[self.columns]
+        for values, spans, value_spans in zip(columns, self.spans, self.value_spans):
+            for span in spans:
+                right[span] = _bits(values > self.thresholds[span])
+            for span in value_spans:
+                equal[span] = _bits(np.trunc(values) == self.values[span])
+        outside = right[self.first_set :]
+        outside[:] = 0
+        for members in self.members:
+            outside[: len(members)] |= equal.take(members, axis=0)
+        np.invert(outside, out=outside)
+        missing = _bits(np.isnan(columns))
+        if (touched := np.bitwise_or.reduce(missing, axis=1)[self.column_of] > 0).any():
+            # NaN is greater than no threshold and in no set: flip it where it belongs on the other side.
+            flipped = np.flatnonzero(
+                touched & (self.missing_left == (np.arange(self.count) >= self.first_set))
+            )
+            right[flipped] ^= missing[self.column_of[flipped]]
+        return right
+
+
+class _Grove:
+    """Some trees, level by level. String 0 has no rows, string 1 all; then come each level's children."""
+
+    def __init__(self, trees: Nodes, roots: np.ndarray, test_of: np.ndarray) -> None:
+        self.levels: list[tuple[np.ndarray, np.ndarray, slice, slice]] = []
+        references, owners, strings = roots, np.arange(len(roots)), np.ones(len(roots), np.intp)
+        met, end = [(references, owners, strings)], 2
+        while len(inner := np.flatnonzero(references >= 0)):
+            splits, m = references[inner], len(inner)
+            self.levels.append(
+                (strings[inner], test_of[splits], slice(end, end + m), slice(end + m, end + 2 * m))
+            )
+            references, owners = trees.children[splits].T.ravel(), np.tile(owners[inner], 2)
+            strings, end = np.arange(end, end + 2 * m), end + 2 * m
+            met.append((references, owners, strings))
+        self.strings = end
+        references, owners, strings = map(np.concatenate, zip(*met))
+        leaves = np.flatnonzero(references < 0)
+        leaves = leaves[np.argsort(owners[leaves], kind="stable")]
+        owners, counts = owners[leaves], np.bincount(owners[leaves])
+        number = np.arange(len(leaves)) - starts_of(counts)[owners]
+        self.leaf_strings = np.zeros((max(2, 1 << int(counts.max() - 1).bit_length()), len(roots)), np.intp)
+        self.leaf_strings[number, owners] = strings[leaves]
+        self.values, self.first = trees.leaves[~references[leaves]], starts_of(counts)[:, None]
+
+    def add(self, right: np.ndarray, total: np.ndarray) -> None:
+        """Add each row's leaves to `total`, of shape (g, rows, v)."""
+        reach = np.empty((self.strings, right.shape[1]), np.uint64)
+        reach[0], reach[1] = 0, ~np.uint64(0)
+        for parents, tests, to_left, to_right in self.levels:
+            here, lefts, rights = reach.take(parents, axis=0), reach[to_left], reach[to_right]
+            right.take(tests, axis=0, out=rights, mode="clip")
+            rights &= here
+            np.bitwise_xor(here, rights, out=lefts)
+        leaves = reach.take(self.leaf_strings, axis=0)
+        numbers = np.zeros((len(self.first), total.shape[1]), np.uint8)
+        while half := len(leaves) // 2:  # the upper half are the leaves whose number has the highest bit left
+            plane = np.bitwise_or.reduce(leaves[half:])
+            leaves[:half] |= leaves[half:]
+            leaves = leaves[:half]
+            numbers += numbers
+            numbers += np.unpackbits(plane.view(np.uint8), axis=1, bitorder="little")
+        step = len(total) * max(1, FETCH // total.size)
+        for s in range(0, len(numbers), step):
+            places = numbers[s : s + step].astype(np.intp)
+            places += self.first[s : s + step]
+            add_in_order(total, self.values.take(places, axis=0, mode="wrap"))

@@ -1,0 +1,188 @@
+"""What the two meta models share: one head for each output, and the prior of its weights."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from stacklite.data.tables import Table, as_table, index_of, is_sparse, names_of, take_rows
+from stacklite.data.vectors import read_groups, read_weights
+from stacklite.errors import InputError, blaming, quote
+from stacklite.models.correction import fit_correction
+from stacklite.models.layout import Members, Source, checked_members, leading_numbers, sources_of
+from stacklite.models.losses import Loss
+from stacklite.models.raw import RawEncoder, fit_encoder
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """One output: `members(columns) + encoded raw columns @ raw_coef + intercept`.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (n_sources, n_terms)
+    intercept : ndarray of shape (width,)
+    raw_coef : ndarray of shape (n_encoded_columns, width), or None if the raw columns did not help
+    """
+
+    sources: tuple[Source, ...]
+    weights: np.ndarray
+    intercept: np.ndarray
+    raw_coef: np.ndarray | None
+
+    def __call__(self, columns: np.ndarray) -> np.ndarray:
+        """The output without the raw columns' part: (width, n_rows) from (n_columns, n_rows)."""
+        rows = [source.columns.start for source in self.sources]
+        return self.weights.T @ columns[rows] + self.intercept[:, None]
+
+
+class DefaultMeta(BaseEstimator):
+    members: Members | None
+    penalty: float
+    members_: Members
+    encoder_: RawEncoder | None
+    heads_: tuple[Head, ...]
+    weights_: dict[Any, float]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.target_tags.multi_output = True
+        return tags
+
+    def _read_target(self, y: Any, table: Table) -> np.ndarray:
+        """y as values or class codes."""
+        raise NotImplementedError
+
+    def _guess_members(self, names: list[Any], columns: np.ndarray, n_outputs: int) -> Members:
+        """What the leading numeric columns are, where nobody said."""
+        raise NotImplementedError
+
+    def _fit_head(
+        self, sources: tuple[Source, ...], columns: np.ndarray, y: np.ndarray, row_weights: np.ndarray
+    ) -> tuple[Head, Loss, np.ndarray]:
+        """One output's head, the loss that it was fitted to, and the weight to report for each source."""
+        raise NotImplementedError
+
+    def _shown(self, weights: np.ndarray) -> np.ndarray:
+        """The members' weights as `weights_` tells them."""
+        return weights
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time_ordered: bool = False,
+        gap: int = 0,
+    ) -> Self:
+        """Fit to out-of-fold predictions.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_rows, n_columns)
+        y : array of shape (n_rows,) or (n_rows, n_outputs)
+            For classes, several columns hold 0 and 1.
+        sample_weight : array of shape (n_rows,), optional
+            Only their proportions matter.
+        groups : array of shape (n_rows,), optional
+        time_ordered : bool
+            The folds that test the raw columns keep `groups` whole, or the rows' order.
+        gap : int
+            In time order, the rows that those folds skip before their held-out ones.
+        """
+        table = self._table(X, reset=True)
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        y = self._read_target(y, table).reshape(table.shape[0], -1)
+        if not isinstance(self.penalty, Real) or not 0 <= float(self.penalty) < np.inf:
+            raise InputError(f"penalty must be a number, zero or more, not {quote(self.penalty)}")
+        row_weights = read_weights(sample_weight, len(y), index_of(table))
+        groups = read_groups(groups, len(y), index_of(table))
+        if row_weights is None:
+            row_weights = np.ones(len(y))
+        else:
+            rows = None if row_weights.all() else np.flatnonzero(row_weights)
+            table, y, row_weights = (take_rows(part, rows) for part in (table, y, row_weights))
+            groups = None if groups is None else take_rows(groups, rows)
+            # They sum to the effective number of rows, so that their unit does not move the penalty.
+            row_weights = row_weights / row_weights.max()
+            row_weights *= row_weights.sum() / (row_weights @ row_weights)
+        if self.members is None:
+            numbers = leading_numbers(table)
+            self.members_ = self._guess_members(list(names_of(table))[: len(numbers)], numbers, y.shape[1])
+        else:
+            self.members_ = checked_members(self.members, table.shape[1])
+        columns, raw = self._split(table)
+        self.encoder_ = fit_encoder(raw) if raw.shape[1] else None
+        design = self.encoder_(raw) if self.encoder_ else None
+        heads, weights = [], np.zeros(len(self.members_))
+        for output in range(y.shape[1]):
+            sources = sources_of(self.members_, output, y.shape[1])
+            head, loss, shown = self._fit_head(sources, columns, y[:, output], row_weights)
+            if design is not None:
+                scale, coef, shift = fit_correction(design, head(columns), loss, groups, time_ordered, gap)
+                raw_coef, intercept = coef if coef.any() else None, scale * head.intercept + shift
+                head = replace(head, weights=scale * head.weights, intercept=intercept, raw_coef=raw_coef)
+                shown = scale * shown
+            heads.append(head)
+            np.add.at(weights, [source.member for source in head.sources], shown / y.shape[1])
+        self.heads_ = tuple(heads)
+        self.weights_ = {name: w for (name, _, _), w in zip(self.members_, self._shown(weights).tolist())}
+        return self
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        """The heads' outputs side by side, of shape (n_rows, n_outputs * width)."""
+        check_is_fitted(self, "heads_")
+        columns, raw = self._split(self._table(X, reset=False))
+        outputs = [head(columns).T for head in self.heads_]
+        if self.encoder_ and any(head.raw_coef is not None for head in self.heads_):
+            design = self.encoder_(raw)
+            for output, head in zip(outputs, self.heads_):
+                if head.raw_coef is not None:
+                    output += design @ head.raw_coef
+        return np.hstack(outputs)
+
+    def _table(self, X: Any, reset: bool) -> Table:
+        with blaming(type(self).__name__):
+            if not hasattr(X, "columns"):
+                X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+            table = as_table(X)
+            validate_data(self, table, reset=reset, skip_check_array=True)
+        if isinstance(table, np.ndarray) and table.dtype == object:
+            return pd.DataFrame(table)
+        return table
+
+    def _split(self, table: Table) -> tuple[np.ndarray, Table]:
+        """The members' columns, of shape (n_columns, n_rows), and the table of raw columns."""
+        ends = np.cumsum([0, *(width for _, _, width in self.members_)])
+        if isinstance(table, pd.DataFrame):
+            left, raw = table.iloc[:, : ends[-1]], table.iloc[:, ends[-1] :]
+        else:
+            left, raw = table[:, : ends[-1]], table[:, ends[-1] :]
+        with blaming("the members' columns must be numbers"):
+            columns = np.ascontiguousarray((left.toarray() if is_sparse(left) else left).T, dtype=np.float64)
+        if (bad := np.flatnonzero(~np.isfinite(columns).all(axis=1))).size:
+            name = self.members_[np.searchsorted(ends, bad[0], side="right") - 1][0]
+            raise InputError(f"the predictions of model {quote(name)} hold NaN or infinity")
+        return columns, raw
+
+
+def favour_the_best(losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The prior of the members' weights, from each one's loss in each row: (n_members, n_rows).
+
+    Returns the means, which sum to 1, and the relative variances. Members share alike unless they are
+    clearly behind the best; those need more evidence to gain weight.
+    """
+    if not len(losses):
+        return np.empty(0), np.empty(0)
+    best = losses[losses.sum(axis=1).argmin()]
+    behind, rounding = losses - best, 1e-4 * np.linalg.norm(best) + 1e-300
+    standard_errors = behind.sum(axis=1) / (np.sqrt(np.einsum("mr,mr->m", behind, behind)) + rounding)
+    shares = np.exp(-(standard_errors**2) / 2)
+    shares /= shares.sum()
+    return shares, shares + 0.5 / len(shares)

@@ -1,0 +1,70 @@
+"""Which columns of the meta matrix belong to which member and output."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stacklite.data.casting import describe
+from stacklite.data.tables import Table, is_sparse, take_columns
+from stacklite.errors import InputError, blaming, check_choice, listing, quote
+
+KINDS = ("probability", "score", "label", "value")
+Members = tuple[tuple[Any, str, int], ...]
+
+
+@dataclass(frozen=True)
+class Source:
+    """The columns of one member that speak of one output."""
+
+    member: int
+    kind: str
+    columns: slice
+
+
+def equal_members(names: list[Any], kind: str, width: int) -> Members:
+    """Members of one kind and width, each named after its first column."""
+    return tuple((name, kind, width) for name in names[: len(names) - len(names) % width : width])
+
+
+def leading_numbers(table: Table) -> np.ndarray:
+    """The columns, as rows, before the first that is not wholly finite numbers. None of a sparse matrix."""
+    kinds = [] if is_sparse(table) else [column.kind == "number" for column in describe(table).types]
+    if not (count := [*kinds, False].index(False)):
+        return np.empty((0, table.shape[0]))
+    numbers = pd.DataFrame(take_columns(table, range(count))).to_numpy(np.float64, na_value=np.nan).T
+    return numbers[: [*np.isfinite(numbers).all(axis=1), False].index(False)]
+
+
+def checked_members(members: Any, n_columns: int) -> Members:
+    with blaming("members must be (name, kind, width) triples"):
+        members = tuple((name, kind, int(width)) for name, kind, width in members)
+        names = [name for name, _, _ in members]
+        repeated = len(set(names)) < len(names)
+    if repeated:
+        raise InputError(f"members must have different names; got {listing(names)}")
+    for name, kind, width in members:
+        check_choice(f"the kind of member {quote(name)}", kind, KINDS)
+        if width < 1:
+            raise InputError(f"member {quote(name)} must have at least one column, not {width}")
+    if (needed := sum(width for _, _, width in members)) > n_columns:
+        raise InputError(f"the members have {needed} columns, but X has {n_columns}")
+    return members
+
+
+def sources_of(members: Members, output: int, n_outputs: int) -> tuple[Source, ...]:
+    sources, start = [], 0
+    for number, (name, kind, width) in enumerate(members):
+        if n_outputs > 1 and width != n_outputs:
+            raise InputError(f"y has {n_outputs} columns, but member {quote(name)} has {width}")
+        first = start + output
+        sources.append(Source(number, kind, slice(first, first + (1 if n_outputs > 1 else width))))
+        start += width
+    return tuple(sources)
+
+
+def one_by_one(source: Source) -> list[Source]:
+    """Each of a source's columns as a source of its own."""
+    columns = range(source.columns.start, source.columns.stop)
+    return [replace(source, columns=slice(column, column + 1)) for column in columns]

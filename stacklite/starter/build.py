@@ -1,0 +1,94 @@
+"""From a raw table and its target to a spec."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import TimeSeriesSplit
+
+from stacklite.data.labels import is_numeric, read_target
+from stacklite.data.tables import Table, container_of, index_of, training_table
+from stacklite.data.vectors import read_groups, read_numbers, read_rows
+from stacklite.errors import InputError, check_choice, quote
+from stacklite.starter.lineup import Problem, starter_members
+from stacklite.starter.roles import sort_columns
+from stacklite.values.specs import TASKS, StackSpec
+
+FEWEST_ROWS = 10
+
+
+def starter_spec(
+    X: Any, y: Any, *, task: str | None = None, groups: Any = None, time_ordered: bool = False, seed: int = 0
+) -> StackSpec:
+    """A good first stack for a raw table, scaled to its size. Nothing is fitted.
+
+    Text is read as categories and dates as numbers, and values may be missing. Constant columns are left
+    out, and so are identifiers and free text, with a warning. Every member has an array form.
+
+    Parameters
+    ----------
+    X : table of shape (n_rows, n_columns)
+    y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+    task : {"classification", "regression"}, optional
+        By default y counts as classes if it is not numbers, or whole numbers with at most 20 distinct
+        values, or evenly used codes from 0 or 1 up. The spec's `task` shows the choice.
+    groups : array-like of shape (n_rows,), optional
+        The groups that `fit_stack` will get, so that the spec holds nothing that would split them.
+    time_ordered : bool
+        The rows are in time order: every fold then trains on earlier rows only.
+    seed : int
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> spec = starter_spec(*load_wine(return_X_y=True, as_frame=True))
+    >>> spec.task, [model.name for model in spec.models]
+    ('classification', ['linear', 'trees', 'network', 'boosted', 'rotated'])
+    """
+    check_choice("task", task, (*TASKS, None))
+    check_choice("time_ordered", time_ordered, (True, False))
+    table = training_table(X)
+    n_rows, index = table.shape[0], index_of(table)
+    if n_rows < FEWEST_ROWS:
+        raise InputError(f"a starter stack needs at least {FEWEST_ROWS} rows, and X has {n_rows}")
+    values = read_rows("y", y, n_rows, index)
+    target, encoded = read_target(values, task or _guess_task(values), n_rows, None)
+    _refuse_target_in(table, values)
+    codes = read_groups(groups, n_rows, index)
+    units = n_rows if codes is None else int(codes.max()) + 1
+    folds = 5 if n_rows <= 200_000 else 3
+    if not time_ordered:
+        commonest = int(np.bincount(encoded).max()) if target.n_classes else n_rows
+        if (folds := min(folds, units, commonest)) < 2:
+            raise InputError("there is only one group" if units < 2 else "y has no class with two rows")
+    columns = sort_columns(table)
+    features = None if len(columns.used) == table.shape[1] else columns.used
+    problem = Problem(
+        container_of(table), columns, features, target, n_rows, units, codes is not None, time_ordered
+    )
+    cv = TimeSeriesSplit(folds) if time_ordered else folds
+    return StackSpec(tuple(starter_members(problem)), cv=cv, seed=seed, task=target.task)
+
+
+def _refuse_target_in(table: Table, values: pd.Series | pd.DataFrame) -> None:
+    if isinstance(table, pd.DataFrame):
+        for name, own in pd.DataFrame(values).items():
+            if isinstance(name, str) and name in table and table[name].tolist() == own.tolist():
+                raise InputError(f"X holds the target, as column {quote(name)}, which would leak; drop it")
+
+
+def _guess_task(y: Any) -> str:
+    if not is_numeric(y):
+        return "classification"
+    distinct, counts = np.unique(read_numbers("y", y), return_counts=True)
+    if y.ndim == 2:
+        return "classification" if set(distinct) <= {0, 1} else "regression"
+    if (distinct % 1).any() or not 1 < len(distinct) <= len(y) / 2:
+        return "regression"
+    # A count or an age thins out towards its ends; class codes do not.
+    codes = (
+        distinct[0] in (0, 1)
+        and np.ptp(distinct) < len(distinct)
+        and counts.min() >= max(10, counts.max() / 5)
+    )
+    return "classification" if len(distinct) <= 20 or codes else "regression"

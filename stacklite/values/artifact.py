@@ -1,0 +1,244 @@
+"""The fitted values: members, the meta model, and the stack that they make."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from stacklite.data.labels import Target
+from stacklite.data.schema import Inputs, Schema
+from stacklite.data.selection import resolve
+from stacklite.data.tables import header
+from stacklite.errors import InputError, InputTypeError, listing, quote
+from stacklite.frozen import Drawn, FrozenMap, Value
+from stacklite.values.cache import Cache
+from stacklite.values.folds import Folds
+from stacklite.values.predictions import MetaMatrix, OutputKind, Predictions, meta_names, output_names
+from stacklite.values.specs import ModelSpec, StackSpec
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FittedModel(Value):
+    """What a member and the meta model have in common.
+
+    Attributes
+    ----------
+    name : str
+    inputs : Inputs
+    target : Target
+    estimators : tuple
+        The fitted estimators that serve; a nested stack's are `StackArtifact`s. Empty where absent.
+    class_order : tuple of tuple of int
+        One entry per serving estimator, present or not: the position in `target.classes` of each of
+        its own classes. The entry is empty unless it is a classifier of a single output.
+    spec : ModelSpec or None
+    description : str
+        The estimator in a few words, which a stack without estimators still has.
+    fit_seconds : float
+        The time of all its fits, added up.
+    """
+
+    name: str
+    inputs: Inputs
+    target: Target
+    estimators: tuple[Any, ...]
+    class_order: tuple[tuple[int, ...], ...]
+    spec: ModelSpec | None = None
+    description: str = ""
+    fit_seconds: float = 0.0
+    _cache: Cache = field(default_factory=Cache)
+
+    @property
+    def columns(self) -> tuple[Hashable, ...]:
+        """The columns that it reads: names, or positions where X had no names."""
+        return self.inputs.columns
+
+    @property
+    def title(self) -> str:
+        """How messages call it."""
+        return f"model {quote(self.name)}"
+
+
+Model = TypeVar("Model", bound=FittedModel)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Member(FittedModel, Drawn):
+    """One fitted model of the first layer; see also `FittedModel`.
+
+    Attributes
+    ----------
+    method : {"predict_proba", "decision_function", "predict"}
+    kind : {"probability", "score", "label", "value"}
+    serve : {"refit", "blend", "outside"}
+    oof : Predictions or None
+        Its out-of-fold predictions.
+    key : str or None
+        A digest of all that decided this fit, for `reuse`; None where that is in doubt.
+    """
+
+    method: str
+    kind: OutputKind
+    serve: str
+    oof: Predictions | None = None
+    key: str | None = None
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of its meta-feature columns."""
+        return output_names(self.name, self.kind, self.target)
+
+    def __repr__(self) -> str:
+        return f"Member({self.name!r}, {len(self.inputs.positions)} columns, {self.method}, {self.serve})"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Meta(FittedModel):
+    """The fitted meta model; see also `FittedModel`.
+
+    Attributes
+    ----------
+    methods : tuple of str
+        The predicting methods that it has.
+    default : bool
+        It was fitted with `meta=None`.
+    weights : mapping of name to float, or None
+        Each member's weight, if it is a `LogPool` or a `NonNegativeBlend`.
+    matrix : MetaMatrix or None
+        The out-of-fold matrix that it was fitted on.
+    y : ndarray of shape (n_rows,) or (n_rows, n_outputs), or None
+        The training targets, with labels as positions in `target.classes`.
+    sample_weight : ndarray of shape (n_rows,) or None
+    seed : int
+    """
+
+    methods: tuple[str, ...]
+    default: bool = False
+    weights: Mapping[str, float] | None = None
+    matrix: MetaMatrix | None = None
+    y: np.ndarray | None = None
+    sample_weight: np.ndarray | None = None
+    seed: int = 0
+
+    @property
+    def estimator(self) -> Any:
+        """The fitted estimator."""
+        if not self.estimators:
+            raise InputError("the meta model's estimator is absent; load the stack with allow_pickle=True")
+        return self.estimators[0]
+
+    @property
+    def title(self) -> str:
+        return "the meta model"
+
+    def __repr__(self) -> str:
+        kind = type(self.estimators[0]).__name__ if self.estimators else "array form"
+        return f"Meta({kind}, {len(self.inputs.positions)} columns)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StackArtifact(Value, Drawn):
+    """A fitted stack, from `fit_stack`, `assemble_stack` or `load`.
+
+    Attributes
+    ----------
+    members : mapping of name to Member
+    meta : Meta
+    passthrough : Inputs or None
+        The raw columns that the meta model reads.
+    spec : StackSpec or None
+    """
+
+    members: Mapping[str, Member]
+    meta: Meta
+    passthrough: Inputs | None = None
+    spec: StackSpec | None = None
+    _cache: Cache = field(default_factory=Cache, init=False)
+
+    @property
+    def target(self) -> Target:
+        return self.meta.target
+
+    @property
+    def task(self) -> str:
+        return self.target.task
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        """What the columns of `predict_proba` stand for: the sorted labels, or a multi-label y's columns."""
+        if self.target.classes is not None and self.target.outputs:
+            return np.array(self.target.outputs)
+        return self.target.classes
+
+    @property
+    def schema(self) -> Schema:
+        """The columns of X at fit time."""
+        return next(iter(self.members.values())).inputs.source
+
+    @property
+    def folds(self) -> Folds | None:
+        return self.meta.matrix.predictions[0].folds if self.meta.matrix is not None else None
+
+    def __repr__(self) -> str:
+        raw = f", {len(self.passthrough.positions)} raw columns" if self.passthrough else ""
+        return f"StackArtifact({self.task}, members {listing(self.members, 6)}{raw}, {self.meta!r})"
+
+
+def assemble_stack(
+    members: Mapping[str, Member] | Iterable[Member],
+    meta: Meta,
+    *,
+    passthrough: Any = None,
+    spec: StackSpec | None = None,
+) -> StackArtifact:
+    """Put the results of the steps together, after checking that they belong together.
+
+    Parameters
+    ----------
+    members
+        From `oof_predict`, in the order of the meta matrix.
+    meta
+        From `fit_meta`.
+    passthrough : selector, optional
+        The columns of X that were the matrix's raw ones. Needed only for some of the columns of a
+        table without names. The stack will pass them through as they are in X.
+    spec : StackSpec, optional
+        Kept for the record.
+    """
+    listed = list(members.values() if isinstance(members, Mapping) else members)
+    if not listed or not all(isinstance(member, Member) for member in listed) or not isinstance(meta, Meta):
+        raise InputTypeError("assemble_stack takes the results of oof_predict and of fit_meta")
+    source = reduce(Schema.with_levels_of, (member.inputs.source for member in listed))
+    for place, member in enumerate(listed):
+        own = member.inputs.source
+        if own.with_levels_of(source) != source or member.target != meta.target:
+            raise InputError(f"{member.title} was fitted on other columns or classes than the rest")
+        if own != source:
+            listed[place] = replace(member, inputs=replace(member.inputs, source=source))
+    n_raw = len(meta.inputs.source) - sum(len(member.outputs) for member in listed)
+    raw = _raw_inputs(source, passthrough, meta, n_raw)
+    names = meta_names((member.outputs for member in listed), raw.schema.names if raw else ())
+    if names != meta.columns or len({member.name for member in listed}) < len(listed):
+        raise InputError(
+            f"the meta model reads {listing(meta.columns)}, but these parts give {listing(names)}"
+        )
+    return StackArtifact(FrozenMap((member.name, member) for member in listed), meta, raw, spec)
+
+
+def _raw_inputs(source: Schema, passthrough: Any, meta: Meta, n_raw: int) -> Inputs | None:
+    if n_raw <= 0:
+        return None
+    if passthrough is None and source.container == "frame":
+        places = {name: place for place, name in enumerate(meta_names((), source.names))}
+        if not set(meta.columns[-n_raw:]) <= set(places):
+            raise InputError(
+                f"the meta model reads {listing(meta.columns)}: members must come first, then X's columns"
+            )
+        passthrough = [places[str(name)] for name in meta.columns[-n_raw:]]
+    elif passthrough is None and n_raw != len(source):
+        raise InputError(f"the meta model reads {n_raw} raw columns; say which with passthrough=")
+    names = source.names if source.container == "frame" else None
+    positions = resolve(passthrough, header(names, len(source)), "passthrough")
+    return Inputs(source, positions, source.select(positions))

@@ -1,0 +1,206 @@
+"""The values between the steps: one model's columns, and several models' columns side by side."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from stacklite.data.casting import Recast
+from stacklite.data.labels import Target
+from stacklite.data.tables import Table, is_sparse, names_of, take_rows
+from stacklite.frozen import Value
+from stacklite.values.folds import Folds
+
+OutputKind = Literal["probability", "score", "label", "value"]
+
+#: The key in `DataFrame.attrs` under which a frame of meta-features says where its columns came from.
+PROVENANCE = "stacklite"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictions(Value):
+    """One model's meta-feature columns.
+
+    Attributes
+    ----------
+    name : str
+    kind : {"probability", "score", "label", "value"}
+        Labels are positions in the classes; values are a regressor's output.
+    target : Target
+    values : ndarray of shape (n_rows, n_columns)
+        Out of fold, a row that was never held out is NaN.
+    index : pandas.Index or None
+        The index of X, if it had one.
+    folds : Folds or None
+        The folds, if the values are out of fold.
+    """
+
+    name: str
+    kind: OutputKind
+    target: Target
+    values: np.ndarray
+    index: pd.Index | None = None
+    folds: Folds | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return output_names(self.name, self.kind, self.target)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def to_frame(self) -> pd.DataFrame:
+        return MetaMatrix((self,)).to_frame()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.values, dtype=dtype, copy=copy)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        return (
+            f"Predictions({self.name!r}, {self.kind}, shape {self.shape}{', out of fold' * bool(self.folds)})"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MetaMatrix(Value):
+    """What a meta model reads: the members' columns side by side, raw columns last.
+
+    Made by `build_meta_matrix`. `to_frame()` and `numpy.asarray` give it as a plain table.
+    """
+
+    predictions: tuple[Predictions, ...]
+    _raw: Table | None = None
+    _recast: Recast = ()
+
+    @property
+    def raw(self) -> Table | None:
+        """A copy of the raw columns."""
+        return None if self._raw is None else self._raw.copy()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        raw = () if self._raw is None else names_of(self._raw)
+        return meta_names((block.columns for block in self.predictions), raw)
+
+    @property
+    def recast(self) -> Recast:
+        """The raw columns whose dtypes were others in X, under their names here."""
+        return tuple((meta_names((), [name])[0], ours, given) for name, ours, given in self._recast)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        width = sum(block.shape[1] for block in self.predictions)
+        return len(self), width + (0 if self._raw is None else self._raw.shape[1])
+
+    @property
+    def index(self) -> pd.Index | None:
+        return next((block.index for block in self.predictions if block.index is not None), None)
+
+    @property
+    def out_of_fold(self) -> bool:
+        return all(block.folds is not None for block in self.predictions)
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        """The rows' group codes, if the folds had any."""
+        return next(
+            (b.folds.groups for b in self.predictions if b.folds and b.folds.groups is not None), None
+        )
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """Where the columns came from, as plain JSON values: pandas writes `attrs` into some files."""
+        names = iter(self.columns)
+        return {
+            "out_of_fold": self.out_of_fold,
+            "task": self.predictions[0].target.task,
+            "grouped": self.groups is not None,
+            "time_ordered": any(block.folds.time_ordered for block in self.predictions if block.folds),
+            "gap": max((block.folds.gap for block in self.predictions if block.folds), default=0),
+            "members": [[b.name, b.kind, [next(names) for _ in b.columns]] for b in self.predictions],
+        }
+
+    @property
+    def covered(self) -> np.ndarray:
+        """Boolean mask of the rows that every member predicted."""
+        return ~np.any([np.isnan(block.values[:, 0]) for block in self.predictions], axis=0)
+
+    def take(self, rows: np.ndarray) -> "MetaMatrix":
+        """The rows at these positions, without the index and the folds."""
+        blocks = (Predictions(b.name, b.kind, b.target, b.values[rows]) for b in self.predictions)
+        return MetaMatrix(tuple(blocks), None if self._raw is None else take_rows(self._raw, rows))
+
+    def to_table(self) -> Table:
+        """The cheapest table that keeps the raw columns' types: an array, a DataFrame or a CSR matrix."""
+        blocks = [block.values for block in self.predictions]
+        if is_sparse(self._raw):
+            from scipy.sparse import csr_matrix, hstack  # here, so that dense serving needs no scipy
+
+            return hstack([csr_matrix(np.hstack(blocks)), self._raw], format="csr")
+        if self._raw is None:
+            return np.hstack(blocks)
+        if isinstance(self._raw, np.ndarray) and self._raw.dtype != object:
+            return np.hstack([*blocks, self._raw])
+        return self.to_frame()
+
+    def to_frame(self) -> pd.DataFrame:
+        """The matrix with its column names and the index of X. Sparse raw columns stay sparse."""
+        frame = pd.DataFrame(np.hstack([block.values for block in self.predictions]), copy=False)
+        if self._raw is not None:
+            raw = _sparse_frame(self._raw) if is_sparse(self._raw) else pd.DataFrame(self.raw)
+            raw = raw.infer_objects() if isinstance(self._raw, np.ndarray) else raw
+            frame = pd.concat([frame, raw.set_axis(frame.index)], axis=1)
+        frame.columns = pd.Index(self.columns)
+        if self.index is not None:
+            frame.index = self.index
+        frame.attrs[PROVENANCE] = self.provenance
+        return frame
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        table = self.to_table()
+        return np.asarray(table.toarray() if is_sparse(table) else table, dtype=dtype)
+
+    def __len__(self) -> int:
+        return len(self.predictions[0])
+
+    def __repr__(self) -> str:
+        return f"MetaMatrix(shape {self.shape}{', out of fold' * self.out_of_fold})"
+
+
+def output_names(name: str, kind: OutputKind, target: Target) -> tuple[str, ...]:
+    """A member's column names. Two classes share one column, named after the second."""
+    if target.outputs:
+        return tuple(f"{name}_{output}" for output in target.outputs)
+    if target.classes is None or kind in ("label", "value"):
+        return (name,)
+    labels = target.classes.tolist()
+    return tuple(f"{name}_{label}" for label in (labels[1:] if len(labels) == 2 else labels))
+
+
+def meta_names(members: Iterable[Sequence[str]], raw: Sequence[Hashable]) -> tuple[str, ...]:
+    """The meta matrix's names. Where two coincide, a raw column keeps its name and the other is numbered."""
+    taken: set[str] = set()
+
+    def unique(name: str) -> str:
+        candidate, number = name, 1
+        while candidate in taken:
+            number += 1
+            candidate = f"{name}_{number}"
+        taken.add(candidate)
+        return candidate
+
+    last = [unique(name if isinstance(name, str) else f"x{name}") for name in raw]
+    return (*(unique(name) for columns in members for name in columns), *last)
+
+
+def _sparse_frame(matrix: Any) -> pd.DataFrame:
+    columns = {place: column.array for place, column in pd.DataFrame.sparse.from_spmatrix(matrix).items()}
+    for column in columns.values():
+        column.fill_value = matrix.dtype.type(0)  # pandas reads the absent entries of a float matrix as NaN
+    return pd.DataFrame(columns)

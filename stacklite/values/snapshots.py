@@ -1,0 +1,99 @@
+"""What makes a spec a value although it holds estimators: private copies, equality and a short repr."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+from stacklite.frozen import Drawn, Value
+from stacklite.values.fingerprints import fingerprint
+
+_REQUIRED = object()
+
+
+class Spec(Value, Drawn):
+    """Base of the specs. They compare by class and parameters; where that is in doubt, they differ."""
+
+    def __eq__(self, other: object) -> bool:
+        if self is other or type(self) is not type(other):
+            return self is other
+        key = fingerprint(self)
+        return key is not None and key == fingerprint(other)
+
+    def __hash__(self) -> int:
+        return hash((type(self).__name__, getattr(self, "name", None)))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Spec":
+        return self
+
+    def __repr__(self) -> str:
+        shown = []
+        for field in fields(self):  # type: ignore[arg-type]
+            value = vars(self)[field.name]
+            if type(value) is not type(field.default) or value != field.default:
+                named = field.name not in ("name", "estimator", "predictions")
+                shown.append(f"{field.name}=" * named + brief(value))
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def brief(value: Any) -> str:
+    if isinstance(value, tuple):
+        names = [getattr(item, "name", item) for item in value[:6]]
+        if any(isinstance(name, tuple) for name in names):
+            return f"<{len(value)} splits>"
+        return f"[{', '.join(map(repr, names))}{f', ... {len(value)} in all' * (len(value) > 6)}]"
+    if hasattr(value, "shape"):
+        return f"<{type(value).__name__} of shape {value.shape}>"
+    text = " ".join(repr(value).split())
+    return text if len(text) <= 80 else f"{type(value).__name__}(...)"
+
+
+class _CopiedField:
+    """A field that hands out copies, so that what a caller does to one never reaches the spec."""
+
+    def __init__(self, duplicate: Callable[[Any], Any], default: Any = _REQUIRED) -> None:
+        self.duplicate, self.default = duplicate, default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, spec: object, owner: type) -> Any:
+        if spec is not None:
+            return self.duplicate(vars(spec)[self.name])
+        if self.default is _REQUIRED:
+            raise AttributeError(self.name)  # how a dataclass learns that there is no default
+        return self.default
+
+    def __set__(self, spec: object, value: Any) -> None:
+        vars(spec)[self.name] = value
+
+
+def copied_field(duplicate: Callable[[Any], Any], default: Any = _REQUIRED) -> Any:
+    return _CopiedField(duplicate, default)
+
+
+def fresh(estimator: Any) -> Any:
+    """An unfitted copy. An object that has no `get_params` is copied, with the estimators in it unfitted."""
+    if estimator is None or isinstance(estimator, Spec):
+        return estimator
+    from sklearn.base import clone  # here, so that serving from arrays needs no scikit-learn
+
+    if hasattr(estimator, "fit") and not hasattr(estimator, "get_params") and hasattr(estimator, "__dict__"):
+        duplicate = copy.deepcopy(estimator)
+        vars(duplicate).update(
+            {name: fresh(v) for name, v in vars(duplicate).items() if _holds_estimators(v)}
+        )
+        return duplicate
+    try:
+        return clone(estimator, safe=False)
+    except RuntimeError:  # it objects to a constructor that copies its arguments, as CatBoost's does
+        if isinstance(estimator, list | tuple):
+            return type(estimator)(map(fresh, estimator))
+        return type(estimator)(
+            **{key: fresh(value) for key, value in estimator.get_params(deep=False).items()}
+        )
+
+
+def _holds_estimators(value: Any) -> bool:
+    items = value.values() if isinstance(value, dict) else value if type(value) in (list, tuple) else [value]
+    return any(hasattr(item, "get_params") and not isinstance(item, type) for item in items)

@@ -1,0 +1,238 @@
+"""Specs: immutable descriptions of a stack. Nothing here is fitted."""
+
+import copy
+import numbers
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from stacklite.data.selection import freeze_selector
+from stacklite.errors import InputError, InputTypeError, blaming, check_choice, listing, quote
+from stacklite.frozen import FrozenMap
+from stacklite.values.folds import Folds, freeze_splits
+from stacklite.values.snapshots import Spec, brief, copied_field, fresh
+
+METHODS = ("predict_proba", "decision_function", "predict")
+TASKS = ("classification", "regression")
+
+
+def summary(estimator: Any) -> str:
+    """The estimator in a few words, such as "StandardScaler > Ridge"."""
+    name = type(estimator).__name__
+    if name == "Pipeline":
+        return " > ".join(summary(step) for _, step in estimator.steps if step not in (None, "passthrough"))
+    return f"{name}({summary(estimator.estimator)})" if name in ("OutOfBag", "FrozenEstimator") else name
+
+
+def has_method(estimator: Any, method: str) -> bool:
+    """`hasattr`; but scikit-learn's stacks hide their methods until they have a meta model."""
+    undecided = getattr(estimator, "final_estimator", False) is None
+    return hasattr(type(estimator) if undecided else estimator, method)
+
+
+def checked_estimator(estimator: Any) -> Any:
+    """A private, unfitted copy of something that can be fitted and can predict."""
+    if isinstance(estimator, type):
+        raise InputTypeError(f"got the class {estimator.__name__}; pass an instance, {estimator.__name__}()")
+    if isinstance(estimator, ModelSpec):
+        raise InputTypeError("got a ModelSpec; pass its estimator")
+    if not isinstance(estimator, Spec):
+        if not callable(getattr(estimator, "fit", None)):
+            raise InputTypeError(f"{type(estimator).__name__} is not an estimator: it has no fit method")
+        if any(
+            isinstance(step, Spec)
+            for _, step in (estimator.steps if type(estimator).__name__ == "Pipeline" else ())
+        ):
+            raise InputTypeError("a spec cannot be a pipeline's step; put the whole pipeline inside OutOfBag")
+        if not any(has_method(estimator, method) for method in METHODS):
+            raise InputTypeError(f"{type(estimator).__name__} has none of the methods {listing(METHODS)}")
+    # Cloning alone would share a frozen estimator with the caller.
+    return copy.deepcopy(fresh(estimator))
+
+
+def _copy_splitter(cv: Any) -> Any:
+    return copy.deepcopy(cv) if hasattr(cv, "split") else cv
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelSpec(Spec):
+    """One member of a stack.
+
+    Parameters
+    ----------
+    name : str
+    estimator : estimator, StackSpec, OutOfBag or Outside
+        Any object with `fit` and a predicting method. The spec keeps an unfitted copy.
+    features : selector, optional
+        Names, positions, a slice, a mask or a callable, as in `ColumnTransformer`. All columns by default.
+    method : {"auto", "predict_proba", "decision_function", "predict"}
+        "auto" takes the first of the three that the estimator has.
+    serve : {"refit", "blend"}
+        Predict new rows with one more fit on all rows, or with the mean of the fold models.
+    fit_params : mapping, optional
+        Keyword arguments for `fit`. Those with one entry per row of X are cut to each fold.
+    stop_fraction : float
+        The share of each training fold on which a booster with `early_stopping_rounds` stops.
+    unseen : bool
+        Your word that the `FrozenEstimator` objects in this model never saw the training rows.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> ModelSpec("ridge", Ridge(alpha=2.0), features=["age", "height"])
+    ModelSpec('ridge', Ridge(alpha=2.0), features=['age', 'height'])
+    """
+
+    name: str
+    estimator: Any = copied_field(fresh)
+    features: Any = copied_field(copy.deepcopy, None)
+    method: str = "auto"
+    serve: str = "refit"
+    _: KW_ONLY
+    fit_params: Mapping[str, Any] | None = copied_field(copy.deepcopy, None)
+    stop_fraction: float = 0.1
+    unseen: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name:
+            raise InputTypeError(f"a model's name must be a non-empty string, not {brief(self.name)}")
+        with blaming(f"model {quote(self.name)}"):
+            self._set("estimator", checked_estimator(vars(self)["estimator"]))
+            self._set("features", freeze_selector(None if self.features is True else self.features))
+            self._set("fit_params", FrozenMap(self.fit_params) if self.fit_params else None)
+            check_choice("method", self.method, ("auto", *METHODS))
+            check_choice("serve", self.serve, ("refit", "blend"))
+            if not 0 < self.stop_fraction < 1:
+                raise InputError(f"stop_fraction must lie between 0 and 1, not {self.stop_fraction}")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StackSpec(Spec):
+    """A whole stack.
+
+    Parameters
+    ----------
+    models : sequence of ModelSpec
+    meta : estimator or StackSpec, optional
+        The meta model. By default `LogPool` for classes and `NonNegativeBlend` for regression.
+    passthrough : selector or bool
+        Raw columns for the meta model, beside the members' predictions; True for all.
+    cv : int, splitter, iterable of (train, test) or Folds
+    shuffle : bool
+        Whether an integer `cv` shuffles. Without it the folds are exactly scikit-learn's.
+    seed : int
+        Seeds the folds, and fills every `random_state=None`.
+    task : {"classification", "regression"}, optional
+        By default it follows from the meta model, else from the members and y.
+    """
+
+    models: tuple[ModelSpec, ...]
+    meta: Any = copied_field(fresh, None)
+    passthrough: Any = copied_field(copy.deepcopy, ())
+    cv: Any = copied_field(_copy_splitter, 5)
+    shuffle: bool = True
+    seed: int = 0
+    task: str | None = None
+
+    def __post_init__(self) -> None:
+        given = vars(self)
+        self._set("models", checked_models(self.models))
+        self._set("meta", checked_meta(given["meta"]))
+        with blaming("passthrough"):
+            raw = given["passthrough"]
+            self._set(
+                "passthrough", () if raw is None or raw is False else raw is True or freeze_selector(raw)
+            )
+        self._set("cv", checked_cv(given["cv"]))
+        self._set("seed", checked_seed(self.seed))
+        check_choice("shuffle", self.shuffle, (True, False))
+        check_choice("task", self.task, (*TASKS, None))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OutOfBag(Spec):
+    """A bagged model that is fitted once: its out-of-bag predictions stand in for the folds.
+
+    Parameters
+    ----------
+    estimator : forest or bagging ensemble
+        It may end a pipeline whose earlier steps do not look at y.
+    """
+
+    estimator: Any = copied_field(fresh)
+
+    def __post_init__(self) -> None:
+        with blaming("OutOfBag"):
+            self._set("estimator", checked_estimator(vars(self)["estimator"]))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outside(Spec):
+    """Out-of-fold predictions that were made elsewhere, in the place of a model's estimator.
+
+    Parameters
+    ----------
+    predictions : array, Series or DataFrame of shape (n_rows,) or (n_rows, n_columns)
+        What the `ModelSpec`'s method returns; probabilities by default. Rows are matched to X by
+        index and columns to classes by name; an array is read by position.
+    """
+
+    predictions: Any = copied_field(copy.deepcopy)
+
+    def __post_init__(self) -> None:
+        self._set("predictions", self.predictions)
+
+
+def checked_spec(spec: Any) -> StackSpec:
+    if not isinstance(spec, StackSpec):
+        hint = "; pass its spec" * hasattr(spec, "spec")
+        raise InputTypeError(f"spec must be a StackSpec, not a {type(spec).__name__}{hint}")
+    return spec
+
+
+def checked_models(models: Any) -> tuple[ModelSpec, ...]:
+    """The models as a tuple: at least one, each a `ModelSpec` with a name of its own."""
+    if isinstance(models, Mapping):
+        raise InputTypeError("models must be a list of ModelSpec; for a dict, see spec_from_config")
+    models = tuple(models) if isinstance(models, Iterable) else (models,)
+    if not models:
+        raise InputError("a stack needs at least one model")
+    for model in models:
+        if not isinstance(model, ModelSpec):
+            raise InputTypeError(
+                f"each model must be a ModelSpec(name, estimator), not a {type(model).__name__}"
+            )
+    if repeated := [name for name, count in Counter(model.name for model in models).items() if count > 1]:
+        raise InputError(f"model names must be unique; duplicate: {listing(repeated)}")
+    return models
+
+
+def checked_meta(meta: Any) -> Any:
+    """A private copy of a meta model, or None for the default."""
+    with blaming("the meta model"):
+        if isinstance(meta, OutOfBag | Outside):
+            raise InputTypeError(f"{type(meta).__name__} can only be a member")
+        return None if meta is None else checked_estimator(meta)
+
+
+def checked_cv(cv: Any) -> Any:
+    """A private copy of anything that describes folds."""
+    if isinstance(cv, numbers.Integral) and not isinstance(cv, bool):
+        if int(cv) < 2:
+            raise InputError(f"cv must be at least 2 folds, not {cv}")
+        return int(cv)
+    if isinstance(cv, Folds):
+        return cv
+    if isinstance(cv, type):
+        raise InputTypeError(f"cv got the class {cv.__name__}; pass an instance, {cv.__name__}()")
+    if hasattr(cv, "split") and not isinstance(cv, str):
+        return copy.deepcopy(cv)
+    return freeze_splits(cv if isinstance(cv, Iterable) else [cv])
+
+
+def checked_seed(seed: Any) -> int:
+    """The seed as an integer that every estimator accepts."""
+    if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**32:
+        raise InputError(f"seed must be an integer from 0 to 2**32 - 1, not {seed!r}")
+    return int(seed)

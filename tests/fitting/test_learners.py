@@ -1,0 +1,240 @@
+"""The learners' conformance suite: every automatic path gives what the generic one does."""
+
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import ensemble
+from sklearn.feature_selection import SelectKBest
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import KFold, RepeatedKFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
+
+import stacklite as sl
+from stacklite.fitting import learners
+from stacklite.fitting.learners import least_squares, shared_bins
+from tests.support import booster, fit, table
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+FOLDS = st.sampled_from(
+    [
+        KFold(3, shuffle=True),
+        KFold(2),
+        TimeSeriesSplit(2),
+        RepeatedKFold(n_splits=2, n_repeats=2),
+        ShuffleSplit(1),
+    ]
+)
+SCALERS = st.one_of(
+    st.none(),
+    st.builds(StandardScaler, with_mean=st.booleans(), with_std=st.booleans()),
+    st.sampled_from(
+        [
+            MinMaxScaler((-1, 3)),
+            MinMaxScaler(clip=True),
+            MaxAbsScaler(),
+            StandardScaler().set_output(transform="pandas"),
+        ]
+    ),
+)
+LEAST_SQUARES = st.one_of(
+    st.builds(Ridge, st.sampled_from([0, 1e-8, 1.0, 300.0]), fit_intercept=st.booleans()),
+    st.builds(LinearRegression, fit_intercept=st.booleans()),
+    st.sampled_from([Ridge(positive=True), Ridge(solver="lsqr")]),
+)
+AWKWARD = {
+    "plain": lambda X: X,
+    "collinear": lambda X: X.assign(d=X["a"] - X["b"]),
+    "nearly collinear": lambda X: X.assign(d=X["a"] + 1e-5 * X["d"]),
+    "correlated": lambda X: X.assign(d=X["a"] + 1e-2 * X["d"]),
+    "constant": lambda X: X.assign(c=0.0, d=3.0),
+    "inexact constant": lambda X: X.assign(d=0.1),
+    "constant in a fold": lambda X: X.assign(d=np.arange(len(X)) == len(X) - 1),
+    "badly scaled": lambda X: X * [1e-7, 1, 1e7, 1e3],
+    "off centre": lambda X: X + np.array([5e3, 0, -1e2, 0]),
+    "far from zero": lambda X: X + np.array([1e9, 0, -1e6, 0]),
+    "integers": lambda X: (X * 9).astype(int),
+    "float32": lambda X: X.astype(np.float32),
+    "array": lambda X: np.ascontiguousarray(X),
+}
+
+
+def against_generic(models, X, y, cv, **options):
+    """The members by the table of learners and by the generic path, after comparing their numbers."""
+    ours = sl.oof_predict(models, X, y, cv, **options)
+    with mock.patch.dict(learners.LEARNERS, clear=True):
+        plain = sl.oof_predict(models, X, y, cv, **options)
+    for name, member in ours.items():
+        assert_allclose(member.oof, plain[name].oof, rtol=1e-9, atol=1e-9)
+        assert_allclose(sl.blend_predict(member, X), sl.blend_predict(plain[name], X), rtol=1e-9, atol=1e-9)
+    return ours, plain
+
+
+def weights_for(n_rows, weighted):
+    return np.arange(n_rows) % 4 * 0.7 if weighted else None
+
+
+@pytest.mark.parametrize("awkward", AWKWARD)
+@settings(max_examples=12)
+@given(SCALERS, LEAST_SQUARES, FOLDS, st.booleans(), st.booleans(), st.sampled_from(["refit", "blend"]))
+def test_least_squares(awkward, scaler, model, cv, weighted, several, serve):
+    X, y = table(90, n_classes=0)
+    spec = sl.ModelSpec("m", make_pipeline(scaler, model) if scaler else model, serve=serve)
+    y = np.c_[y, 100 - y**2] if several else y
+    against_generic([spec], AWKWARD[awkward](X), y, cv, sample_weight=weights_for(90, weighted))
+
+
+@pytest.mark.parametrize(
+    "scaler", [StandardScaler(), StandardScaler(with_mean=False), MinMaxScaler(), MaxAbsScaler()]
+)
+@pytest.mark.parametrize(
+    "model", [Ridge(2.0), Ridge(np.array([1.0, 5.0])), LinearRegression(), Ridge(fit_intercept=False)]
+)
+def test_least_squares_yields_the_estimators_that_a_plain_fit_does(scaler, model):
+    X, y = table(n_classes=0)
+    y = np.c_[y, X["c"]] if np.ndim(getattr(model, "alpha", 0)) else y
+    spec = sl.ModelSpec("m", make_pipeline(scaler, model))
+    with mock.patch.object(least_squares, "learn_generic", side_effect=AssertionError):
+        ours, plain = against_generic([spec], X + 3, y, 3, sample_weight=weights_for(120, True))
+    for step, reference in zip(ours["m"].estimators[0], plain["m"].estimators[0]):
+        assert vars(step).keys() == vars(reference).keys()
+        for key, value in vars(reference).items():
+            assert np.shape(vars(step)[key]) == np.shape(value)
+            if np.asarray(value).dtype.kind == "f":
+                assert_allclose(vars(step)[key], value, rtol=1e-9)
+            else:
+                assert_array_equal(vars(step)[key], value)
+
+
+def test_all_penalties_on_the_same_columns_share_one_pass_over_many_blocks():
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(70_000, 30)) + np.linspace(0, 50, 70_000)[:, None]
+    models = [sl.ModelSpec(str(a), make_pipeline(StandardScaler(), Ridge(a))) for a in (1, 10, 100)]
+    with mock.patch.object(least_squares, "moments_by_cell", wraps=least_squares.moments_by_cell) as passes:
+        against_generic(models, X, X[:, 0] - X[:, 1], 2)
+    assert sum(len(call.args[2]) for call in passes.call_args_list) == len(X)
+
+
+def test_held_out_rows_do_not_touch_a_folds_model_even_in_the_last_bit():
+    X, y = table(n_classes=0)
+    folds = sl.make_folds(3, X, y)
+    factor = np.ones((len(X), 1))
+    factor[folds[0][1]] = 3
+    X, other = X * np.ones_like(factor), X * factor  # made alike, so that both lie alike in memory
+    spec = sl.ModelSpec("m", make_pipeline(StandardScaler(), Ridge()), serve="blend")
+    first, second = (sl.oof_predict(spec, data, y, folds)["m"].estimators[0] for data in (X, other))
+    assert_array_equal(first[-1].coef_, second[-1].coef_)
+
+
+def test_least_squares_refuses_infinity_as_a_plain_fit_does():
+    X, y = table(n_classes=0)
+    X.iloc[3, 1] = np.inf
+    with pytest.raises(ValueError, match='"m0".*inf'):
+        fit(X, y, Ridge())
+
+
+LIGHTGBM_OPTIONS = st.sampled_from(
+    [
+        {},
+        {"num_leaves": 3, "learning_rate": 0.3},
+        {"subsample": 0.7, "subsample_freq": 1, "colsample_bytree": 0.6},
+        {"subsample": 0.7, "subsample_freq": 1, "random_state": 4},
+        {"max_bin": 7},
+        {"min_child_samples": 25},
+        {"boosting_type": "dart"},
+        {"extra_trees": True, "max_cat_to_onehot": 1},
+        {"num_iterations": 3},
+        {"linear_tree": True},
+    ]
+)
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(LIGHTGBM_OPTIONS, min_size=1, max_size=3),
+    st.sampled_from([(0, "auto"), (2, "auto"), (3, "auto"), (2, "predict"), (3, "predict")]),
+    st.sampled_from([*AWKWARD, "mixed", "sparse"]),
+    FOLDS,
+    st.booleans(),
+)
+def test_lightgbm_on_shared_bins(options, task, shape, cv, weighted):
+    (n_classes, method), (X, y) = task, table(120, task[0])
+    shapes = AWKWARD | {
+        "mixed": lambda X: X.assign(
+            b=X["b"].where(X["c"] < 1), d=pd.cut(X["a"], 4, labels=list("pqrs")).astype(str)
+        ),
+        "sparse": lambda X: sparse.csr_matrix(X.clip(lower=0)),
+    }
+    kind = "classification" if n_classes else "regression"
+    models = [sl.ModelSpec(f"m{n}", booster(kind, **own), method=method) for n, own in enumerate(options)]
+    against_generic(models, shapes[shape](X), y, cv, sample_weight=weights_for(120, weighted))
+
+
+def test_models_with_the_same_binning_bin_each_fold_once():
+    models = [sl.ModelSpec(str(n), booster(num_leaves=n)) for n in (3, 5, 7)]
+    with mock.patch.object(shared_bins.lightgbm, "Dataset", wraps=shared_bins.lightgbm.Dataset) as binned:
+        against_generic(models, *table(), 3, n_jobs=2)
+    assert [len(call.args[1]) for call in binned.call_args_list] == [80] * 3
+
+
+@pytest.mark.parametrize("library", ["XGBClassifier", "XGBRegressor"])
+def test_xgboost_without_early_stopping(library):
+    model = getattr(pytest.importorskip("xgboost"), library)(n_estimators=3)
+    against_generic([sl.ModelSpec("m", model)], *table(), 3)
+
+
+def test_a_subclass_takes_the_generic_path():
+    class Shifted(Ridge):
+        def fit(self, X, y):
+            return super().fit(X, y + 100)
+
+    assert sl.oof_matrix(fit(*table(n_classes=0), Shifted()))["m0"].mean() > 90
+
+
+@pytest.mark.parametrize(
+    ("bag", "n_classes"),
+    [
+        (ensemble.RandomForestClassifier(30), 3),
+        (ensemble.ExtraTreesClassifier(30, bootstrap=True), 2),
+        (ensemble.BaggingClassifier(n_estimators=30, max_features=3), 3),
+        (ensemble.RandomForestRegressor(30), 0),
+        (ensemble.BaggingRegressor(Ridge(), 30), 0),
+    ],
+)
+def test_out_of_bag_is_one_fit_with_scikit_learns_out_of_bag_predictions(bag, n_classes):
+    X, y = table(n_classes=n_classes)
+    member = fit(X, y, sl.OutOfBag(make_pipeline(SimpleImputer(), bag)), meta=None).members["m0"]
+    bag.set_params(oob_score=True, random_state=0).fit(X, y)
+    expected = bag.oob_decision_function_[:, n_classes == 2 :] if n_classes else bag.oob_prediction_[:, None]
+    assert_allclose(member.oof, expected, atol=1e-12)
+    assert len(member.estimators) == 1
+
+
+def test_rows_that_were_never_out_of_bag_are_uncovered():
+    X, y = table(n_classes=0)
+    with pytest.warns(sl.StackliteWarning, match="never held out"):
+        stack = fit(X, y, sl.OutOfBag(ensemble.RandomForestRegressor(2)), meta=Ridge())
+    first, second = stack.members["m0"].estimators[0].estimators_samples_
+    assert set(np.flatnonzero(sl.oof_matrix(stack)["m0"].isna())) == set(first) & set(second)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (ensemble.RandomForestClassifier(), {"groups": np.arange(120) % 9}, "leak with groups"),
+        (ensemble.RandomForestClassifier(), {"cv": TimeSeriesSplit(2)}, "leak with time-ordered"),
+        (ensemble.ExtraTreesClassifier(), {}, "bootstrap=True"),
+        (make_pipeline(SelectKBest(k=2), ensemble.RandomForestClassifier()), {}, "leak through SelectKBest"),
+    ],
+)
+def test_out_of_bag_is_refused_where_it_would_leak(model, options, message):
+    with pytest.raises(sl.StackliteError, match=message):
+        fit(*table(), sl.OutOfBag(model), **options)
