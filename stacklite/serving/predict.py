@@ -12,7 +12,7 @@ from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
 from stacklite.serving.engine import Engine, Given, engine_for, member_engine, model_server
 from stacklite.serving.responses import align, combine, labels_at, member_columns
 from stacklite.values.artifact import FittedModel, Member, StackArtifact
-from stacklite.values.predictions import MetaMatrix
+from stacklite.values.predictions import MetaMatrix, Predictions
 
 OutsideColumns = Mapping[str, Any] | None
 
