@@ -3,11 +3,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
-from stacklite.errors import StackliteError, StackliteWarning
+from stacklite.errors import (
+    InputError,
+    InputTypeError,
+    MissingExtraError,
+    ModelError,
+    StackliteError,
+    StackliteWarning,
+)
 from stacklite.serving.predict import decision_function, oof_matrix, predict, predict_proba, transform
 from stacklite.serving.summary import serving_summary
+from stacklite.storage.errors import FileFormatError, PickleError, UnusableModelError
 from stacklite.storage.load import load, read_manifest
 from stacklite.storage.save import save
 from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
@@ -73,20 +81,27 @@ _ON_FIRST_USE = {
 
 __all__ = [
     "DateNumbers",
+    "FileFormatError",
     "Folds",
+    "InputError",
+    "InputTypeError",
     "LogPool",
     "Member",
     "Meta",
     "MetaMatrix",
+    "MissingExtraError",
+    "ModelError",
     "ModelSpec",
     "NonNegativeBlend",
     "OutOfBag",
     "Outside",
+    "PickleError",
     "Predictions",
     "StackArtifact",
     "StackSpec",
     "StackliteError",
     "StackliteWarning",
+    "UnusableModelError",
     "assemble_stack",
     "blend_predict",
     "build_meta_matrix",
@@ -124,10 +139,12 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _ON_FIRST_USE:
-        raise AttributeError(f"module 'stacklite' has no attribute {name!r}")
-    return getattr(import_module(f"stacklite.{_ON_FIRST_USE[name]}"), name)
+if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelled name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _ON_FIRST_USE:
+            raise AttributeError(f"module 'stacklite' has no attribute {name!r}")
+        return getattr(import_module(f"stacklite.{_ON_FIRST_USE[name]}"), name)
 
 
 def __dir__() -> list[str]:
