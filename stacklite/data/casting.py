@@ -14,7 +14,7 @@ from stacklite.data.selection import locate
 from stacklite.data.tables import Table, as_table, container_of, is_sparse, names_of, take_columns
 from stacklite.errors import InputError, blaming, quote
 
-#: For each column that was cast: its name, our dtype and the user's.
+#: For each column that was cast: its name, its dtype after the cast, and the dtype that the user gave it.
 Recast = tuple[tuple[Hashable, Any, Any], ...]
 
 _NUMERIC_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -26,17 +26,17 @@ def describe(table: Table) -> Schema:
     if isinstance(table, pd.DataFrame):
         dtypes = enumerate(table.dtypes)
         types = tuple(
-            _number(t) if _is_plain_number(t) else _column_type(table.iloc[:, p]) for p, t in dtypes
+            _number_type(t) if _is_plain_number(t) else _column_type(table.iloc[:, p]) for p, t in dtypes
         )
     elif _is_plain_number(table.dtype):
-        types = (_number(table.dtype),) * table.shape[1]
+        types = (_number_type(table.dtype),) * table.shape[1]
     else:
         types = tuple(_column_type(pd.Series(column, dtype=table.dtype)) for column in table.T)
     return Schema(container_of(table), names_of(table), types)
 
 
 def normalise(table: Table) -> tuple[Table, Schema]:
-    """A training table as its own schema describes it, and that schema."""
+    """Describe a training table, and return it cast to that schema, together with the schema."""
     schema = describe(table)
     return cast(table, schema, schema.names) if len(schema) else table, schema
 
@@ -50,7 +50,7 @@ def recast_columns(table: Table, normalised: Table) -> Recast:
 
 
 def zone_name(zone: dt.tzinfo) -> str:
-    """A time zone's name in the database or as an offset, whichever library made it; else its repr."""
+    """A time zone as text that pandas reads back, such as "Europe/Oslo" or "UTC+01:00", where it has one."""
     if (offset := zone.utcoffset(None)) is not None and "(" in str(zone):
         return str(dt.timezone(offset))
     in_file = re.fullmatch(r"tzfile\('(?:.*zoneinfo/)?([A-Z].*)'\)", str(zone))
@@ -69,9 +69,9 @@ def read(inputs: Inputs, X: Any, who: str) -> Table:
 
 
 def cast(table: Table, schema: Schema, names: Sequence[Hashable], known_levels_only: bool = False) -> Table:
-    """A table that has the schema's columns in order, given its container, names and types.
+    """Give a table the schema's container, column names and types. Its columns must be in order already.
 
-    `names` are the user's, for messages. Nothing is copied that is right already.
+    `names` are the user's names for the columns, for messages. Only columns that change are copied.
     """
     if is_sparse(table):
         if schema.container == "sparse":
@@ -122,7 +122,7 @@ def _is_plain_number(dtype: Any) -> bool:
 
 
 @cache
-def _number(dtype: Any) -> ColumnType:
+def _number_type(dtype: Any) -> ColumnType:
     return ColumnType("number", np.dtype(dtype).name)
 
 
@@ -136,7 +136,7 @@ def _column_type(column: pd.Series) -> ColumnType:
         raise InputError(f"column {quote(column.name)} holds complex numbers, which are not supported")
     if dtype.kind in "biuf":
         plain = dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype.numpy_dtype
-        return _number(plain if plain.kind == "f" or not column.hasnans else np.float64)
+        return _number_type(plain if plain.kind == "f" or not column.hasnans else np.float64)
     content = _content(column)
     if content in _NUMERIC_OBJECTS:
         return ColumnType("number", "object")
@@ -165,7 +165,7 @@ def _dtype_for(values: np.ndarray, fitted: str) -> np.dtype:
 def _cast_frame(frame: pd.DataFrame, schema: Schema, names: Sequence[Hashable], closed: bool) -> pd.DataFrame:
     changed = {}
     for place, (dtype, wanted) in enumerate(zip(frame.dtypes, schema.types)):
-        if _is_plain_number(dtype) and _number(dtype) == wanted:
+        if _is_plain_number(dtype) and _number_type(dtype) == wanted:
             continue
         column = frame.iloc[:, place]
         with blaming(f"column {quote(names[place])}"):
@@ -193,7 +193,7 @@ def _cast_column(column: pd.Series, wanted: ColumnType, closed: bool) -> pd.Seri
 
 
 def _with_nan(column: pd.Series) -> pd.Series:
-    """The column with NaN for None and pd.NA, which scikit-learn takes for a value or refuses."""
+    """The column with every missing value as NaN. scikit-learn takes None for a value and refuses pd.NA."""
     if column.dtype != object and getattr(column.dtype, "na_value", None) is not pd.NA:
         return column
     if not column.hasnans and not isinstance(column.dtype, pd.ArrowDtype):
@@ -202,7 +202,7 @@ def _with_nan(column: pd.Series) -> pd.Series:
 
 
 def _as_numbers(column: pd.Series, fitted: str) -> pd.Series:
-    if column.dtype.kind in "Mm" and column.isna().all():  # a lone NaT, which makes a column of dates
+    if column.dtype.kind in "Mm" and column.isna().all():  # pandas takes a lone NaT for a column of dates
         column = pd.Series(np.nan, index=column.index)
     if column.dtype.kind in "Mmc":
         raise InputError(f"it held numbers at fit time and now has dtype {column.dtype}")
@@ -220,7 +220,7 @@ def _as_numbers(column: pd.Series, fitted: str) -> pd.Series:
                     f"it held numbers at fit time and now holds something else ({error})"
                 ) from None
         numbers = pd.Series(values, index=column.index)
-    if fitted == "object":  # as they are, if they can be: a large integer code does not survive a float
+    if fitted == "object":  # keep the objects, since a large integer code does not survive a float
         exact = column.dtype == object and _content(column) in _NUMERIC_OBJECTS
         return _with_nan(column) if exact else numbers.astype(object)
     dtype = _dtype_for(numbers.to_numpy(), fitted)

@@ -9,6 +9,7 @@ import pandas as pd
 from stacklite.data.vectors import read_numbers, read_rows
 from stacklite.errors import InputError, blaming, listing, quote
 from stacklite.frozen import Value
+from stacklite.types import Task
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +29,7 @@ class Target(Value):
     outputs: tuple[str | int, ...] | None = None
 
     @property
-    def task(self) -> str:
+    def task(self) -> Task:
         return "regression" if self.classes is None else "classification"
 
     @property
@@ -60,7 +61,7 @@ def is_numeric(y: Any) -> bool:
 
 
 def read_target(y: Any, task: str, n_rows: int, index: pd.Index | None) -> tuple[Target, np.ndarray]:
-    """The target, and y as estimators get it: floats, class positions, or a matrix of 0 and 1."""
+    """Describe y, and return it as estimators get it: floats, class positions, or a matrix of 0 and 1."""
     values = read_rows("y", y, n_rows, index)
     outputs = None
     if values.ndim == 2:

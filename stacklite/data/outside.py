@@ -69,7 +69,7 @@ def _in_column_order(frame: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
 
 
 def _without_model_name(columns: list[Any], names: list[Any]) -> list[Any]:
-    """Columns that are named as `oof_matrix` names them, "model_class", under just the class."""
+    """Strip the model's name from columns that are named as `oof_matrix` names them, "model_class"."""
     first = str(columns[0]) if columns else ""
     for prefix in (first.removesuffix(str(name)) for name in names if first.endswith(f"_{name}")):
         if {str(column) for column in columns} <= {f"{prefix}{name}" for name in names}:

@@ -1,4 +1,4 @@
-"""The rows to predict, in two guises: a checked table, and where that is quick, bare values."""
+"""The rows to predict. Simple inputs are read into one numpy array, which avoids the cost of pandas."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from datetime import datetime
@@ -13,15 +13,13 @@ from stacklite.data.tables import Table, table_to_predict
 
 # Beyond this many rows, pandas reads categories and text faster than a loop over the values does.
 FEW_ROWS = 256
-
-
 # A longer list of dicts becomes a frame, and is then read in blocks like any other.
 _MOST_DICTS = 4096
 _SCALARS = (float, int, str, type(None), np.generic, type(pd.NA), datetime)
 
 
 class Layout:
-    """The columns of the fitted table that some model reads."""
+    """Knows which columns of the training table the models read, and takes those out of new rows."""
 
     def __init__(self, source: Schema, chosen: Iterable[Sequence[int]]) -> None:
         self.source = source
@@ -38,11 +36,11 @@ class Layout:
         self._headers: dict[tuple[Hashable, ...], Index | None] = {}
 
     def index_of(self, positions: Sequence[int]) -> Index:
-        """Where these columns of the fitted table are among the values."""
+        """Where these columns of the training table are in the array that `values` returns."""
         return as_index(np.searchsorted(self.positions, np.arange(len(self.source))[as_index(positions)]))
 
     def values(self, X: Any) -> np.ndarray | None:
-        """The columns in use, as float64 or as objects. None unless X is plainly what it should be."""
+        """The columns in use, as float64 or as objects. None means that X must be read as a table."""
         kind = type(X)
         if kind is pd.DataFrame:
             return self._of_frame(X)
@@ -54,7 +52,7 @@ class Layout:
             return self.values(np.array(X))
         if kind is not np.ndarray or X.ndim not in (1, 2) or X.shape[-1] != len(self.source) or not X.size:
             return None
-        return _plain((X if X.ndim == 2 else X[None])[:, self._index])
+        return _floats_or_objects((X if X.ndim == 2 else X[None])[:, self._index])
 
     def _of_frame(self, X: pd.DataFrame) -> np.ndarray | None:
         columns, index = self._last
@@ -69,7 +67,7 @@ class Layout:
         if n == 1 and self._mixed and (row := X.iloc[0].to_numpy()).dtype == object:
             return row[None, index]
         if n == 1 or n * len(X.columns) <= FEW_ROWS:
-            return _plain(X.to_numpy(None if self._numeric else object)[:, index])
+            return _floats_or_objects(X.to_numpy(None if self._numeric else object)[:, index])
         chosen = X.iloc[:, index]
         if self._numeric and all(isinstance(t, np.dtype) and t.kind in "biuf" for t in set(chosen.dtypes)):
             return np.asarray(chosen.to_numpy(np.float64), order="F")
@@ -101,14 +99,14 @@ class Layout:
         return np.array(cells, dtype=object).reshape(len(rows), -1)[:, :-1]
 
 
-def _plain(values: np.ndarray) -> np.ndarray | None:
+def _floats_or_objects(values: np.ndarray) -> np.ndarray | None:
     if values.dtype.kind in "biuf":
         return np.asarray(values, dtype=np.float64, order="F")
     return values if values.dtype == object else None
 
 
 class Rows:
-    """`values` are those of `Layout.values`; `table` is made from X only if somebody asks."""
+    """A batch of rows, both as `Layout.values` gave them and as a table that is made on first use."""
 
     def __init__(self, X: Any, layout: Layout, values: np.ndarray | None) -> None:
         self._X, self._table, self.layout, self.values = X, None, layout, values

@@ -18,9 +18,9 @@ class ColumnType:
     Attributes
     ----------
     kind
-        Booleans count as numbers. "other" is whatever we hand on untouched.
+        Booleans count as numbers. A column of kind "other" reaches estimators unchanged.
     dtype
-        For numbers a numpy dtype's name; for datetimes a pandas one, with the time zone; else empty.
+        The name of a numpy dtype for numbers, and of a pandas dtype for datetimes. Otherwise it is empty.
     levels, ordered
         For categories, as in `pandas.CategoricalDtype`.
     """
@@ -33,7 +33,7 @@ class ColumnType:
 
 @dataclass(frozen=True, repr=False)
 class Schema:
-    """A table's columns. Where the table has no names, they are a `range`."""
+    """The names and types of a table's columns. If the table has no names, `names` is a `range`."""
 
     container: Container
     names: Sequence[Hashable]
@@ -51,7 +51,7 @@ class Schema:
         return frozenset(dict(zip(map(id, self.types), self.types)).values())
 
     def with_levels_of(self, other: "Schema") -> "Schema":
-        """The schema with the levels that it lacks: a file keeps none for a column that no model reads."""
+        """Fill in missing levels from `other`. A file keeps no levels of columns that no model reads."""
         if len(other) != len(self) or all(t.levels or t.kind != "category" for t in self.distinct):
             return self
         pairs = zip(self.types, other.types)
@@ -80,8 +80,8 @@ class Inputs:
     positions
         The chosen columns' places in `source`.
     schema
-        The table that the estimator sees. It differs from the source's selection where an estimator
-        refuses some names, or takes text only as categories.
+        The table that the estimator sees. It differs from the chosen columns of `source` if the estimator
+        refuses some of their names, or takes text only as categories.
     flat
         The estimator gets its one column as a vector, as a text vectorizer must.
     known_levels_only
@@ -99,7 +99,7 @@ class Inputs:
 
     @cached_property
     def columns(self) -> tuple[Hashable, ...]:
-        """The user's names for the chosen columns; positions where the table had no names."""
+        """The user's names for the chosen columns, or their positions if the table had no names."""
         return tuple(self.source.names[p] for p in self.positions)
 
     def __repr__(self) -> str:

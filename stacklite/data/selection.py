@@ -1,4 +1,4 @@
-"""Choosing columns: selectors resolve to positions at fit time, and are found again afterwards."""
+"""Choosing columns: a selector becomes positions at fit time, and new tables are searched for those."""
 
 import copy
 from collections import Counter
@@ -14,7 +14,7 @@ from stacklite.errors import InputError, InputTypeError, closest, listing, quote
 
 
 def freeze_selector(features: Any) -> Any:
-    """A selector as None, a name, a position, a slice, a callable, or a tuple of plain values."""
+    """An immutable copy of a selector: None, a name, a position, a slice, a callable or a tuple."""
     if isinstance(features, np.generic):
         features = features.item()
     if features is None or type(features) in (str, int, slice):

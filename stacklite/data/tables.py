@@ -1,4 +1,4 @@
-"""Outside tables become one of three: a DataFrame, a two-dimensional array or a CSR matrix."""
+"""Any table of the user's becomes a DataFrame, a two-dimensional array or a CSR matrix."""
 
 import sys
 from collections.abc import Hashable, Mapping, Sequence
@@ -19,7 +19,7 @@ def library_of(thing: object) -> str:
 
 
 def is_sparse(X: object) -> bool:
-    # Whoever holds a sparse matrix has imported the module; serving must not pay for it otherwise.
+    # If X is sparse then scipy is imported already, so there is no need to import it here.
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
 
 
@@ -34,7 +34,7 @@ def names_of(table: Table) -> Sequence[Hashable]:
 
 
 def header(names: Any, width: int) -> Table:
-    """A table without rows, to resolve selectors on: a frame, or for None an array."""
+    """A table without rows, on which selectors can be resolved. It is an array if `names` is None."""
     return np.empty((0, width)) if names is None else pd.DataFrame(columns=list(names))
 
 
@@ -43,9 +43,9 @@ def index_of(table: Table) -> pd.Index | None:
 
 
 def as_table(X: Any, like: Schema | None = None) -> Table:
-    """X as one of our tables, not copied if it is one already.
+    """X as a DataFrame, an array or a CSR matrix. It is not copied if it is one already.
 
-    `like` is the table that was fitted on. It tells whether a vector is one row or one column.
+    `like` is the schema of the training table. It tells whether a vector is one row or one column.
     """
     if is_sparse(X):
         return X.reshape(1, -1).tocsr() if X.ndim == 1 else X.tocsr()
@@ -55,7 +55,7 @@ def as_table(X: Any, like: Schema | None = None) -> Table:
 
 
 def table_to_predict(X: Any, like: Schema) -> Table:
-    """`as_table`, for a table that must have a row."""
+    """X as a table to predict, which must have at least one row."""
     table = as_table(X, like)
     if table.shape[0] == 0:
         raise InputError("X has no rows")
@@ -63,7 +63,7 @@ def table_to_predict(X: Any, like: Schema) -> Table:
 
 
 def training_table(X: Any) -> Table:
-    """`as_table`, for a table that must have something to learn from."""
+    """X as a table to fit on, which must have rows and columns."""
     table = as_table(X)
     if 0 in table.shape:
         raise InputError(f"X has no {'rows' if table.shape[0] == 0 else 'columns'}")
@@ -72,17 +72,17 @@ def training_table(X: Any) -> Table:
 
 
 def take_rows(table: Table, rows: np.ndarray | None) -> Table:
-    """The rows at these positions; all of them, and no copy, for None."""
+    """The rows at these positions. If `rows` is None, this is the table itself."""
     if rows is None:
         return table
     return table.take(rows, axis=0) if isinstance(table, pd.DataFrame | pd.Series) else table[rows]
 
 
 def slice_rows(table: Table, rows: slice) -> Table:
-    """A run of rows; a view, unless the table is sparse."""
+    """Consecutive rows of a table. They are a view of it, unless it is sparse."""
     if not is_sparse(table):
         return table.iloc[rows] if isinstance(table, pd.DataFrame) else table[rows]
-    # Several times as fast as scipy's slicing. A copy, since scipy tidies matrices in place.
+    # This is several times as fast as scipy's slicing. It copies because scipy sorts entries in place.
     starts = table.indptr[rows.start : rows.stop + 1]
     data, indices = (part[starts[0] : starts[-1]].copy() for part in (table.data, table.indices))
     block = type(table)((data, indices, starts - starts[0]), shape=(len(starts) - 1, table.shape[1]))
@@ -92,14 +92,14 @@ def slice_rows(table: Table, rows: slice) -> Table:
 
 
 def copy_rows(table: Table, rows: np.ndarray | None) -> Table:
-    """`take_rows`, but always a copy: an estimator may keep what it is fitted on, or write to it."""
+    """Like `take_rows`, but always a copy, since an estimator may keep its rows or write to them."""
     if rows is None:
         return table.copy(order="K") if isinstance(table, np.ndarray) else table.copy()
     return take_rows(table, rows)
 
 
 def take_columns(table: Table, positions: Sequence[int]) -> Table:
-    """The columns at these positions; no copy if that is all of them."""
+    """The columns at these positions. If that is all of them, this is the table itself."""
     everything = range(table.shape[1])
     if positions == everything or (len(positions) == len(everything) and list(positions) == list(everything)):
         return table
@@ -108,7 +108,7 @@ def take_columns(table: Table, positions: Sequence[int]) -> Table:
 
 
 def to_pandas(X: Any) -> Any:
-    """A Polars or Arrow table or column as the pandas one; anything else as it is."""
+    """Convert a Polars or Arrow table or column to pandas. Anything else is returned as it is."""
     library = library_of(X)
     if library == "pyarrow":
         return X.to_pandas(date_as_object=False)
@@ -129,7 +129,7 @@ def to_pandas(X: Any) -> Any:
 
 
 def _canonical(table: Table) -> Table:
-    """A sparse matrix's repeated entries mean their sum, which only some estimators know."""
+    """Add up the repeated entries of a sparse matrix, since only some estimators do so themselves."""
     if not is_sparse(table) or table.has_canonical_format:
         return table
     table = table.copy()

@@ -1,4 +1,4 @@
-"""Things with one entry per row of X (targets, weights, groups), checked against it."""
+"""Reading targets, weights and groups, which must have one entry for each row of X."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def check_aligned(what: str, values: Any, n_rows: int, index: pd.Index | None) -
 
 
 def read_rows(what: str, values: Any, n_rows: int, index: pd.Index | None) -> pd.Series | pd.DataFrame:
-    """The values, checked and with none missing: a Series, or a DataFrame if there are several columns."""
+    """The values as a Series, or as a DataFrame if they have several columns. None may be missing."""
     if is_sparse(values):
         values = values.toarray()
     elif not hasattr(values, "__len__") and hasattr(values, "__array__"):

@@ -1,4 +1,4 @@
-"""Large batches: cut into blocks that bound the memory, and run on several threads."""
+"""Cutting a large batch into blocks, which bounds the memory and lets several threads share the work."""
 
 import os
 import sys
@@ -28,13 +28,13 @@ def thread_count() -> int:
 
 @cache
 def _process_state() -> Any:
-    """The module that limits native threads. A saved stack must also serve with numpy and pandas alone."""
+    """The module that limits native threads, or None where only numpy and pandas are installed."""
     return find_spec("threadpoolctl") and import_module("stacklite.process")
 
 
 @cache
 def keep_pages() -> None:
-    """Allocate and free one large array, untouched, once.
+    """Make the C allocator keep freed memory, by allocating and freeing one large array.
 
     glibc then keeps freed memory up to twice that size. Otherwise it hands each block's temporaries back to
     the system and faults them in again, which takes as long as the arithmetic.
@@ -43,7 +43,7 @@ def keep_pages() -> None:
 
 
 def in_blocks(answer: Callable[[slice], np.ndarray], n_rows: int, size: int, threads: int = 1) -> np.ndarray:
-    """`answer` for equal blocks of at most `size` rows, one under the other. The first error is raised."""
+    """Call `answer` on equal blocks of at most `size` rows, and join the results in order."""
     if n_rows <= size:
         return answer(slice(0, n_rows))
     count = -(-n_rows // (size * threads)) * threads

@@ -11,13 +11,14 @@ from stacklite.data.tables import Table, index_of
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
 from stacklite.serving.engine import Engine, Given, engine_for, member_engine, model_server
 from stacklite.serving.responses import align, combine, labels_at, member_columns
+from stacklite.types import ColumnLike, TableLike
 from stacklite.values.artifact import FittedModel, Member, StackArtifact
 from stacklite.values.predictions import MetaMatrix, Predictions
 
-OutsideColumns = Mapping[str, Any] | None
+OutsideColumns = Mapping[str, ColumnLike] | None
 
 
-def predict(stack: StackArtifact, X: Any, *, outside: OutsideColumns = None) -> np.ndarray:
+def predict(stack: StackArtifact, X: TableLike, *, outside: OutsideColumns = None) -> np.ndarray:
     """Predict the user's labels, or values.
 
     Parameters
@@ -39,18 +40,18 @@ def predict(stack: StackArtifact, X: Any, *, outside: OutsideColumns = None) -> 
     return output if stack.target.outputs else output[:, 0]
 
 
-def predict_proba(stack: StackArtifact, X: Any, *, outside: OutsideColumns = None) -> np.ndarray:
+def predict_proba(stack: StackArtifact, X: TableLike, *, outside: OutsideColumns = None) -> np.ndarray:
     """Probabilities of shape (n_rows, n_classes), with columns in the order of `stack.classes`."""
     return stack_output(stack, "predict_proba", X, outside)
 
 
-def decision_function(stack: StackArtifact, X: Any, *, outside: OutsideColumns = None) -> np.ndarray:
+def decision_function(stack: StackArtifact, X: TableLike, *, outside: OutsideColumns = None) -> np.ndarray:
     """The meta model's scores, of shape (n_rows, n_classes), or (n_rows,) for two classes."""
     output = stack_output(stack, "decision_function", X, outside)
     return output[:, 0] if stack.target.n_classes == 2 else output
 
 
-def transform(stack: StackArtifact, X: Any, *, outside: OutsideColumns = None) -> pd.DataFrame:
+def transform(stack: StackArtifact, X: TableLike, *, outside: OutsideColumns = None) -> pd.DataFrame:
     """The meta-features of new rows. For the training rows use `oof_matrix`: these would be in-sample."""
     return meta_matrix(stack, X, outside).to_frame()
 
@@ -63,9 +64,9 @@ def oof_matrix(stack: StackArtifact) -> pd.DataFrame:
 
 
 def stack_output(
-    stack: StackArtifact, method: str, X: Any, outside: OutsideColumns = None, forms: bool = True
+    stack: StackArtifact, method: str, X: TableLike, outside: OutsideColumns = None, forms: bool = True
 ) -> np.ndarray:
-    """The meta model's answer, as `align` gives it. Without `forms`, estimators that are present give it."""
+    """The meta model's aligned answer. If `forms` is false, estimators answer wherever they are present."""
     if method not in checked_stack(stack).meta.methods:
         raise InputError(
             f"this {stack.task} stack has no {method}: its meta model has {listing(stack.meta.methods)}"
@@ -73,22 +74,22 @@ def stack_output(
     engine = engine_for(stack, method, forms)
     if outside or engine.outside:
         X = engine.checked(X)
-        return np.ascontiguousarray(engine.run(X, _given(engine, X, outside or {})))
+        return np.ascontiguousarray(engine.run(X, _read_outside_members(engine, X, outside or {})))
     return np.ascontiguousarray(engine.run(X, {}))
 
 
-def member_predictions(member: Member, X: Any) -> Predictions:
+def member_predictions(member: Member, X: TableLike) -> Predictions:
     """One member's columns for these rows."""
-    return _matrix(member_engine(member), X, None).predictions[0]
+    return _predicted_matrix(member_engine(member), X, None).predictions[0]
 
 
-def meta_matrix(stack: StackArtifact, X: Any, outside: OutsideColumns = None) -> MetaMatrix:
+def meta_matrix(stack: StackArtifact, X: TableLike, outside: OutsideColumns = None) -> MetaMatrix:
     """What the meta model reads for these rows."""
-    return _matrix(engine_for(checked_stack(stack), None), X, outside)
+    return _predicted_matrix(engine_for(checked_stack(stack), None), X, outside)
 
 
 def model_outputs(model: FittedModel, method: str, table: Table, forms: bool = True) -> list[np.ndarray]:
-    """Each of one model's estimators' answers, as `align` gives them. For a single use, forms do not pay."""
+    """The aligned answer of each of a model's estimators. Pass `forms=False` to avoid building forms."""
     return model_server(model, method, forms).from_table(table)
 
 
@@ -109,12 +110,14 @@ def checked_stack(stack: StackArtifact) -> StackArtifact:
     return stack
 
 
-def _matrix(engine: Engine, X: Any, outside: OutsideColumns) -> MetaMatrix:
+def _predicted_matrix(engine: Engine, X: TableLike, outside: OutsideColumns) -> MetaMatrix:
     table = engine.checked(X)
-    return engine.matrix(table, engine.run(table, _given(engine, table, outside or {})), index_of(table))
+    return engine.matrix(
+        table, engine.run(table, _read_outside_members(engine, table, outside or {})), index_of(table)
+    )
 
 
-def _given(engine: Engine, table: Table, outside: Mapping[str, Any]) -> Given:
+def _read_outside_members(engine: Engine, table: Table, outside: Mapping[str, Any]) -> Given:
     """The columns of the members that were fitted elsewhere."""
     if strangers := [name for name in outside if name not in {member.name for member in engine.outside}]:
         raise InputError(f"outside has {listing(strangers)}, which is not an Outside member of this stack")

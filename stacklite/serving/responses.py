@@ -33,23 +33,20 @@ def respond(
         raise ModelError(f"{method} returned shape {output.shape} for {table.shape[0]} rows")
     output = output[:, None] if output.ndim == 1 else output
     if method == "predict" and class_order:
-        output = _positions(output, np.asarray(getattr(estimator, "classes_", range(len(class_order)))))
+        output = _label_positions(output, np.asarray(getattr(estimator, "classes_", range(len(class_order)))))
     return output.astype(np.float64, copy=False)
 
 
 def align(raw: np.ndarray, method: str, class_order: Sequence[int], target: Target) -> np.ndarray:
-    """An answer in terms of all the stack's classes, checked.
+    """Check an estimator's answer, and express it in all the stack's classes, which its fold may lack.
 
     Probabilities get a column per class, and so do scores unless there are just two classes.
     """
-    widths = (
-        (1,)
-        if method == "predict" or not class_order
-        else (len(class_order), 1)
-        if len(class_order) == 2
-        else (len(class_order),)
-    )
-    widths = (len(target.outputs),) if target.outputs else widths
+    widths = [len(class_order)] if class_order and method != "predict" else [1]
+    if target.outputs:
+        widths = [len(target.outputs)]
+    elif widths == [2]:  # of two classes, an estimator may give the second alone
+        widths.append(1)
     if raw.shape[1] not in widths:
         raise ModelError(f"{method} returned shape {raw.shape}, where {widths[0]} columns belong")
     if not all_finite(raw):
@@ -61,13 +58,12 @@ def align(raw: np.ndarray, method: str, class_order: Sequence[int], target: Targ
     if method == "predict":
         return labels_at(raw, np.asarray(class_order, dtype=np.float64))
     if method == "predict_proba":
-        known = (
-            np.ones_like(raw) if len(class_order) == 1 else _both(raw, 1 - raw) if raw.shape[1] == 1 else raw
-        )
-        return _spread(known, class_order, target.n_classes, 0.0)
-    known = _both(raw, -raw) if raw.shape[1] < len(class_order) else raw
+        known = np.hstack([1 - raw, raw]) if raw.shape[1] < len(class_order) else raw
+        known = np.ones_like(raw) if len(class_order) == 1 else known
+        return _in_all_classes(known, class_order, target.n_classes, 0.0)
+    known = np.hstack([-raw, raw]) if raw.shape[1] < len(class_order) else raw
     # An unseen class scores just below the row's lowest: last, yet on the scale that the meta model knows.
-    scores = _spread(known, class_order, target.n_classes, known.min(axis=1, keepdims=True) - 1)
+    scores = _in_all_classes(known, class_order, target.n_classes, known.min(axis=1, keepdims=True) - 1)
     return (scores[:, 1:] - scores[:, :1]) / 2 if target.n_classes == 2 else scores
 
 
@@ -84,14 +80,14 @@ def _no_class(values: np.ndarray) -> ModelError:
 
 
 def member_columns(aligned: np.ndarray, kind: OutputKind, target: Target) -> np.ndarray:
-    """What a member hands to the meta model: of two probabilities, the first says nothing new."""
+    """The columns that a member hands to the meta model. Of two probabilities, the first is left out."""
     return aligned[:, 1:] if kind == "probability" and target.n_classes == 2 else aligned
 
 
 def combine(
     parts: Sequence[tuple[Any, np.ndarray]], n_rows: int, kind: OutputKind, target: Target
 ) -> np.ndarray:
-    """Several (rows, columns) as one: the mean per row, or the vote among multiclass labels.
+    """Merge predictions that are given as (rows, columns): by their mean, or by vote for many classes.
 
     A tie goes to the first class. A row that no part has is NaN.
     """
@@ -108,7 +104,7 @@ def combine(
 
 
 def blend(outputs: Sequence[np.ndarray], kind: OutputKind, target: Target) -> np.ndarray:
-    """A member's columns from its serving estimators' aligned answers for the same rows."""
+    """Merge the aligned answers of a member's serving estimators into the member's columns."""
     if len(outputs) == 1:
         return member_columns(outputs[0], kind, target)
     parts = [member_columns(output, kind, target) for output in outputs]
@@ -117,11 +113,7 @@ def blend(outputs: Sequence[np.ndarray], kind: OutputKind, target: Target) -> np
     return sum(parts[1:], parts[0]) / len(parts)
 
 
-def _both(second: np.ndarray, first: np.ndarray) -> np.ndarray:
-    return np.hstack([first, second])
-
-
-def _spread(known: np.ndarray, class_order: Sequence[int], n_classes: int, fill: Any) -> np.ndarray:
+def _in_all_classes(known: np.ndarray, class_order: Sequence[int], n_classes: int, fill: Any) -> np.ndarray:
     if tuple(class_order) == tuple(range(n_classes)):
         return known
     full = np.full((len(known), n_classes), fill)
@@ -129,7 +121,7 @@ def _spread(known: np.ndarray, class_order: Sequence[int], n_classes: int, fill:
     return full
 
 
-def _positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def _label_positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     order = np.argsort(classes)
     positions = order[np.searchsorted(classes, labels, sorter=order).clip(max=len(classes) - 1)]
     if (strangers := labels[classes[positions] != labels]).size:
