@@ -6,23 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import ensemble
-from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import RFE
 from sklearn.impute import SimpleImputer
-from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from stacklite.adapters.traits import family, tags
-from stacklite.adapters.walk import is_frozen, pieces_of, wrapped
+from stacklite.adapters.walk import Feature, leaves, opened, pieces_of, wrapped
 from stacklite.data.casting import describe
 from stacklite.data.schema import ColumnType, Schema
-from stacklite.data.selection import resolve
-from stacklite.data.tables import header
 from stacklite.errors import InputError, quote
-from stacklite.estimators.translating import STACKS
 
 NUMBER, TEXT = ColumnType("number", "float64"), ColumnType("text")
 _ASK = "pass some rows of the training table, as from_sklearn(stack, X)"
-_ENSEMBLES = (*STACKS, ensemble.VotingClassifier, ensemble.VotingRegressor)
+# These convert the whole table, although their parts get only some of its columns.
+_READ_ALL_COLUMNS = (ensemble.BaggingClassifier, ensemble.BaggingRegressor, RFE)
 
 
 def infer_schema(estimator: Any) -> tuple[Schema, bool]:
@@ -35,7 +33,7 @@ def infer_schema(estimator: Any) -> tuple[Schema, bool]:
     if width and not named and any(family(part) == "xgboost" for part in pieces_of(estimator)):
         raise InputError(f"XGBoost reads zeros differently if the table was sparse; {_ASK}")
     found: dict[int, ColumnType] = {}
-    for position, kind in _readings(estimator, list(range(len(names))), names):
+    for position, kind in _readings(estimator, names):
         # Of several readers the most particular counts: one that needs categories, then one of text.
         found[position] = max(found.get(position, kind), kind, key=lambda t: (bool(t.levels), t != NUMBER))
     if width is None and found.get(0) != TEXT:
@@ -54,46 +52,20 @@ def check_missing_values(estimator: Any) -> None:
             f"its {type(estimator).__name__} tells None from NaN, which stacklite reads alike; "
             "refit it with NaN for missing values"
         )
-    steps = _steps(estimator) if isinstance(estimator, Pipeline) else []
-    for inner in (*steps, *(inner for inner, _ in _branches(estimator))):
-        check_missing_values(inner)
+    if composite := opened(estimator):
+        for branch in composite.branches:
+            check_missing_values(branch.estimator)
 
 
-def _readings(
-    reader: Any, positions: list[int], names: Sequence[Hashable]
-) -> Iterator[tuple[int, ColumnType]]:
-    """What the reader takes each of these columns for, as (position, type)."""
-    if isinstance(reader, Pipeline):
-        steps = _steps(reader)
-        if len(steps) > 1 and isinstance(steps[0], ColumnTransformer):
-            yield from _readings_behind(steps[0], Pipeline(list(enumerate(steps[1:]))), positions, names)
-        yield from _readings(steps[0], positions, names)
-    elif branches := _branches(reader):
-        for inner, columns in branches:
-            if chosen := [positions[p] for p in resolve(columns, _header(reader, len(positions)), "it")]:
-                yield from () if _is_identity(inner) else _readings(inner, chosen, names)
-    elif (types := _types_read_by(reader, len(positions))) is not None:
-        yield from zip(positions, types)
-    else:
-        raise InputError(
-            f"{type(reader).__name__} does not say what column {quote(names[positions[0]])} held; {_ASK}"
-        )
-
-
-def _readings_behind(
-    first: ColumnTransformer, rest: Pipeline, positions: list[int], names: Sequence[Hashable]
-) -> Iterator[tuple[int, ColumnType]]:
-    """The columns that `first` hands on untouched are what the steps after it take them for."""
-    sources: dict[int, int] = {}
-    for name, inner, columns in first.transformers_:
-        if _is_identity(inner):
-            chosen = resolve(columns, _header(first, len(positions)), "it")
-            sources |= {first.output_indices_[name].start + k: positions[p] for k, p in enumerate(chosen)}
-    if sources:
-        width = max(part.stop for part in first.output_indices_.values())
-        labels = [names[sources[place]] if place in sources else place for place in range(width)]
-        for place, kind in _readings(rest, list(range(width)), labels):
-            yield from [(sources[place], kind)] if place in sources else ()
+def _readings(estimator: Any, names: Sequence[Hashable]) -> Iterator[tuple[int, ColumnType]]:
+    """The position and the type of a column, for each estimator inside that reads it as it is in X."""
+    columns = [Feature(str(name), position) for position, name in enumerate(names)]
+    for reader, features, _ in leaves(estimator, columns, closed=_READ_ALL_COLUMNS):
+        if intact := {place: f.column for place, f in enumerate(features) if isinstance(f.column, int)}:
+            if (types := _types_read_by(reader, len(features))) is None:
+                name = quote(names[min(intact.values())])
+                raise InputError(f"{type(reader).__name__} does not say what column {name} held; {_ASK}")
+            yield from ((position, types[place]) for place, position in intact.items())
 
 
 def _types_read_by(reader: Any, width: int) -> Sequence[ColumnType] | None:
@@ -133,38 +105,3 @@ def _lightgbm_types(booster: Any, width: int) -> Sequence[ColumnType] | None:
 def _type_of(levels: np.ndarray) -> ColumnType:
     found = describe(pd.DataFrame(levels)).types[0]
     return NUMBER if found.kind == "number" else found
-
-
-def _branches(estimator: Any) -> list[tuple[Any, Any]]:
-    """The fitted estimators that it hands X to, each with its selector of columns."""
-    if is_frozen(estimator):
-        return [(estimator.estimator, None)]
-    if isinstance(estimator, ColumnTransformer):
-        return [(inner, columns) for _, inner, columns in estimator.transformers_ if inner != "drop"]
-    if isinstance(estimator, FeatureUnion):
-        return [(inner, None) for _, inner in estimator.transformer_list if inner != "drop"]
-    if isinstance(estimator, _ENSEMBLES):
-        return [(inner, None) for inner in estimator.estimators_]
-    if hasattr(estimator, "calibrated_classifiers_"):
-        return [(one.estimator, None) for one in estimator.calibrated_classifiers_]
-    return [
-        (getattr(estimator, name), None)
-        for name in ("best_estimator_", "regressor_")
-        if hasattr(estimator, name)
-    ]
-
-
-def _steps(pipeline: Pipeline) -> list[Any]:
-    return [step for _, step in pipeline.steps if not _is_identity(step)] or [FunctionTransformer()]
-
-
-def _is_identity(step: Any) -> bool:
-    return (
-        step is None
-        or (isinstance(step, str) and step == "passthrough")
-        or (type(step) is FunctionTransformer and step.func is None)
-    )
-
-
-def _header(reader: Any, width: int) -> Any:
-    return header(getattr(reader, "feature_names_in_", None), width)

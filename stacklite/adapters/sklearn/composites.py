@@ -1,6 +1,6 @@
 """Converters for the estimators that are made of estimators."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,55 +14,48 @@ from stacklite.adapters.flow import (
     entries,
     gives_frames,
     predictor_form,
-    private,
     rounded,
     select,
     transformer_form,
     unknown_option,
 )
 from stacklite.adapters.sklearn.encoders import in_one_array
+from stacklite.adapters.sklearn.parts import Branch
 from stacklite.adapters.sklearn.transformers import FUNCTIONS, SCALERS
+from stacklite.adapters.walk import opened
 from stacklite.data.tables import library_of
 from stacklite.forms.base import Form
 from stacklite.forms.compose import chain, concat
 
 
-def pipeline(estimator: Any, method: str, flow: Flow) -> Form:
-    form, flow = _in_turn(estimator.steps[:-1], flow)
-    return chain(form, predictor_form(estimator.steps[-1][1], method, flow))
+def in_turn(estimator: Any, method: str, flow: Flow) -> Form:
+    *steps, last = branches_of(estimator)
+    form, flow = _through(steps, flow)
+    return chain(form, predictor_form(last.estimator, method, flow))
 
 
-def transforming_pipeline(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
-    return _in_turn(estimator.steps, flow)
+def transforming_in_turn(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
+    return _through(branches_of(estimator), flow)
 
 
-def _in_turn(steps: Iterable[tuple[str, Any]], flow: Flow) -> tuple[Form, Flow]:
+def branches_of(estimator: Any) -> Sequence[Branch]:
+    if (composite := opened(estimator)) is None:
+        raise CannotConvert(f"this version of {type(estimator).__name__} does not show its parts")
+    return composite.branches
+
+
+def _through(steps: Sequence[Branch], flow: Flow) -> tuple[Form, Flow]:
     forms = []
-    for _, step in steps:
-        form, flow = transformer_form(step, flow)
+    for step in steps:
+        form, flow = transformer_form(step.estimator, flow)
         forms.append(form)
     return chain(*forms), flow
 
 
-def column_transformer(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
-    positions = private(estimator, "_transformer_to_input_indices")
-    parts = [
-        (name, step, positions[name]) for name, step, _ in estimator.transformers_ if len(positions[name])
-    ]
-    return _side_by_side(estimator, parts, flow, estimator.sparse_output_)
-
-
-def feature_union(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
-    parts = [(name, step, range(len(flow))) for name, step in estimator.transformer_list]
-    return _side_by_side(estimator, parts, flow, None)
-
-
-def _side_by_side(estimator: Any, parts: list[Any], flow: Flow, sparse: bool | None) -> tuple[Form, Flow]:
-    """`sparse` says whether the result is; None, if it is whenever a part is."""
+def side_by_side(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     branches, flows = [], []
-    for name, step, positions in parts:
-        if isinstance(step, str) and step == "drop":
-            continue
+    for step, name, columns, *_ in branches_of(estimator):
+        positions = range(len(flow)) if columns is None else columns
         form, out = transformer_form(step, flow.take(positions))
         if (weight := (estimator.transformer_weights or {}).get(name)) is not None:
             dtype = out.as_floats()
@@ -73,7 +66,7 @@ def _side_by_side(estimator: Any, parts: list[Any], flow: Flow, sparse: bool | N
     if not branches:
         raise CannotConvert(f"its {type(estimator).__name__} drops every column")
     joined = Flow("array", tuple(column for out in flows for column in out.columns), flow.survey)
-    if any(out.container == "sparse" for out in flows) if sparse is None else sparse:
+    if getattr(estimator, "sparse_output_", any(out.container == "sparse" for out in flows)):
         joined.as_numbers()
         joined = replace(joined, container="sparse")
     return concat(*branches), joined if gives_frames(estimator) else in_one_array(joined)
@@ -103,24 +96,12 @@ def one_per_output(estimator: Any, method: str, flow: Flow) -> Form:
     return concat(*branches)
 
 
-def search(estimator: Any, method: str, flow: Flow) -> Form:
-    return predictor_form(estimator.best_estimator_, method, flow)
-
-
-def frozen(estimator: Any, method: str, flow: Flow) -> Form:
-    return predictor_form(estimator.estimator, method, flow)
-
-
-def frozen_transformer(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
-    return transformer_form(estimator.estimator, flow)
-
-
 _PIPELINE = "memory steps transform_input verbose"
 _JOINING = "n_jobs transformer_weights verbose verbose_feature_names_out "
 
 PREDICTORS = {
-    **entries("sklearn", "FrozenEstimator", frozen, "estimator"),
-    **entries("sklearn", "Pipeline", pipeline, _PIPELINE),
+    **entries("sklearn", "FrozenEstimator", in_turn, "estimator"),
+    **entries("sklearn", "Pipeline", in_turn, _PIPELINE),
     **entries(
         "sklearn",
         "TransformedTargetRegressor",
@@ -131,19 +112,19 @@ PREDICTORS = {
     **entries(
         "sklearn",
         "GridSearchCV RandomizedSearchCV",
-        search,
+        in_turn,
         "cv error_score estimator n_iter n_jobs param_distributions param_grid pre_dispatch random_state "
         "refit return_train_score scoring verbose",
     ),
 }
 TRANSFORMERS = {
-    **entries("sklearn", "FrozenEstimator", frozen_transformer, "estimator"),
-    **entries("sklearn", "Pipeline", transforming_pipeline, _PIPELINE),
+    **entries("sklearn", "FrozenEstimator", transforming_in_turn, "estimator"),
+    **entries("sklearn", "Pipeline", transforming_in_turn, _PIPELINE),
     **entries(
         "sklearn",
         "ColumnTransformer",
-        column_transformer,
+        side_by_side,
         _JOINING + "force_int_remainder_cols remainder sparse_threshold transformers",
     ),
-    **entries("sklearn", "FeatureUnion", feature_union, _JOINING + "transformer_list"),
+    **entries("sklearn", "FeatureUnion", side_by_side, _JOINING + "transformer_list"),
 }
