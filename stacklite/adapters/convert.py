@@ -1,4 +1,4 @@
-"""The table of converters, and the way in."""
+"""The table of all converters, and `convert`, which turns a fitted estimator into an array model."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ TRANSFORMERS = composites.TRANSFORMERS | encoders.TRANSFORMERS | own.TRANSFORMER
 
 
 def convert(estimator: Any, method: str, schema: Schema) -> tuple[ArrayModel, bool]:
-    """One method of an estimator that was fitted on a table of this schema, as arrays. Raises CannotConvert.
+    """Convert one method of an estimator that was fitted on a table of this schema, or raise CannotConvert.
 
     Returns
     -------
@@ -29,7 +29,7 @@ def convert(estimator: Any, method: str, schema: Schema) -> tuple[ArrayModel, bo
         survey = Survey(schema, PREDICTORS, TRANSFORMERS)
         try:
             form = predictor_form(
-                estimator, method, Flow(schema.container, _columns(schema, by_value), survey)
+                estimator, method, Flow(schema.container, _input_columns(schema, by_value), survey)
             )
             break
         except NeedsValues as needed:
@@ -44,15 +44,15 @@ def convert(estimator: Any, method: str, schema: Schema) -> tuple[ArrayModel, bo
     return model, survey.float32
 
 
-def _columns(schema: Schema, by_value: set[int]) -> tuple[Column, ...]:
+def _input_columns(schema: Schema, by_value: set[int]) -> tuple[Column, ...]:
     numbers = {fitted.dtype: Column("number", fitted.dtype) for fitted in schema.distinct}
     return tuple(
-        numbers[fitted.dtype] if fitted.kind == "number" else _column(fitted, p, p in by_value)
+        numbers[fitted.dtype] if fitted.kind == "number" else _coded_column(fitted, p, p in by_value)
         for p, fitted in enumerate(schema.types)
     )
 
 
-def _column(fitted: ColumnType, position: int, by_value: bool) -> Column:
+def _coded_column(fitted: ColumnType, position: int, by_value: bool) -> Column:
     if by_value:
         return Column(fitted.kind, "float64")
     return Column(fitted.kind, "object", position if fitted.kind in ("category", "text") else None)

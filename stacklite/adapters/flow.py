@@ -1,4 +1,4 @@
-"""What converters share: the description of the table between two steps, and the way to decline."""
+"""What converters share: a description of the table between two steps, small forms, and ways to decline."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -23,7 +23,7 @@ class CannotConvert(Exception):
 
 
 class NeedsValues(Exception):
-    """The category columns in `args` are computed with: start again, with their levels in place of codes."""
+    """An estimator computes with the category columns in `args`, so converting restarts with their values."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,11 @@ class Converter:
 
 @dataclass
 class Survey:
-    """What one conversion is given, and what it finds out on its way."""
+    """The state of one conversion.
+
+    `codes` collects the code of each known value of each coded column. `float32` becomes true as soon as a
+    step computes in float32.
+    """
 
     schema: Schema
     predictors: Mapping[str, Converter]
@@ -56,7 +60,7 @@ class Survey:
 
 
 class Column(NamedTuple):
-    """One column as the estimator has it. If it travels as codes, `coded` is its place in the schema."""
+    """A column as the estimator sees it. If the form gets codes instead, `coded` is its schema position."""
 
     kind: Kind
     dtype: str
@@ -65,7 +69,7 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Flow:
-    """The table that an estimator gets, column for column beside the matrix that its form gets."""
+    """Describes the table that an estimator gets. The estimator's form gets one input for each column."""
 
     container: Container
     columns: tuple[Column, ...]
@@ -78,7 +82,7 @@ class Flow:
         return replace(self, columns=tuple(map(self.columns.__getitem__, positions)))
 
     def numbers(self, width: int, dtype: Any = "float64", container: Container = "array") -> "Flow":
-        """The flow of a numeric result."""
+        """Describe a result that has `width` columns of numbers."""
         return Flow(container, (Column("number", np.dtype(dtype).name),) * width, self.survey)
 
     @cached_property
@@ -87,11 +91,11 @@ class Flow:
 
     @property
     def dtype(self) -> str:
-        """The dtype of all the columns in one array."""
+        """The dtype that the columns get when they are put into one array."""
         return np.result_type(*{column.dtype for column in self.distinct} or {"float64"}).name
 
     def as_numbers(self) -> None:
-        """Make sure that each column's values travel as themselves, or decline."""
+        """Make sure that the form gets each column's own values and not codes, or decline."""
         coded = {column.coded for column in self.distinct if column.coded is not None}
         if any(c.kind in ("datetime", "other") for c in self.distinct) or not all(
             map(self._has_numbers, coded)
@@ -101,7 +105,7 @@ class Flow:
             raise NeedsValues(*coded)
 
     def as_floats(self) -> str:
-        """`as_numbers`, and the dtype in which scikit-learn computes with these columns."""
+        """Do as `as_numbers` does, and return the dtype in which scikit-learn computes with the columns."""
         self.as_numbers()
         if self.dtype == "float16":
             raise CannotConvert("it computes in float16")
@@ -109,7 +113,7 @@ class Flow:
         return "float32" if self.dtype == "float32" else "float64"
 
     def keys(self, position: int, values: Iterable[Any]) -> list[float]:
-        """The numbers as which these values, none of them missing, travel in a column."""
+        """Return the numbers that the form gets for these values of a column. None may be missing."""
         column = self.columns[position]
         if column.kind in ("datetime", "other"):
             raise CannotConvert("it encodes a column that holds neither numbers, categories nor text")
@@ -136,7 +140,7 @@ class Flow:
 
 
 def predictor_form(estimator: Any, method: str, flow: Flow) -> Form:
-    """The form of `estimator.method`. Classes are in the order of `classes_`; a label is a position."""
+    """Convert `estimator.method`. Columns follow `classes_`, and a label becomes its position there."""
     converter = _converter(estimator, flow.survey.predictors)
     if not hasattr(estimator, method):
         raise CannotConvert(f"{type(estimator).__name__} has no {method}")
@@ -144,7 +148,7 @@ def predictor_form(estimator: Any, method: str, flow: Flow) -> Form:
 
 
 def transformer_form(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
-    """The form of `estimator.transform`, and the flow of its result."""
+    """Convert `estimator.transform`, and describe its result."""
     if estimator is None or (isinstance(estimator, str) and estimator == "passthrough"):
         return chain(), flow
     form, out = _converter(estimator, flow.survey.transformers).convert(estimator, flow)
@@ -159,7 +163,7 @@ def gives_frames(transformer: Any) -> bool:
 
 
 def _converter(estimator: Any, table: Mapping[str, Converter]) -> Converter:
-    # By library and name, which no subclass shares, so that nothing is imported to look a type up.
+    # The key is the library and the class's name. So no library is imported, and no subclass matches.
     name = type(estimator).__qualname__
     if (converter := table.get(f"{library_of(estimator)}.{name}")) is None:
         raise CannotConvert(f"there is no converter for {name}")
@@ -173,7 +177,7 @@ def _converter(estimator: Any, table: Mapping[str, Converter]) -> Converter:
 
 
 def entries(library: str, names: str, convert: Callable[..., Any], options: str = "") -> dict[str, Converter]:
-    """Rows of the table for several classes, separated by spaces, that convert alike."""
+    """Make rows of the table for classes that convert alike. `names` are separated by spaces."""
     return {f"{library}.{name}": Converter(convert, options) for name in names.split()}
 
 
@@ -183,7 +187,7 @@ def unknown_option(estimator: Any, option: str, value: Any) -> CannotConvert:
 
 
 def private(owner: Any, name: str) -> Any:
-    """An attribute that its library does not promise. Where it is gone, we decline."""
+    """Read an attribute that its library does not promise, and decline if it is absent."""
     if not hasattr(owner, name):
         raise CannotConvert(
             f"this version of {type(owner).__name__} has no {name}, which its converter reads"
@@ -209,12 +213,12 @@ def select(positions: Iterable[int]) -> Select:
 
 
 def rounded(dtype: str, *steps: Form) -> Form:
-    """Steps in this dtype. One rounding after each gives the very bits of float32 arithmetic."""
+    """Chain steps that compute in `dtype`. Rounding after each step reproduces float32 arithmetic."""
     return chain(*(chain(step, Link("float32")) if dtype == "float32" else step for step in steps))
 
 
 def on_columns(form: Form, positions: Sequence[int], width: int) -> Form:
-    """A form that keeps its width, applied in place to some of the columns (in rising order)."""
+    """Replace the columns at these rising positions by the form's result, which must be as wide."""
     if len(positions) in (0, width):
         return form if len(positions) else chain()
     order = np.arange(width)
@@ -223,12 +227,12 @@ def on_columns(form: Form, positions: Sequence[int], width: int) -> Form:
 
 
 def both_classes() -> Form:
-    """From the second class's probability to those of both."""
+    """Turn the probability of the second class into the probabilities of both."""
     return affine([[-1.0, 1.0]], [1.0, 0.0])
 
 
 def classify(method: str, n_scores: int, *to_probability: Form) -> Form:
-    """From a classifier's scores, of which two classes share one, to the answer of `method`."""
+    """Turn a classifier's scores into the answer of `method`. Two classes have a single score."""
     if method == "decision_function":
         return chain()
     if method == "predict":

@@ -20,18 +20,18 @@ from stacklite.forms.columns import Finite, OneHot
 from stacklite.forms.compose import chain, concat
 from stacklite.forms.numeric import Link
 
-# A form, and the matrix that takes its outputs to their part in one head's.
+# A form, and the weights with which its outputs add to the scores of one head.
 Part = tuple[Form, np.ndarray]
 
 
-def blend(estimator: Any, method: str, flow: Flow) -> Form:
+def non_negative_blend(estimator: Any, method: str, flow: Flow) -> Form:
     def members(head: Any) -> list[Part]:
         return [(select(source.columns.start for source in head.sources), head.weights)]
 
     return _heads(estimator, flow, members)
 
 
-def pool(estimator: Any, method: str, flow: Flow) -> Form:
+def log_pool(estimator: Any, method: str, flow: Flow) -> Form:
     scores = _heads(estimator, flow, _pooled)
     if len(estimator.heads_) > 1:
         ends = {"predict_proba": Link("sigmoid"), "predict": columnwise("greater", 0)}
@@ -41,7 +41,7 @@ def pool(estimator: Any, method: str, flow: Flow) -> Form:
 
 
 def _heads(estimator: Any, flow: Flow, members: Any) -> Form:
-    """The heads' outputs side by side. It first picks the columns in use, so that sparse rows stay cheap."""
+    """Put the heads' outputs side by side. Picking the columns in use first keeps sparse rows cheap."""
     n_members = sum(width for _, _, width in estimator.members_)
     flow.take(range(n_members)).as_numbers()
     places = {position: position for position in range(n_members)}
@@ -91,7 +91,7 @@ def _calibrated(source: Any, calibration: Any) -> Form:
 
 
 def _raw(encoder: Any, coef: np.ndarray, flow: Flow, first: int, places: dict[int, int]) -> list[Part]:
-    """The raw columns that have a coefficient. `places` gains those that it lacks."""
+    """Convert the raw columns that have a coefficient, and add their positions to `places`."""
 
     def pick(positions: Any) -> Form:
         return select([places.setdefault(first + p, len(places)) for p in positions])
@@ -132,7 +132,7 @@ def date_numbers(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
 
 
 PREDICTORS = {
-    **entries("stacklite", "LogPool", pool, "members n_classes penalty"),
-    **entries("stacklite", "NonNegativeBlend", blend, "members penalty"),
+    **entries("stacklite", "LogPool", log_pool, "members n_classes penalty"),
+    **entries("stacklite", "NonNegativeBlend", non_negative_blend, "members penalty"),
 }
 TRANSFORMERS = entries("stacklite", "DateNumbers", date_numbers)

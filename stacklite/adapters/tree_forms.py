@@ -1,4 +1,4 @@
-"""From a library's trees, one by one, to a `Trees` form."""
+"""Builds a `Trees` form from a library's single trees."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from stacklite.forms.trees.form import Trees
 
 @dataclass(frozen=True)
 class Tree:
-    """One tree, in the terms of `Trees` but numbered on its own. `sets` maps splits to their members."""
+    """One tree with the fields of `Trees`, numbered from 0. `sets` maps a split to the values in its set."""
 
     children: np.ndarray
     feature: np.ndarray
@@ -31,7 +31,7 @@ def from_nodes(
     values: np.ndarray,
     sets: Mapping[int, np.ndarray],
 ) -> Tree:
-    """A tree whose splits and leaves are numbered together. `tests`: feature, threshold, missing_left."""
+    """Read a tree whose arrays cover splits and leaves alike. `tests` is feature, threshold, missing_left."""
     splits = np.flatnonzero(~is_leaf)
     reference = np.where(is_leaf, -np.cumsum(is_leaf), np.cumsum(~is_leaf) - 1)
     feature, threshold, missing_left = (array[splits] for array in tests)
@@ -41,12 +41,12 @@ def from_nodes(
     )
 
 
-def members_of(bitset: np.ndarray) -> np.ndarray:
+def set_bits(bitset: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.unpackbits(bitset.astype("<u4").view(np.uint8), bitorder="little"))
 
 
 def ensemble(trees: Sequence[Tree], bias: Any, flow: Flow) -> Form:
-    """The form of these trees, which take turns at adding to the rows of `bias`."""
+    """Join trees into one form. Tree t adds its leaf to row `t % len(bias)` of `bias`."""
     n_splits = np.array([len(tree.feature) for tree in trees])
     first_split, first_leaf = starts_of(n_splits), starts_of(n_splits + 1)
     children = np.concatenate([tree.children for tree in trees])
@@ -61,7 +61,7 @@ def ensemble(trees: Sequence[Tree], bias: Any, flow: Flow) -> Form:
     ]
     feature = np.concatenate([tree.feature for tree in trees])
     narrow: Form = chain()
-    if flow.container == "sparse":  # so that only the columns in use are ever made dense
+    if flow.container == "sparse":  # Only the columns that the trees test are made dense.
         used, feature = np.unique(feature, return_inverse=True)
         narrow = select(used)
     form = Trees(
@@ -80,7 +80,7 @@ def ensemble(trees: Sequence[Tree], bias: Any, flow: Flow) -> Form:
 
 
 def _share_pure_leaves(leaves: np.ndarray, *references: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Keep one row for all the leaves of just one class, which are nearly all in a forest."""
+    """Let all leaves that hold a single class share one row for it. Nearly all of a forest's leaves do."""
     top, width = leaves.argmax(axis=1), leaves.shape[1]
     pure = (leaves[np.arange(len(leaves)), top] == 1) & (np.count_nonzero(leaves, axis=1) == 1)
     if np.count_nonzero(pure) <= width:

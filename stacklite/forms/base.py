@@ -18,7 +18,7 @@ class FormError(StackliteError, ValueError):
 class RejectedValue(InputError):
     """A form met a value that its estimator refuses too.
 
-    `column` counts the inputs of the form that raised it; None where the value comes from several.
+    `column` is the position of the form's input that holds it, or None if it is computed from several.
     """
 
     def __init__(self, cause: str, column: int | None = None) -> None:
@@ -34,27 +34,27 @@ class Form(Value):
     """
 
     def check(self, width: int, nesting: int = 0) -> int:
-        """The number of outputs for `width` inputs. Raises FormError unless every field is sound."""
+        """Return the number of outputs for `width` inputs, or raise FormError if a field is malformed."""
         raise NotImplementedError
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        """The outputs for a block of rows, which is left unchanged."""
+        """Compute the outputs for a block of rows, without changing the block."""
         raise NotImplementedError
 
     def apply_sparse(self, x: Any) -> Any:
-        """`apply` for a CSR matrix; the result is dense or CSR. None where the form needs dense rows."""
+        """Compute dense or CSR outputs for a CSR matrix, or return None if the form needs dense rows."""
         return None
 
     def outputs(self, width: int) -> int:
-        """The number of outputs of a checked form."""
+        """Return the number of outputs for `width` inputs. The form must have passed `check`."""
         return width
 
     def widest(self, width: int) -> int:
-        """The most columns that a row has on its way from the inputs."""
+        """Return the most values that the form holds for one row at any step, which decides block sizes."""
         return self.outputs(width)
 
     def origin(self, column: int, width: int) -> int | None:
-        """The one input that an output is made from, if there is one."""
+        """Return the input that an output is computed from, or None if it depends on several."""
         return None
 
     def _demand(self, holds: object, rule: str) -> None:
@@ -62,7 +62,7 @@ class Form(Value):
             raise FormError(f"malformed {type(self).__name__} form: {rule}")
 
     def _array(self, name: str, dtype: type, *shape: int | None) -> np.ndarray:
-        """A field, once it is known to be an array of this dtype and shape (None for any length)."""
+        """Return a field after checking its dtype and shape. None in the shape allows any length."""
         array = getattr(self, name)
         self._demand(type(array) is np.ndarray and array.dtype == dtype, f"{name} must hold {dtype.__name__}")
         fits = array.ndim == len(shape) and all(n in (None, size) for n, size in zip(shape, array.shape))
@@ -74,7 +74,7 @@ class Form(Value):
         self._demand(inside, f"{name} must lie in {low} to {end - 1}")
 
     def _runs(self, name: str, sizes: np.ndarray, values: np.ndarray) -> None:
-        """Demand that `values` is one strictly rising run for each of `sizes`."""
+        """Check that `values`, cut into runs of these sizes, rises strictly within each run."""
         self._within(f"the sizes of {name}", sizes, 0, len(values) + 1)
         self._demand(
             sizes.sum(dtype=np.int64) == len(values), f"the sizes must add up to the number of {name}"
@@ -88,7 +88,7 @@ class Form(Value):
 
 
 def starts_of(sizes: np.ndarray) -> np.ndarray:
-    """Where each of several runs begins when they are laid end to end."""
+    """Return where each run begins when runs of these sizes are laid end to end."""
     return np.cumsum(sizes, dtype=np.intp) - sizes
 
 
@@ -98,5 +98,5 @@ def all_finite(x: np.ndarray) -> bool:
 
 
 def with_data(x: Any, data: np.ndarray) -> Any:
-    """A CSR matrix with the pattern of `x` and other values."""
+    """Return a CSR matrix that stores `data` in the places where `x` stores its values."""
     return type(x)((data, x.indices, x.indptr), shape=x.shape)

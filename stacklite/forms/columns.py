@@ -12,7 +12,7 @@ from stacklite.forms.base import MAX_WIDTH, Form, RejectedValue, all_finite, sta
 
 @dataclass(frozen=True, eq=False)
 class Select(Form):
-    """The inputs at the int32 positions `columns`, of shape (m,)."""
+    """Picks the inputs at the positions in `columns`, an int32 array of shape (m,)."""
 
     columns: np.ndarray
 
@@ -104,7 +104,10 @@ class Lookup(Form):
 
     @cached_property
     def _table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Keys as column + key * i, which numpy sorts in that order; keys; values. Each has a last stop."""
+        """The (column, key) pairs, the keys and the values, prepared for searching.
+
+        A pair is a complex number. The keys and values end in NaN, for searches that pass the last entry.
+        """
         keys, values = np.append(self.keys, np.nan), np.append(self.values, np.nan)
         return np.repeat(np.arange(len(self.sizes)), self.sizes) + self.keys * 1j, keys, values
 
@@ -114,7 +117,7 @@ class Lookup(Form):
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         (pairs, keys, values), (starts, ends) = self._table, self._spans
-        if len(x) < 32:  # one search for all columns: fewer calls, slower comparisons
+        if len(x) < 32:  # On few rows, one search for all columns is faster than one search for each.
             wanted = np.empty(x.shape, np.complex128)
             wanted.real, wanted.imag = np.arange(x.shape[1]), x
             places = pairs.searchsorted(wanted)
@@ -148,7 +151,7 @@ class OneHot(Form):
 
     @cached_property
     def _tests(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each output, its input and the value that turns it on."""
+        """For each output, the input that it reads and the value that makes it 1."""
         sources = np.repeat(np.arange(len(self.sizes)), self.sizes)
         return sources, (np.arange(len(sources)) - starts_of(self.sizes)[sources]).astype(np.float64)[:, None]
 

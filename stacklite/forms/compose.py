@@ -10,19 +10,19 @@ import numpy as np
 from stacklite.forms.base import MAX_NESTING, Form, RejectedValue
 from stacklite.forms.trees.form import Trees
 
-# The most values that a block of rows holds at its widest: 16 MB. Without trees, which gain from many rows
-# at once, blocks that fit the cache are faster.
+# A block of rows holds at most 16 MB at its widest step. Trees gain from blocks that large. Other forms are
+# faster in blocks that fit the cache.
 BLOCK_VALUES, CACHE_VALUES = 2**21, 2**17
 
 
 @dataclass(frozen=True, eq=False)
 class Chain(Form):
-    """Each of `steps` applied to the result of the one before. No steps hand the input on."""
+    """Applies each of `steps` to the result of the one before. An empty chain returns its input."""
 
     steps: tuple[Form, ...]
 
     def check(self, width: int, nesting: int = 0) -> int:
-        for step in _parts(self, self.steps, nesting):
+        for step in _checked_parts(self, self.steps, nesting):
             width = step.check(width, nesting + 1)
         return width
 
@@ -73,12 +73,12 @@ class Chain(Form):
 
 @dataclass(frozen=True, eq=False)
 class Concat(Form):
-    """Each of `branches` applied to the same input, and their results side by side."""
+    """Applies each of `branches` to the same input, and puts their results side by side."""
 
     branches: tuple[Form, ...]
 
     def check(self, width: int, nesting: int = 0) -> int:
-        branches = _parts(self, self.branches, nesting)
+        branches = _checked_parts(self, self.branches, nesting)
         self._demand(branches, "it needs a branch")
         return self._width(sum(branch.check(width, nesting + 1) for branch in branches))
 
@@ -108,18 +108,18 @@ class Concat(Form):
 
 
 def chain(*forms: Form) -> Form:
-    """These forms one after another, with chains among them opened up."""
+    """Join forms so that each takes the result of the one before. Nested chains are flattened."""
     steps = tuple(step for form in forms for step in steps_of(form))
     return steps[0] if len(steps) == 1 else Chain(steps)
 
 
 def concat(*forms: Form) -> Form:
-    """These forms side by side."""
+    """Join forms so that all take the same input, and their results stand side by side."""
     return forms[0] if len(forms) == 1 else Concat(forms)
 
 
 def block_rows(form: Form, width: int) -> int:
-    """How many rows a form takes at a time."""
+    """Return how many rows the form should be given at a time."""
     widest = 1 + max(width, form.widest(width))
     most = 1 + BLOCK_VALUES // widest
     has_trees = any(isinstance(part, Trees) for part in descend(form))
@@ -127,7 +127,7 @@ def block_rows(form: Form, width: int) -> int:
 
 
 def dense_blocks(form: Form, x: Any, size: int) -> np.ndarray:
-    """A form applied to an array or a CSR matrix, in dense blocks of `size` rows."""
+    """Apply a form to an array or a CSR matrix, in dense blocks of `size` rows."""
     n = x.shape[0]
     if n <= size and isinstance(x, np.ndarray):
         return form.apply(x)
@@ -143,13 +143,13 @@ def steps_of(form: Form) -> tuple[Form, ...]:
 
 
 def descend(form: Form) -> Iterator[Form]:
-    """A form and every form inside it."""
+    """Yield a form and every form inside it."""
     yield form
     for part in getattr(form, "steps", getattr(form, "branches", ())):
         yield from descend(part)
 
 
-def _parts(owner: Form, parts: Any, nesting: int) -> tuple[Form, ...]:
+def _checked_parts(owner: Form, parts: Any, nesting: int) -> tuple[Form, ...]:
     owner._demand(nesting < MAX_NESTING, f"forms are nested more than {MAX_NESTING} deep")
     owner._demand(type(parts) is tuple and all(isinstance(p, Form) for p in parts), "its parts must be forms")
     return parts

@@ -14,7 +14,7 @@ from stacklite.frozen import Value
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary(Value):
-    """The `words` that a model tells apart in the column at position `column`, beyond its levels."""
+    """The `words` that a model knows for the column at position `column`, besides that column's levels."""
 
     column: int
     words: tuple[str, ...]
@@ -22,13 +22,13 @@ class Vocabulary(Value):
 
 @dataclass(frozen=True, eq=False)
 class ArrayModel(Value):
-    """One method of one fitted estimator.
+    """The array form of one method of one fitted estimator, with the way to turn a table into its input.
 
     The form's inputs are the `width` columns of the estimator's schema. Missing values are NaN. Numbers
-    enter as they are, datetimes as seconds since 1970 UTC, columns of kind "other" as NaN. Categories and
-    text enter as codes: the position among the schema's levels (text has none) followed by the
-    vocabulary's words, if the column has one; or their count, for what is not among them. The category
-    columns in `by_value` have numbers for levels, and enter as those numbers.
+    enter as they are, datetimes as seconds since 1970 UTC, columns of kind "other" as NaN. A category or
+    a text enters as its position in the list of the column's levels followed by its vocabulary's words. An
+    unknown one enters as the length of that list. The category columns in `by_value` have numbers for
+    levels, and enter as those numbers.
     """
 
     form: Form
@@ -37,7 +37,7 @@ class ArrayModel(Value):
     by_value: tuple[int, ...] = ()
 
     def check(self, schema: Schema) -> int:
-        """The number of outputs. Raises FormError unless all is sound and fits the estimator's schema."""
+        """Return the number of outputs, or raise FormError if it is malformed or does not fit the schema."""
 
         def are_columns(columns: list[Any], *kinds: str) -> bool:
             inside = all(type(c) is int and 0 <= c < len(schema) for c in columns)
@@ -63,7 +63,7 @@ class ArrayModel(Value):
 
     @cached_property
     def coding(self) -> frozenset[Any]:
-        """Equal between the models of one schema that take the same matrix. A set, which keeps its hash."""
+        """Models of one schema with equal codings can share an input. A frozenset caches its hash."""
         return frozenset([*self.by_value, *((entry.column, entry.words) for entry in self.vocabularies)])
 
     @cached_property
@@ -72,7 +72,7 @@ class ArrayModel(Value):
 
     @np.errstate(all="ignore")
     def apply(self, x: Any) -> np.ndarray:
-        """The outputs, of shape (n, m), for float64 rows of shape (n, width): an array or a CSR matrix."""
+        """Compute outputs of shape (n, m) for a float64 array or CSR matrix of shape (n, width)."""
         if isinstance(x, np.ndarray):
             return self.form.apply(x) if len(x) == 1 else dense_blocks(self.form, x, self._block_rows)
         out = Chain(steps_of(self.form)).apply_sparse(x)

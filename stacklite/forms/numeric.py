@@ -13,13 +13,13 @@ _ONE = np.ones(())
 
 
 def _as_row(values: np.ndarray) -> np.ndarray:
-    """In a shape that numpy need not broadcast against one row, which would take three times as long."""
+    """Reshape a vector so that numpy need not broadcast it against one row, which is three times slower."""
     return values.reshape(() if len(values) == 1 else (1, -1))
 
 
 @dataclass(frozen=True, eq=False)
 class Affine(Form):
-    """`x @ weights + bias`, with float64 `weights` of shape (k, m) and `bias` of shape (m,)."""
+    """Computes `x @ weights + bias`, with float64 `weights` of shape (k, m) and `bias` of shape (m,)."""
 
     weights: np.ndarray
     bias: np.ndarray
@@ -71,7 +71,7 @@ OPERATIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 
 @dataclass(frozen=True, eq=False)
 class Columnwise(Form):
-    """One of `OPERATIONS` between each value and its column's float64 `operand`, of shape (k,) or (1,)."""
+    """Applies one of `OPERATIONS` to each value and its column's float64 `operand`, of shape (k,) or (1,)."""
 
     operation: str
     operand: np.ndarray
@@ -98,12 +98,12 @@ class Columnwise(Form):
         return column
 
 
-def _float32(x: np.ndarray) -> np.ndarray:
+def _round_to_float32(x: np.ndarray) -> np.ndarray:
     return x.astype(np.float32).astype(np.float64)
 
 
-# Near 1, a probability is little more than the rounding of these steps, and a tree that is fitted on it
-# splits on that. So each has the estimators' own steps, and `keep` can round them as float32 would.
+# Probabilities near 1 differ mostly by rounding, and a tree that is fitted on them splits on that rounding.
+# So these functions take the same steps as the estimators do. `keep` can round each step to float32.
 
 
 def _sigmoid(x: np.ndarray, keep: Callable[..., np.ndarray] = np.asarray) -> np.ndarray:
@@ -133,12 +133,12 @@ VALUE_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "arcsinh": np.arcsinh,
     "exp": np.exp,
     "expm1": np.expm1,
-    "float32": _float32,
+    "float32": _round_to_float32,
     "isnan": lambda x: np.isnan(x).astype(np.float64),
     "log": np.log,
     "log1p": np.log1p,
     "sigmoid": _sigmoid,
-    "sigmoid32": partial(_sigmoid, keep=_float32),
+    "sigmoid32": partial(_sigmoid, keep=_round_to_float32),
     "signed_square": lambda x: x * np.abs(x),
     "sinh": np.sinh,
     "sqrt": np.sqrt,
@@ -149,16 +149,16 @@ ROW_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "argmax": lambda x: x.argmax(axis=1, keepdims=True).astype(np.float64),
     "normalize": _normalize,
     "posterior": _posterior,
-    "posterior32": partial(_posterior, keep=_float32),
+    "posterior32": partial(_posterior, keep=_round_to_float32),
     "softmax": _softmax,
-    "softmax32": partial(_softmax, keep=_float32),
+    "softmax32": partial(_softmax, keep=_round_to_float32),
 }
 LINKS = VALUE_LINKS | ROW_LINKS
 
 
 @dataclass(frozen=True, eq=False)
 class Link(Form):
-    """A fixed function of each value (`VALUE_LINKS`) or of each row (`ROW_LINKS`)."""
+    """Applies a fixed function to each value (`VALUE_LINKS`) or to each row (`ROW_LINKS`)."""
 
     function: str
 

@@ -21,6 +21,7 @@ from stacklite.data.tables import as_table, is_sparse, take_rows
 from stacklite.errors import quote
 from stacklite.testing.trials import (
     Dataset,
+    Subject,
     answers,
     as_failure,
     as_spec,
@@ -32,7 +33,7 @@ from stacklite.values.fingerprints import fingerprint
 
 
 @as_failure()
-def check_shapes(subject: Any, data: Dataset) -> None:
+def check_shapes(subject: Subject, data: Dataset) -> None:
     """Every output has one row per input row and the documented columns, for many rows and for one.
 
     Probabilities are probabilities, labels are the user's, and a row's answer ignores the rows beside it.
@@ -71,7 +72,8 @@ def check_shapes(subject: Any, data: Dataset) -> None:
     if n_classes:
         require(np.array_equal(np.asarray(stack.classes), np.unique(y)), "classes are not y's sorted labels")
         require(np.isin(many["predict"], y).all(), "predict returned labels that y lacks")
-    # Members only: a tree on top may turn their last bit into another leaf. Loose enough for float32.
+    # Only the members are compared, because their last bit can send a tree on top to another leaf. The
+    # tolerance allows for float32.
     for row in (0, n_new - 1):
         alone = sl.transform(stack, take_rows(new, np.array([row]))).to_numpy()
         assert_same(
@@ -80,10 +82,10 @@ def check_shapes(subject: Any, data: Dataset) -> None:
 
 
 @as_failure()
-def check_no_leak(subject: Any, data: Dataset) -> None:
+def check_no_leak(subject: Subject, data: Dataset) -> None:
     """A row's out-of-fold prediction stays the same when the targets that it must not know are changed.
 
-    Those are its own, its group's, and all that its folds do not train on; under time order, the future's.
+    These are the targets of the row itself, of its group, and of all rows that its folds do not train on.
     An estimator that is not repeatable fails too, and `check_purity` says so more plainly.
 
     Parameters
@@ -102,11 +104,19 @@ def check_no_leak(subject: Any, data: Dataset) -> None:
             hidden |= np.asarray(data.groups) == np.asarray(data.groups)[row]
         hidden[row] = True
         for model in spec.models:
-            # Trees draw single rows, whatever the folds are.
+            # Out-of-bag predictions hide only the row itself, whatever the folds are.
             rows = np.array([row]) if isinstance(model.estimator, sl.OutOfBag) else np.flatnonzero(hidden)
             y = _with_other_targets(np.asarray(data.y), rows, stack.task)
-            options = {"task": stack.task, "sample_weight": data.sample_weight, "seed": spec.seed}
-            again = sl.oof_predict(model, data.X, y, folds, n_jobs=1, **options)[model.name]
+            again = sl.oof_predict(
+                model,
+                data.X,
+                y,
+                folds,
+                task=stack.task,
+                sample_weight=data.sample_weight,
+                seed=spec.seed,
+                n_jobs=1,
+            )[model.name]
             assert_same(
                 np.asarray(again.oof)[[row]],
                 np.asarray(stack.members[model.name].oof)[[row]],
@@ -116,7 +126,7 @@ def check_no_leak(subject: Any, data: Dataset) -> None:
 
 
 @as_failure()
-def check_purity(subject: Any, data: Dataset) -> None:
+def check_purity(subject: Subject, data: Dataset) -> None:
     """Fitting and predicting change no argument, global setting or random generator, and can be repeated.
 
     Parameters
@@ -124,11 +134,11 @@ def check_purity(subject: Any, data: Dataset) -> None:
     subject : estimator, ModelSpec or StackSpec
     data : Dataset
     """
-    before = _state(subject, data)
+    before = _observable_state(subject, data)
     spec = as_spec(subject, data)
     stack = data.fit(spec)
     first, second = answers(stack, data.X_new), answers(stack, data.X_new)
-    after = _state(subject, data)
+    after = _observable_state(subject, data)
     for name, value in before.items():
         require(after[name] == value, f"fitting and predicting changed {name}")
     assert_same(second, first, "two predictions of the same rows")
@@ -141,7 +151,7 @@ def check_purity(subject: Any, data: Dataset) -> None:
 
 
 @as_failure()
-def check_round_trip(subject: Any, data: Dataset, *, allow_pickle: bool = True) -> None:
+def check_round_trip(subject: Subject, data: Dataset, *, allow_pickle: bool = True) -> None:
     """A stack that was saved and loaded gives the same answers.
 
     Parameters
@@ -166,16 +176,16 @@ def _check_shape(what: str, output: Any, expected: tuple[int, ...]) -> None:
 
 
 def _check_input_is_left_alone(model: sl.ModelSpec, stack: sl.StackArtifact, data: Dataset) -> None:
-    """stacklite shields X from code that it does not know, so that code is tried on its own."""
+    """Fit an unknown estimator outside a stack, because inside one it gets a copy and cannot harm X."""
     estimator, member = model.estimator, stack.members[model.name]
     if model.fit_params or all(family(part) in ("sklearn", *BOOSTERS) for part in pieces_of(estimator)):
         return
     table = read(member.inputs, data.X, member.title).copy()
-    before = _fingerprint(table)
+    before = _table_fingerprint(table)
     respell_labels(estimator, stack)
     estimator.fit(table, np.array(stack.meta.y))
     getattr(estimator, member.method)(table)
-    require(_fingerprint(table) == before, f"{member.title} writes to the table that it is given")
+    require(_table_fingerprint(table) == before, f"{member.title} writes to the table that it is given")
 
 
 def _check_probabilities(what: str, values: np.ndarray, complete: bool) -> None:
@@ -185,7 +195,7 @@ def _check_probabilities(what: str, values: np.ndarray, complete: bool) -> None:
 
 
 def _with_other_targets(y: np.ndarray, rows: np.ndarray, task: str) -> np.ndarray:
-    """A copy of y in which these rows are wrong, but no class is lost."""
+    """Return a copy of y in which these rows are wrong, but no class is lost."""
     if task == "regression":
         values = y.astype(np.float64)
         values[rows] += 1 + 3 * values.std(axis=0)
@@ -200,7 +210,7 @@ def _with_other_targets(y: np.ndarray, rows: np.ndarray, task: str) -> np.ndarra
 
 @contextmanager
 def _other_global_generators() -> Iterator[None]:
-    """A fit that draws from them gives another result in here."""
+    """Advance the global generators for a while, so that a fit that draws from them gives another result."""
     numpy_state, python_state = np.random.get_state(), random.getstate()
     try:
         np.random.random()
@@ -211,8 +221,8 @@ def _other_global_generators() -> Iterator[None]:
         random.setstate(python_state)
 
 
-def _state(subject: Any, data: Dataset) -> dict[str, Any]:
-    return {name: _fingerprint(value) for name, value in vars(data).items()} | {
+def _observable_state(subject: Subject, data: Dataset) -> dict[str, Any]:
+    return {name: _table_fingerprint(value) for name, value in vars(data).items()} | {
         "the estimator or spec": fingerprint(subject),
         "numpy's global random generator": fingerprint(np.random.get_state()),
         "Python's global random generator": random.getstate(),
@@ -223,7 +233,7 @@ def _state(subject: Any, data: Dataset) -> dict[str, Any]:
     }
 
 
-def _fingerprint(table: Any) -> str | None:
+def _table_fingerprint(table: Any) -> str | None:
     if is_sparse(table):  # scipy may tidy one in place, which leaves its values as they are
         return fingerprint(table.toarray())
     return fingerprint((table, table.attrs) if isinstance(table, pd.DataFrame | pd.Series) else table)

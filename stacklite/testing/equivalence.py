@@ -20,12 +20,12 @@ from stacklite.data.casting import read
 from stacklite.data.schema import Inputs
 from stacklite.data.tables import take_columns
 from stacklite.errors import InputError
-from stacklite.testing.trials import Dataset, as_failure, as_spec, assert_same, respell_labels
+from stacklite.testing.trials import Dataset, Subject, as_failure, as_spec, assert_same, respell_labels
 from stacklite.values.snapshots import fresh
 
 
 @as_failure()
-def check_sklearn_equivalence(subject: Any, data: Dataset, *, tolerance: float = 1e-9) -> None:
+def check_sklearn_equivalence(subject: Subject, data: Dataset, *, tolerance: float = 1e-9) -> None:
     """The meta matrices and outputs are those of scikit-learn's `StackingClassifier` or `StackingRegressor`.
 
     Parameters
@@ -47,7 +47,7 @@ def check_sklearn_equivalence(subject: Any, data: Dataset, *, tolerance: float =
         model.serve != "refit" or model.fit_params for model in spec.models
     ):
         raise InputError('scikit-learn\'s stacks have only plain estimators, serve="refit" and no fit_params')
-    if np.ndim(data.y) != 1:
+    if np.asarray(data.y).ndim != 1:
         raise InputError("stacks are compared with scikit-learn's on a single output only")
     stack = data.fit(spec)
     has_float32 = any(column.dtype == "float32" for column in stack.schema.types)
@@ -89,7 +89,7 @@ def _sklearn_stack(spec: sl.StackSpec, stack: sl.StackArtifact, data: Dataset) -
         return _View(estimator, select, method, stack.task)
 
     members = [
-        (f"model{number}", view(model.estimator, _selector(member.inputs), model.method))
+        (f"model{number}", view(model.estimator, _column_picker(member.inputs), model.method))
         for number, (model, member) in enumerate(zip(spec.models, stack.members.values()))
     ]
     width = sum(len(member.outputs) for member in stack.members.values())
@@ -101,8 +101,8 @@ def _sklearn_stack(spec: sl.StackSpec, stack: sl.StackArtifact, data: Dataset) -
     return kind(members, final, cv=spec.cv if own_folds else list(folds), passthrough=bool(raw))
 
 
-def _selector(inputs: Inputs) -> Callable[[Any], Any]:
-    """The member's columns as they are, unless its estimator needs a vector, other names or categories."""
+def _column_picker(inputs: Inputs) -> Callable[[Any], Any]:
+    """Return a function that picks the member's columns, and casts them only if its estimator needs that."""
     if inputs.flat or inputs.schema != inputs.source.select(inputs.positions):
         return partial(read, inputs, who="X")
     return partial(take_columns, positions=inputs.positions)
@@ -121,9 +121,9 @@ def _forward(method: str) -> Callable[..., Any]:
 
 
 class _View(BaseEstimator):
-    """An estimator on some columns, whose best method is the chosen one.
+    """Wraps an estimator so that it sees only some columns and offers only the chosen method.
 
-    scikit-learn's stacks give every member all columns and the same method.
+    This is needed because scikit-learn's stacks give every member all columns and the same method.
     """
 
     def __init__(self, estimator: Any, select: Callable[[Any], Any], method: str, task: str) -> None:

@@ -1,7 +1,7 @@
 """Hypothesis strategies. Folds and specs are drawn to suit a data set, so draw that first."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,11 @@ import stacklite as sl
 from stacklite.adapters.traits import methods_of
 from stacklite.errors import InputError, check_choice
 from stacklite.testing.trials import Dataset
-from stacklite.values.specs import TASKS
+from stacklite.types import Estimator, Serve, Task
 
-CONTAINERS = ("frame", "array", "sparse")
-FOLD_KINDS = ("partition", "repeated", "holdout", "time")
+TableKind: TypeAlias = Literal["frame", "array", "sparse"]
+FoldKind: TypeAlias = Literal["partition", "repeated", "holdout", "time"]
+FOLD_KINDS = get_args(FoldKind)
 
 _NEW_ROWS = 7
 _MIN_GROUPS = 12
@@ -34,17 +35,17 @@ _LABELS = ((0, 1, 2, 3, 4), (7, -1, 30, 2, 10), ("b", "a", "<=50K", "10", "9"), 
 def datasets(
     draw: st.DrawFn,
     *,
-    task: str | None = None,
+    task: Task | None = None,
     min_rows: int = 48,
     max_rows: int = 72,
     max_columns: int = 5,
     max_classes: int = 4,
     max_outputs: int = 1,
-    containers: Sequence[str] = ("frame", "array"),
+    containers: Sequence[TableKind] = ("frame", "array"),
     grouped: bool | None = False,
     weighted: bool | None = False,
 ) -> Dataset:
-    """Small tables of finite numbers, with a target that can be learned.
+    """Draw small tables of finite numbers, with a target that can be learned.
 
     Labels are integers, floats, text, booleans or categoricals, in no order, and no class is rare. Frames
     have awkward column names and a shuffled index.
@@ -52,20 +53,20 @@ def datasets(
     Parameters
     ----------
     task : {"classification", "regression"}, optional
-        Either, by default.
+        By default it is drawn.
     min_rows, max_rows : int
-        From 24 up.
+        Both must be at least 24.
     max_columns, max_classes, max_outputs : int
         2 to 8 columns and 2 to 5 classes. Several outputs of a classification are multi-label.
     containers : sequence of {"frame", "array", "sparse"}
     grouped, weighted : bool or None
-        Whether it has groups, or sample weights. None is either.
+        Whether it has groups, or sample weights. With None that is drawn.
     """
-    check_choice("task", task, (*TASKS, None))
+    check_choice("task", task, (*get_args(Task), None))
     if not (2 * _MIN_GROUPS <= min_rows <= max_rows and 2 <= max_columns <= 8 and 2 <= max_classes <= 5):
         raise InputError("datasets needs 24 <= min_rows <= max_rows, 2 to 8 columns and 2 to 5 classes")
-    task = task or draw(st.sampled_from(TASKS))
-    container = draw(_choices("containers", containers, CONTAINERS))
+    task = task or draw(st.sampled_from(get_args(Task)))
+    container = draw(_choices("containers", containers, get_args(TableKind)))
     n_rows, n_columns = draw(st.integers(min_rows, max_rows)), draw(st.integers(2, max_columns))
     n_outputs, generator = draw(st.integers(1, max_outputs)), np.random.default_rng(draw(_SEEDS))
 
@@ -75,7 +76,7 @@ def datasets(
     y: Any = table[:n_rows] @ generator.normal(size=(n_columns, n_outputs))
     y += generator.normal(scale=0.7, size=y.shape)
     if n_outputs == 1:
-        y = y[:, 0] if task == "regression" else draw(_labels(y[:, 0], max_classes))
+        y = y[:, 0] if task == "regression" else draw(_drawn_labels(y[:, 0], max_classes))
     elif task == "classification":
         y = (y > np.median(y, axis=0)).astype(int)
     if container == "frame":
@@ -96,26 +97,27 @@ def datasets(
 
 @st.composite
 def folds(
-    draw: st.DrawFn, data: Dataset, *, kinds: Sequence[str] = FOLD_KINDS, max_folds: int = 4
+    draw: st.DrawFn, data: Dataset, *, kinds: Sequence[FoldKind] = FOLD_KINDS, max_folds: int = 4
 ) -> sl.Folds:
-    """Folds over a data set. All but the time-ordered ones keep its groups whole.
+    """Draw folds over a data set. All but the time-ordered ones keep its groups whole.
 
     Parameters
     ----------
     data : Dataset
     kinds : sequence of {"partition", "repeated", "holdout", "time"}
-        Each row is held out once; twice; some rows are never held out; the past predicts the future.
+        A partition holds each row out once, and "repeated" does so twice. A holdout leaves some rows always
+        in training. With "time", the past predicts the future.
     max_folds : int
-        Per repetition.
+        The most folds in one repetition.
     """
     kind, n_folds = draw(_choices("kinds", kinds, FOLD_KINDS)), draw(st.integers(2, max_folds))
-    rows = np.arange(np.shape(data.y)[0])
+    rows = np.arange(len(np.asarray(data.y)))
     splits = []
     if kind == "time":
         blocks = np.array_split(rows[len(rows) // 2 :], n_folds)
         splits = [(rows[: block[0]], block) for block in blocks]
     for _ in range({"time": 0, "repeated": 2}.get(kind, 1)):
-        units = rows if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
+        units = rows if data.groups is None else np.unique(np.asarray(data.groups), return_inverse=True)[1]
         fold = (np.random.default_rng(draw(_SEEDS)).permutation(units.max() + 1) % n_folds)[units]
         splits += [(rows[fold != number], rows[fold == number]) for number in range(n_folds)]
     chosen = splits[:1] if kind == "holdout" else splits
@@ -128,10 +130,10 @@ def model_specs(
     data: Dataset,
     *,
     name: str = "model",
-    estimators: Sequence[Any] | None = None,
-    serves: Sequence[str] = ("refit", "blend"),
+    estimators: Sequence[Estimator] | None = None,
+    serves: Sequence[Serve] = ("refit", "blend"),
 ) -> sl.ModelSpec:
-    """One member for a data set: an estimator, some columns, one of its methods, and a way of serving.
+    """Draw one member for a data set: an estimator, some columns, one of its methods, and a way of serving.
 
     Parameters
     ----------
@@ -141,9 +143,9 @@ def model_specs(
         By default quick linear models, pipelines, trees, forests and LightGBM.
     serves : sequence of {"refit", "blend"}
     """
-    estimator = draw(st.sampled_from(_members(data) if estimators is None else estimators))
+    estimator = draw(st.sampled_from(_quick_members(data) if estimators is None else estimators))
     method = draw(st.sampled_from(("auto", *methods_of(estimator, data.task))))
-    features = draw(st.none() | _selectors(data))
+    features = draw(st.none() | _drawn_selectors(data))
     return sl.ModelSpec(name, estimator, features, method, draw(st.sampled_from(serves)))
 
 
@@ -153,13 +155,13 @@ def stack_specs(
     data: Dataset,
     *,
     max_models: int = 3,
-    estimators: Sequence[Any] | None = None,
-    metas: Sequence[Any] | None = None,
-    serves: Sequence[str] = ("refit", "blend"),
+    estimators: Sequence[Estimator] | None = None,
+    metas: Sequence[Estimator | None] | None = None,
+    serves: Sequence[Serve] = ("refit", "blend"),
     passthrough: bool | None = None,
-    fold_kinds: Sequence[str] = FOLD_KINDS,
+    fold_kinds: Sequence[FoldKind] = FOLD_KINDS,
 ) -> sl.StackSpec:
-    """Whole stacks for a data set.
+    """Draw whole stacks for a data set.
 
     Parameters
     ----------
@@ -170,7 +172,7 @@ def stack_specs(
     metas : sequence of estimators or None, optional
         The meta models to draw from; by default stacklite's own and well-conditioned linear ones.
     passthrough : bool or None
-        Whether raw columns reach the meta model. None is either.
+        Whether raw columns reach the meta model. With None that is drawn.
     fold_kinds
         As `kinds` for `folds`. A partition may also come as an integer `cv`.
     """
@@ -182,8 +184,8 @@ def stack_specs(
     cv: st.SearchStrategy[Any] = folds(data, kinds=fold_kinds)
     return sl.StackSpec(
         tuple(models),
-        meta=draw(st.sampled_from([*_linear(data), None] if metas is None else metas)),
-        passthrough=draw(st.just(True) | _selectors(data)) if draw(_flags(passthrough)) else (),
+        meta=draw(st.sampled_from([*_exact_linear_models(data), None] if metas is None else metas)),
+        passthrough=draw(st.just(True) | _drawn_selectors(data)) if draw(_flags(passthrough)) else (),
         cv=draw(st.integers(2, 4) | cv if "partition" in fold_kinds else cv),
         shuffle=draw(st.booleans()),
         seed=draw(_SEEDS),
@@ -202,7 +204,7 @@ def _choices(what: str, chosen: Sequence[str], known: tuple[str, ...]) -> st.Sea
 
 
 @st.composite
-def _labels(draw: st.DrawFn, scores: np.ndarray, max_classes: int) -> Any:
+def _drawn_labels(draw: st.DrawFn, scores: np.ndarray, max_classes: int) -> Any:
     n_classes = draw(st.integers(2, max_classes))
     names = draw(st.sampled_from(_LABELS + ((True, False),) * (n_classes == 2)))[:n_classes]
     labels = np.array(names)[scores.argsort().argsort() * n_classes // len(scores)]
@@ -210,8 +212,8 @@ def _labels(draw: st.DrawFn, scores: np.ndarray, max_classes: int) -> Any:
 
 
 @st.composite
-def _selectors(draw: st.DrawFn, data: Dataset) -> Any:
-    width = np.shape(data.X)[1]
+def _drawn_selectors(draw: st.DrawFn, data: Dataset) -> Any:
+    width = data.X.shape[1]
     positions = draw(st.permutations(range(width)))[: draw(st.integers(1, width))]
     spellings = [positions, [p in positions for p in range(width)], slice(positions[0], None)]
     if isinstance(data.X, pd.DataFrame) and data.X.columns.inferred_type == "string":
@@ -219,27 +221,27 @@ def _selectors(draw: st.DrawFn, data: Dataset) -> Any:
     return draw(st.sampled_from(spellings))
 
 
-def _linear(data: Dataset) -> list[Any]:
-    """Models that are solved to the last digits, so that the order of a sum does not show in the result."""
+def _exact_linear_models(data: Dataset) -> list[Any]:
+    """Return models that are solved to the last digits, so that the order of a sum does not matter."""
     if data.task == "regression":
         return [Ridge(tol=1e-14)]
-    single = [LogisticRegression(solver="newton-cholesky", tol=1e-12)] if np.ndim(data.y) == 1 else []
+    single = [LogisticRegression(solver="newton-cholesky", tol=1e-12)] if np.asarray(data.y).ndim == 1 else []
     return [RidgeClassifier(tol=1e-14), *single]
 
 
-def _members(data: Dataset) -> list[Any]:
+def _quick_members(data: Dataset) -> list[Any]:
     tree, forest, booster = (
         (DecisionTreeRegressor, RandomForestRegressor, LGBMRegressor)
         if data.task == "regression"
         else (DecisionTreeClassifier, RandomForestClassifier, LGBMClassifier)
     )
     members = [
-        *_linear(data),
-        make_pipeline(MaxAbsScaler(), _linear(data)[-1]),
+        *_exact_linear_models(data),
+        make_pipeline(MaxAbsScaler(), _exact_linear_models(data)[-1]),
         tree(),
         forest(3, max_depth=3),
     ]
-    if np.ndim(data.y) == 1:
+    if np.asarray(data.y).ndim == 1:
         members.append(booster(n_estimators=4, min_child_samples=3, verbose=-1))
     if data.task == "classification":
         members.append(Ridge(tol=1e-14))  # a regressor may be a member of a classification

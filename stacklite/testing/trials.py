@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,10 @@ import stacklite as sl
 from stacklite.adapters.clones import encode_labels
 from stacklite.data.tables import is_sparse
 from stacklite.errors import InputTypeError, ModelError
+from stacklite.types import ColumnLike, Estimator, Shaped, TableLike, Task
+
+#: What a check takes. An estimator or a `ModelSpec` is checked as the only member of a stack.
+Subject: TypeAlias = Estimator | sl.ModelSpec | sl.StackSpec
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,35 +31,36 @@ class Dataset:
     groups, sample_weight : array-like of shape (n_rows,), optional
     """
 
-    X: Any
-    y: Any
-    X_new: Any
-    task: str
-    groups: Any = None
-    sample_weight: Any = None
+    X: Shaped
+    y: ColumnLike
+    X_new: Shaped
+    task: Task
+    groups: ColumnLike | None = None
+    sample_weight: ColumnLike | None = None
 
     def fit(self, spec: sl.StackSpec, n_jobs: int = 1) -> sl.StackArtifact:
-        """`fit_stack` on this data set, with its groups and weights."""
+        """Call `fit_stack` on this data set, with its groups and weights."""
         return sl.fit_stack(
             spec, self.X, self.y, groups=self.groups, sample_weight=self.sample_weight, n_jobs=n_jobs
         )
 
     def __repr__(self) -> str:
         notes = ", grouped" * (self.groups is not None) + ", weighted" * (self.sample_weight is not None)
-        return (
-            f"Dataset({self.task}, {type(self.X).__name__} {np.shape(self.X)}, y {np.shape(self.y)}{notes})"
-        )
+        y = np.asarray(self.y)
+        return f"Dataset({self.task}, {type(self.X).__name__} {self.X.shape}, y {y.shape}{notes})"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(repr(self))  # or Hypothesis prints every number of a failing example
+        printer.text(repr(self))  # Otherwise Hypothesis prints every number of a failing example.
 
 
-def answers(stack: sl.StackArtifact, X: Any) -> dict[str, Any]:
-    """All that a stack says of these rows, by function name: `transform` and each method that it has."""
+def answers(stack: sl.StackArtifact, X: TableLike) -> dict[str, Any]:
+    """Return the results of `transform` and of each predicting function that the stack has, by name."""
     return {name: getattr(sl, name)(stack, X) for name in ("transform", *stack.meta.methods)}
 
 
-def assert_same(actual: Any, expected: Any, what: str = "the results", tolerance: float = 1e-9) -> None:
+def assert_same(
+    actual: TableLike, expected: TableLike, what: str = "the results", tolerance: float = 1e-9
+) -> None:
     """Assert that two tables, or two results of `answers`, agree: numbers nearly, all else exactly.
 
     `tolerance` is absolute for numbers below 1 and relative above. NaN equals NaN.
@@ -64,7 +69,7 @@ def assert_same(actual: Any, expected: Any, what: str = "the results", tolerance
     --------
     >>> assert_same({"predict": [1.0, np.nan]}, {"predict": [1.0 + 1e-12, np.nan]})
     """
-    if isinstance(expected, Mapping):
+    if isinstance(actual, Mapping) and isinstance(expected, Mapping):
         require(set(actual) == set(expected), f"{what} differ: {sorted(actual)} against {sorted(expected)}")
         for name in expected:
             assert_same(actual[name], expected[name], f"{what} ({name})", tolerance)
@@ -72,7 +77,8 @@ def assert_same(actual: Any, expected: Any, what: str = "the results", tolerance
     if isinstance(actual, pd.DataFrame) and isinstance(expected, pd.DataFrame):
         require(actual.columns.equals(expected.columns), f"{what} differ in their column names")
         require(actual.index.equals(expected.index), f"{what} differ in their index")
-    ours, theirs = (np.asarray(t.toarray() if is_sparse(t) else t) for t in (actual, expected))
+    tables: tuple[Any, Any] = actual, expected
+    ours, theirs = (np.asarray(table.toarray() if is_sparse(table) else table) for table in tables)
     require(ours.shape == theirs.shape, f"{what} differ in shape: {ours.shape} against {theirs.shape}")
     for left, right in zip(*(table.reshape(len(table), -1).T for table in (ours, theirs))):
         left, right = (pd.Series(column).infer_objects().to_numpy() for column in (left, right))
@@ -85,13 +91,13 @@ def assert_same(actual: Any, expected: Any, what: str = "the results", tolerance
 
 
 def require(condition: object, complaint: str) -> None:
-    """`assert`, but also under `python -O`."""
+    """Do as `assert` does, also under `python -O`."""
     if not condition:
         raise AssertionError(complaint)
 
 
-def as_spec(subject: Any, data: Dataset) -> sl.StackSpec:
-    """A stack as it is; an estimator or a `ModelSpec` as the one member of a stack."""
+def as_spec(subject: Subject, data: Dataset) -> sl.StackSpec:
+    """Return a `StackSpec` as it is, and make anything else the only member of a stack."""
     if not isinstance(data, Dataset):
         raise InputTypeError(f"data must be a Dataset, not a {type(data).__name__}")
     if isinstance(subject, sl.StackSpec):
@@ -108,7 +114,7 @@ def respell_labels(estimator: Any, stack: sl.StackArtifact) -> None:
 
 @contextmanager
 def as_failure(kind: type[Exception] = ModelError) -> Iterator[None]:
-    """A model that stacklite itself catches misbehaving has failed the check."""
+    """Turn the error that stacklite raises for a misbehaving model into a failed check."""
     try:
         yield
     except kind as error:

@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMRegressor
 from lightgbm.basic import LightGBMError
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.linear_model import Ridge
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.tree import ExtraTreeRegressor
 from sklearn.utils import get_tags
 
@@ -86,7 +86,8 @@ def hard_rows(random, layout, model):
     return rows
 
 
-def assert_conforms(estimator, random, layout, holes, kind):
+def conforms(estimator, random, layout, holes, kind):
+    """Assert that each method's form answers as the estimator does. Return False if it cannot be fitted."""
     X = make_table(random, layout, holes)
     if layout == "categories" or layout == "ordered":
         X["text"] = X["text"].astype("category")
@@ -95,7 +96,7 @@ def assert_conforms(estimator, random, layout, holes, kind):
     try:
         estimator = clone(estimator).fit(X, y)
     except (ValueError, TypeError, LightGBMError):
-        assume(False)  # these options do not go with this table
+        return False  # These options do not go with this table.
     seen = tuple(range(kind)) if isinstance(kind, int) else ()
     for method in ("predict", "predict_proba", "decision_function"):
         if not hasattr(estimator, method):
@@ -121,6 +122,7 @@ def assert_conforms(estimator, random, layout, holes, kind):
             np.testing.assert_allclose(
                 model.apply(x[kept[some]]), expected[some], rtol=tolerance, atol=tolerance * scale
             )
+    return True
 
 
 def assert_both_refuse(estimator, method, seen, row, model, x):
@@ -143,12 +145,27 @@ def kinds_of(name, estimator):
     return [2, 3, "labels"] if several else [2, 3]
 
 
-def takes_nan(estimator):
-    return get_tags(estimator).input_tags.allow_nan
+def check_examples(estimators, share, layouts=("float64", "float32", "frame", "sparse"), kinds=None):
+    """Try a share of the usual number of examples. Fail unless most of them could be fitted and compared."""
+    compared = []
+
+    @settings(max_examples=int(share * settings().max_examples))
+    @given(st.data(), estimators, st.integers(0, 2**16).map(np.random.default_rng), st.booleans())
+    def check(data, estimator, random, holes):
+        first = estimator[0] if isinstance(estimator, Pipeline) else estimator
+        takes = get_tags(first).input_tags
+        layout = data.draw(st.sampled_from([own for own in layouts if own != "sparse" or takes.sparse]))
+        holes = holes and (takes.allow_nan or layout in ("mixed", "words"))
+        kind = data.draw(st.sampled_from(kinds or kinds_of(type(estimator).__name__, estimator)))
+        compared.append(conforms(estimator, random, layout, holes, kind))
+
+    check()
+    assert np.mean(compared) > 0.5, f"only {sum(compared)} of {len(compared)} examples could be fitted"
 
 
-seeds = st.integers(0, 2**16).map(np.random.default_rng)
-NUMERIC = st.sampled_from(["float64", "float32", "frame", "sparse"])
+def test_the_suite_fails_if_it_discards_most_of_its_examples():
+    with pytest.raises(AssertionError, match="examples could be fitted"):
+        check_examples(st.sampled_from([Ridge(), *(Ridge(alpha=-n) for n in range(1, 9))]), 0.5)
 
 
 def test_every_converter_has_cases():
@@ -159,47 +176,21 @@ def test_every_converter_has_cases():
 
 @pytest.mark.parametrize("name", cases.PREDICTORS)
 def test_predictors(name):
-    @settings(max_examples=settings().max_examples // (1 if name.startswith("LGBM") else 4))
-    @given(st.data(), cases.PREDICTORS[name], seeds, NUMERIC, st.booleans())
-    def check(data, estimator, random, layout, holes):
-        kind = data.draw(st.sampled_from(kinds_of(name, estimator)))
-        assert_conforms(estimator, random, layout, holes and takes_nan(estimator), kind)
-
-    check()
+    check_examples(cases.PREDICTORS[name], 1 if name.startswith("LGBM") else 1 / 4)
 
 
 @pytest.mark.parametrize("name", cases.CATEGORICAL)
 def test_predictors_of_categories(name):
-    @settings(max_examples=settings().max_examples // 2)
-    @given(
-        st.data(), cases.PREDICTORS[name], seeds, st.sampled_from(["categories", "ordered"]), st.booleans()
-    )
-    def check(data, estimator, random, layout, holes):
-        assert_conforms(
-            estimator, random, layout, holes, data.draw(st.sampled_from(kinds_of(name, estimator)))
-        )
-
-    check()
+    check_examples(cases.PREDICTORS[name], 1 / 2, ["categories", "ordered"])
 
 
 @pytest.mark.parametrize("name", cases.TRANSFORMERS)
 def test_transformers(name):
     """A linear model shows any difference in value, and a tree one in the last bit or in what is missing."""
-    layouts = {"ColumnTransformer": st.just("mixed"), **dict.fromkeys(cases.ENCODERS, st.just("words"))}
-    trees = [
-        ExtraTreeRegressor(random_state=0),
-        LGBMRegressor(n_estimators=4, min_child_samples=2, verbose=-1, n_jobs=1),
-    ]
-
-    @settings(max_examples=settings().max_examples // (1 if name in layouts else 3))
-    @given(
-        cases.TRANSFORMERS[name],
-        st.sampled_from([Ridge(), *trees]),
-        seeds,
-        layouts.get(name, NUMERIC),
-        st.booleans(),
-    )
-    def check(transformer, last, random, layout, holes):
-        assert_conforms(make_pipeline(transformer, last), random, layout, holes, "value")
-
-    check()
+    booster = LGBMRegressor(n_estimators=4, min_child_samples=2, verbose=-1, n_jobs=1)
+    last = st.sampled_from([Ridge(), ExtraTreeRegressor(random_state=0), booster])
+    pipelines = st.builds(make_pipeline, cases.TRANSFORMERS[name], last)
+    if name == "ColumnTransformer" or name in cases.ENCODERS:
+        check_examples(pipelines, 1, ["words" if name in cases.ENCODERS else "mixed"], ["value"])
+    else:
+        check_examples(pipelines, 1 / 3, kinds=["value"])

@@ -15,7 +15,7 @@ from stacklite.adapters.flow import (
     unknown_option,
 )
 from stacklite.adapters.sklearn.encoders import lookup
-from stacklite.adapters.tree_forms import Tree, ensemble, members_of
+from stacklite.adapters.tree_forms import Tree, ensemble, set_bits
 from stacklite.forms.base import Form
 from stacklite.forms.compose import chain
 from stacklite.forms.numeric import Link
@@ -33,7 +33,8 @@ _LINKS = {
     "multiclass": ("softmax",),
 }
 
-# By their main names. Left out: linear trees, and all that steers prediction, such as pred_early_stop.
+# The options that affect only training, without their aliases. One that affects predicting, such as
+# pred_early_stop, is not listed, so a model that sets it is declined.
 _TRAINING_OPTIONS = """
     alpha auc_mu_weights bagging_by_query bagging_fraction bagging_freq bagging_seed
     bin_construct_sample_cnt boost_from_average boosting cat_l2 cat_smooth categorical_feature
@@ -53,7 +54,7 @@ _TRAINING_OPTIONS = """
     top_rate tree_learner tweedie_variance_power uniform_drop use_missing use_quantized_grad verbosity
     xgboost_dart_mode zero_as_missing
 """
-# Often copied from XGBoost or from old versions, and without effect.
+# These are often copied from XGBoost or from old versions, and have no effect.
 _IGNORED_OPTIONS = ("eval_metric", "silent")
 
 
@@ -66,19 +67,19 @@ def booster(estimator: Any, method: str, flow: Flow) -> Form:
         raise unknown_option(estimator, "linear_tree", True)
     if not blocks:
         raise CannotConvert("its booster has no trees")
-    kinds = [_numbers(block, "decision_type", int) for block in blocks]
-    trees = [_tree(block, kind, flow.container != "sparse") for block, kind in zip(blocks, kinds)]
+    kinds = [_parsed(block, "decision_type", int) for block in blocks]
+    trees = [_parsed_tree(block, kind, flow.container != "sparse") for block, kind in zip(blocks, kinds)]
     feature, kind = np.concatenate([tree.feature for tree in trees]), np.concatenate(kinds)
     n_scores = int(header["num_tree_per_iteration"])
     scores = chain(
-        _read(estimator, flow, set(feature[kind & _BY_SET == 0].tolist())),
+        _booster_input(estimator, flow, set(feature[kind & _BY_SET == 0].tolist())),
         _zeros_as_missing(feature[kind & _BY_SET == 0], kind[kind & _BY_SET == 0], len(flow)),
         ensemble(trees, np.zeros(n_scores), flow),
     )
     if method == "decision_function":
         return scores
     mean = columnwise("divide", len(trees) // n_scores) if "average_output" in header else chain()
-    output = chain(scores, mean, _link(estimator, *header.get("objective", "custom").split()))
+    output = chain(scores, mean, _objective_link(estimator, *header.get("objective", "custom").split()))
     if type(estimator).__name__ == "LGBMRegressor":
         if n_scores > 1:
             raise unknown_option(estimator, "objective", estimator.objective)
@@ -105,35 +106,35 @@ def _fields(block: str) -> dict[str, str]:
     return {key: value for key, _, value in (line.partition("=") for line in block.split("\n"))}
 
 
-def _numbers(block: dict[str, str], key: str, dtype: type) -> np.ndarray:
+def _parsed(block: dict[str, str], key: str, dtype: type) -> np.ndarray:
     return np.array(list(map(dtype, block.get(key, "").split())), dtype=dtype)
 
 
-def _tree(block: dict[str, str], kind: np.ndarray, dense: bool) -> Tree:
-    threshold, sets = _numbers(block, "threshold", float), {}
+def _parsed_tree(block: dict[str, str], kind: np.ndarray, dense: bool) -> Tree:
+    threshold, sets = _parsed(block, "threshold", float), {}
     if block["num_cat"] != "0":
-        bitsets = np.split(_numbers(block, "cat_threshold", int), _numbers(block, "cat_boundaries", int)[1:])
+        bitsets = np.split(_parsed(block, "cat_threshold", int), _parsed(block, "cat_boundaries", int)[1:])
         sets = {
-            int(split): members_of(bitsets[int(threshold[split])]) for split in np.flatnonzero(kind & _BY_SET)
+            int(split): set_bits(bitsets[int(threshold[split])]) for split in np.flatnonzero(kind & _BY_SET)
         }
     # Without a rule for missing values, NaN is read as zero.
     missing_left = np.where(
         kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING), kind & _DEFAULT_LEFT > 0, threshold >= 0
     )
-    # A threshold among the values that count as zero moves to where they all fall on zero's side.
+    # A threshold among the tiny values that count as zero is moved, so that they all go where zero goes.
     among_zeros = dense & (threshold >= -_ZERO) & (threshold < _ZERO)
     return Tree(
-        children=np.column_stack([_numbers(block, "left_child", int), _numbers(block, "right_child", int)]),
-        feature=_numbers(block, "split_feature", int),
+        children=np.column_stack([_parsed(block, "left_child", int), _parsed(block, "right_child", int)]),
+        feature=_parsed(block, "split_feature", int),
         threshold=np.where(among_zeros, np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO), threshold),
         missing_left=missing_left & (kind & _BY_SET == 0),
-        leaves=_numbers(block, "leaf_value", float)[:, None],
+        leaves=_parsed(block, "leaf_value", float)[:, None],
         sets=sets,
     )
 
 
-def _read(estimator: Any, flow: Flow, compared: set[int]) -> Form:
-    """From our codes to LightGBM's. `compared` are the columns that meet a threshold."""
+def _booster_input(estimator: Any, flow: Flow, compared: set[int]) -> Form:
+    """Translate our category codes to LightGBM's. `compared` holds the columns that a threshold tests."""
     if flow.container != "frame":
         if estimator.booster_.pandas_categorical:
             raise CannotConvert(
@@ -160,7 +161,7 @@ def _zeros_as_missing(feature: np.ndarray, kind: np.ndarray, width: int) -> Form
     return columnwise("blank", reach) if by_zero.any() else chain()
 
 
-def _link(estimator: Any, objective: str, *settings: str) -> Form:
+def _objective_link(estimator: Any, objective: str, *settings: str) -> Form:
     if objective not in _LINKS:
         raise unknown_option(estimator, "objective", objective)
     given = {key: value for key, _, value in (setting.partition(":") for setting in settings)}

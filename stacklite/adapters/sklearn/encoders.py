@@ -51,7 +51,7 @@ def imputer(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
 
 
 def in_one_array(flow: Flow) -> Flow:
-    """The flow once its columns share an array, or a sparse matrix, and so a dtype."""
+    """Describe the columns after they are put into one array or sparse matrix, which has one dtype."""
     dtype = flow.dtype
     kinds = {
         c: c._replace(dtype=dtype, kind="text" if c.kind == "category" else c.kind) for c in flow.distinct
@@ -63,7 +63,7 @@ def in_one_array(flow: Flow) -> Flow:
     )
 
 
-def one_hot(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
+def one_hot_encoder(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     if estimator.handle_unknown not in ("error", "ignore", "infrequent_if_exist"):
         raise unknown_option(estimator, "handle_unknown", estimator.handle_unknown)
     codes, unknown, sizes = [], [], []
@@ -87,7 +87,7 @@ def one_hot(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     return form, flow.numbers(sum(sizes), estimator.dtype, "sparse" if estimator.sparse_output else "array")
 
 
-def ordinal(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
+def ordinal_encoder(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     codes = []
     for position, categories in enumerate(estimator.categories_):
         present = ~pd.isna(categories)
@@ -104,7 +104,7 @@ def ordinal(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     return rounded(out.dtype, form), out
 
 
-def target(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
+def target_encoder(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     # With more than two classes, each column gives one per class.
     means = np.atleast_1d(estimator.target_mean_)
     sources = np.arange(len(flow)).repeat(len(means)).tolist()
@@ -116,7 +116,7 @@ def target(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
 
 
 def _grouped(estimator: Any, position: int, counted: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Each category's code, with the infrequent ones sharing the last; and whether there are such."""
+    """Return each category's code and whether any is infrequent. Infrequent ones share the last code."""
     groups = getattr(estimator, "infrequent_categories_", None)
     infrequent = [] if groups is None or groups[position] is None else groups[position]
     categories = pd.Index(estimator.categories_[position], dtype=object)
@@ -131,7 +131,7 @@ def _encode(
     tables: list[Entries] = []
     never_missing = []
     for position, (categories, code) in enumerate(zip(known, codes)):
-        # None among the categories is never met: missing values arrive as NaN.
+        # A category None never matches, because missing values arrive as NaN.
         is_nan = np.array([value is not None and pd.isna(value) for value in categories], bool)
         present = ~pd.isna(categories)
         missing = code[is_nan][0] if is_nan.any() else unknown[position]
@@ -150,13 +150,19 @@ def _encode(
 _ENCODING = "categories dtype handle_unknown max_categories min_frequency "
 
 TRANSFORMERS = {
-    **entries("sklearn", "TargetEncoder", target, "categories cv random_state shuffle smooth target_type"),
+    **entries(
+        "sklearn", "TargetEncoder", target_encoder, "categories cv random_state shuffle smooth target_type"
+    ),
     **entries(
         "sklearn",
         "SimpleImputer",
         imputer,
         "add_indicator copy fill_value keep_empty_features missing_values strategy",
     ),
-    **entries("sklearn", "OneHotEncoder", one_hot, _ENCODING + "drop feature_name_combiner sparse_output"),
-    **entries("sklearn", "OrdinalEncoder", ordinal, _ENCODING + "encoded_missing_value unknown_value"),
+    **entries(
+        "sklearn", "OneHotEncoder", one_hot_encoder, _ENCODING + "drop feature_name_combiner sparse_output"
+    ),
+    **entries(
+        "sklearn", "OrdinalEncoder", ordinal_encoder, _ENCODING + "encoded_missing_value unknown_value"
+    ),
 }

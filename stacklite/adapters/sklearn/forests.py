@@ -18,7 +18,7 @@ from stacklite.adapters.flow import (
     unknown_option,
 )
 from stacklite.adapters.sklearn.linear import not_negative
-from stacklite.adapters.tree_forms import Tree, ensemble, from_nodes, members_of
+from stacklite.adapters.tree_forms import Tree, ensemble, from_nodes, set_bits
 from stacklite.forms.base import Form
 from stacklite.forms.columns import Finite
 from stacklite.forms.compose import chain, concat
@@ -26,7 +26,7 @@ from stacklite.forms.numeric import Link
 
 
 def forest(estimator: Any, method: str, flow: Flow) -> Form:
-    """A forest, or a single tree."""
+    """Convert a forest or a single tree."""
     fitted = getattr(estimator, "estimators_", [estimator])
     classes, n_outputs = getattr(estimator, "classes_", None), estimator.n_outputs_
     finish: Form = chain()
@@ -44,9 +44,9 @@ def forest(estimator: Any, method: str, flow: Flow) -> Form:
     elif classes is not None and method == "predict":
         finish = Link("argmax")
     allow_nan = flow.container != "sparse" and private(fitted[0], "_support_missing_values")(np.empty((1, 1)))
-    reading = _float32(estimator, flow, bool(allow_nan))
+    reading = _tree_input(estimator, flow, bool(allow_nan))
     total = ensemble(
-        [_tree(tree, own) for tree, own in zip(fitted, values)], np.zeros(values[0].shape[1]), flow
+        [_decision_tree(tree, own) for tree, own in zip(fitted, values)], np.zeros(values[0].shape[1]), flow
     )
     return chain(reading, total, columnwise("divide", len(fitted)), finish)
 
@@ -54,10 +54,11 @@ def forest(estimator: Any, method: str, flow: Flow) -> Form:
 def gradient_boosting(estimator: Any, method: str, flow: Flow) -> Form:
     if estimator.init not in (None, "zero"):
         raise unknown_option(estimator, "init", type(estimator.init))
-    reading = _float32(estimator, flow, allow_nan=False)
+    reading = _tree_input(estimator, flow, allow_nan=False)
     start = private(estimator, "_raw_predict_init")(np.zeros((1, len(flow)), np.float32))
     trees = [
-        _tree(tree, estimator.learning_rate * tree.tree_.value[:, 0]) for tree in estimator.estimators_.flat
+        _decision_tree(tree, estimator.learning_rate * tree.tree_.value[:, 0])
+        for tree in estimator.estimators_.flat
     ]
     scores = chain(reading, ensemble(trees, start, flow))
     if not hasattr(estimator, "classes_"):
@@ -68,15 +69,15 @@ def gradient_boosting(estimator: Any, method: str, flow: Flow) -> Form:
     return chain(scores, classify(method, start.size, doubling, logistic(start.size)))
 
 
-def _float32(estimator: Any, flow: Flow, allow_nan: bool) -> Form:
-    """How these trees read their input."""
+def _tree_input(estimator: Any, flow: Flow, allow_nan: bool) -> Form:
+    """Round the input to float32 and check it, as these trees do."""
     if getattr(estimator, "is_categorical_", None) is not None:
         raise unknown_option(estimator, "categorical_features", estimator.categorical_features)
     flow.as_numbers()
     return chain(Link("float32"), Finite(allow_nan))
 
 
-def _tree(estimator: Any, values: np.ndarray) -> Tree:
+def _decision_tree(estimator: Any, values: np.ndarray) -> Tree:
     nodes = estimator.tree_
     tests = nodes.feature, nodes.threshold, nodes.missing_go_to_left
     return from_nodes(nodes.children_left < 0, (nodes.children_left, nodes.children_right), tests, values, {})
@@ -88,11 +89,9 @@ def histogram_boosting(estimator: Any, method: str, flow: Flow) -> Form:
     reading: Form = chain()
     if estimator.is_categorical_ is None:
         flow.as_numbers()
-    else:  # it encodes these columns, and moves them to the front
-        categories, numbers = (
-            np.flatnonzero(estimator.is_categorical_),
-            np.flatnonzero(~estimator.is_categorical_),
-        )
+    else:  # The estimator encodes its categorical columns and moves them to the front.
+        categories = np.flatnonzero(estimator.is_categorical_)
+        numbers = np.flatnonzero(~estimator.is_categorical_)
         flow.take(numbers).as_numbers()
         encoder = private(estimator, "_preprocessor").named_transformers_["encoder"]
         reading = concat(
@@ -110,7 +109,7 @@ def _histogram_tree(predictor: Any) -> Tree:
     nodes, bitsets = private(predictor, "nodes"), private(predictor, "raw_left_cat_bitsets")
     is_leaf = nodes["is_leaf"].astype(bool)
     by_set = np.flatnonzero(nodes["is_categorical"].astype(bool) & ~is_leaf)
-    sets = {int(node): members_of(bitsets[nodes["bitset_idx"][node]]) for node in by_set}
+    sets = {int(node): set_bits(bitsets[nodes["bitset_idx"][node]]) for node in by_set}
     tests = nodes["feature_idx"], nodes["num_threshold"], nodes["missing_go_to_left"]
     return from_nodes(is_leaf, (nodes["left"], nodes["right"]), tests, nodes["value"][:, None], sets)
 

@@ -31,7 +31,7 @@ def linear(estimator: Any, method: str, flow: Flow) -> Form:
 
 
 def _precision(flow: Flow, *fitted: Any) -> str:
-    """The dtype of scores that are computed from the flow and these fitted numbers."""
+    """Return the dtype of scores that are computed from the flow and these fitted numbers."""
     return np.result_type(flow.as_floats(), *fitted).name
 
 
@@ -119,7 +119,7 @@ def gaussian_bayes(estimator: Any, method: str, flow: Flow) -> Form:
     priors = np.log(
         estimator.class_prior_, where=estimator.class_prior_ > 0, out=np.full(len(estimator.var_), -1e300)
     )
-    # Not expanded into one affine map of x and x ** 2, which cancels badly far from zero.
+    # One affine map of x and x ** 2 would be shorter, but it loses digits far from zero.
     scores = [
         chain(
             columnwise("add", -mean),

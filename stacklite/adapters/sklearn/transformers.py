@@ -31,7 +31,7 @@ _FUNCTIONS = {
 
 
 def scaler(estimator: Any, flow: Flow, inverse: bool = False) -> tuple[Form, Flow]:
-    """Each step is the scaler's own, in its order: a tree after it must get the same bits."""
+    """Take the scaler's own steps in its own order, because a tree after it must get the very same bits."""
     dtype, sparse = flow.as_floats(), flow.container == "sparse"
     steps = _scaling(estimator)
     if inverse:
@@ -96,13 +96,13 @@ def function(estimator: Any, flow: Flow, inverse: bool = False) -> tuple[Form, F
         step = Link(_FUNCTIONS[func])
     else:
         raise unknown_option(estimator, "inverse_func" if inverse else "func", func)
-    # A frame's columns each keep their own precision.
     if any(
         column.dtype in ("bool", "int8", "uint8", "int16", "uint16", "float16") for column in flow.distinct
     ):
         raise CannotConvert(
             "numpy applies its function to booleans or short integers, in their own low precision"
         )
+    # Each column of a frame keeps its own precision.
     singles = [p for p, column in enumerate(flow.columns) if column.dtype == "float32"]
     flow.survey.float32 |= bool(singles)
     columns = tuple(Column("number", "float32" if c.dtype == "float32" else "float64") for c in flow.columns)
@@ -111,12 +111,11 @@ def function(estimator: Any, flow: Flow, inverse: bool = False) -> tuple[Form, F
 
 def projection(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     dtype, components = flow.as_floats(), estimator.components_.astype(np.float64)
-    steps = [affine(components.T, -(components @ estimator.mean_) if hasattr(estimator, "mean_") else 0)]
-    scaling: Form = chain()
+    form: Form = affine(components.T, -(components @ estimator.mean_) if hasattr(estimator, "mean_") else 0)
     if getattr(estimator, "whiten", False):
         scale = np.sqrt(estimator.explained_variance_)
-        scaling = columnwise("divide", np.maximum(scale, np.finfo(scale.dtype).eps))
-    return chain(Finite(False), rounded(dtype, chain(*steps, scaling))), flow.numbers(len(components), dtype)
+        form = chain(form, columnwise("divide", np.maximum(scale, np.finfo(scale.dtype).eps)))
+    return chain(Finite(False), rounded(dtype, form)), flow.numbers(len(components), dtype)
 
 
 def selector(estimator: Any, flow: Flow) -> tuple[Form, Flow]:

@@ -18,25 +18,25 @@ FEW_ROWS = 96
 
 @dataclass(frozen=True, eq=False)
 class Trees(Nodes, Form):
-    """The sum of the leaves that a row reaches in many binary trees.
+    """Adds up the leaves that a row reaches in many binary trees.
 
     A reference is a split's number, or `~i` (that is, -1 - i) for row i of `leaves`.
 
     Attributes
     ----------
     roots : int32 array of shape (n_trees,)
-        A reference for each tree.
+        The reference to the root of each tree.
     children : int32 array of shape (n_splits, 2)
-        References to the left and the right. Each split is referred to once, and never by a later one.
+        References to the left and right child. Each split is referred to once, and never by a later one.
     feature : int32 array of shape (n_splits,)
     threshold : float64 array of shape (n_splits,)
         A value goes right if it is greater.
     missing_left : bool array of shape (n_splits,)
-        Where NaN goes.
+        Whether NaN goes left.
     set_splits, set_sizes : int32 arrays of shape (n_sets,)
-        The splits, rising, that test a set instead of their threshold, and how many members each has.
+        The splits that test a set instead of their threshold, in rising order, and the sizes of their sets.
     set_members : int32 array of shape (sum(set_sizes),)
-        Set after set, each rising. A value goes left if, cut to a whole number, it is a member.
+        The sets, one after another, each in rising order. A value goes left if its whole part is in the set.
     leaves : float64 array of shape (n_leaves, v)
     bias : float64 array of shape (g, v)
         Tree t adds its leaf to row t % g of this, in the order of the trees. The output is its g * v sums.
@@ -76,7 +76,7 @@ class Trees(Nodes, Form):
 
     @cached_property
     def _most_leaves(self) -> float:
-        """How many leaves the largest tree has; infinity if that is plainly more than any table takes."""
+        """The number of leaves of the largest tree, or infinity if even the average tree is too deep."""
         if len(self.children) >= slicing.MOST_LEAVES * len(self.roots):
             return np.inf
         owners = np.concatenate([np.zeros(0, np.intp), *(owners for _, owners in self.levels())])

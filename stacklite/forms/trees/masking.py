@@ -13,15 +13,16 @@ MOST_LEAVES = 64
 
 
 class Masks:
-    """Tables of shape (most splits in a tree, n_trees); a smaller tree is padded with idle splits."""
+    """Keeps the splits in tables with a column for each tree, padded with splits that rule nothing out."""
 
     def __init__(self, nodes: Nodes) -> None:
         self.nodes, self.comparisons = nodes, nodes.comparisons
         levels, n = list(nodes.levels()), len(nodes.children)
         children = np.where(nodes.children < 0, n, nodes.children)
-        count = np.ones(n + 1, np.intp)  # leaves below each split; the last entry stands for any leaf
+        count = np.ones(n + 1, np.intp)  # The leaves below each split. The last entry stands for a leaf.
         for splits, _ in reversed(levels):
             count[splits] = count[children[splits]].sum(axis=1)
+        # For each split, the number of its leftmost leaf, and its tree.
         first, owner = np.zeros(n + 1, np.intp), np.empty(n, np.intp)
         on_left = count[children[:, 0]]
         for splits, owners in levels:
@@ -41,7 +42,7 @@ class Masks:
 
         def table(values: np.ndarray) -> np.ndarray:
             out = np.zeros((sizes.max() - 1, len(sizes)), values.dtype)
-            out[first + on_left - 1, owner] = values  # one split lies between each two leaves
+            out[first + on_left - 1, owner] = values  # Exactly one split lies between two adjacent leaves.
             return out
 
         word = np.min_scalar_type(2 ** int(sizes.max()) - 1)

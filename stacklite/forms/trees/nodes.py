@@ -9,13 +9,13 @@ import numpy as np
 from stacklite.forms.base import starts_of
 from stacklite.forms.columns import Lookup
 
-# Pairs of a row and a tree that walk together, the most rows among them, and the most values in a block.
+# A walker is one row in one tree. These limit the walkers, the rows and the values of one block.
 _WALKERS, _ROWS, _VALUES = 2**16, 8192, 2**20
 
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
-    """The fields of a `Trees` form, which describes them."""
+    """The fields of a `Trees` form, which documents them. The kernels see only this part of the form."""
 
     roots: np.ndarray
     children: np.ndarray
@@ -29,7 +29,7 @@ class Nodes:
     bias: np.ndarray
 
     def levels(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """From the roots down, each level's splits and the trees that they belong to."""
+        """Yield the splits of each level and the trees that they belong to, from the roots down."""
         references, owners = self.roots, np.arange(len(self.roots))
         while len(inner := np.flatnonzero(references >= 0)):
             splits, owners = references.take(inner), owners.take(inner)
@@ -41,10 +41,10 @@ class Nodes:
         return Comparisons(self)
 
     def add_leaves(self, leaves: np.ndarray) -> np.ndarray:
-        """One row's output, of shape (1, g * v), from its leaf in each tree, of shape (n_trees, v)."""
+        """Add one row's leaves, of shape (n_trees, v), into its output, of shape (1, g * v)."""
         rounds = leaves.reshape(-1, self.bias.size)
         rounds[0] += self.bias.ravel()
-        return np.add.accumulate(rounds)[-1:]  # a sum would add in pairs, not in order
+        return np.add.accumulate(rounds)[-1:]  # `sum` would add in pairs, which rounds differently.
 
 
 def add_in_order(total: np.ndarray, leaves: np.ndarray) -> None:
@@ -60,7 +60,10 @@ def in_groups(
     columns: Callable[[np.ndarray], tuple[np.ndarray, bool]],
     walk: Callable[[np.ndarray, bool, np.ndarray], np.ndarray],
 ) -> np.ndarray:
-    """The outputs of a kernel that walks some rows, as `columns` gives them, down some trees."""
+    """Run a walking kernel on blocks of rows and groups of trees, and add up the leaves that it finds.
+
+    `columns` prepares a block and says whether it has NaN. `walk(block, has_nan, trees)` returns the leaves.
+    """
     n, (groups, v), trees = len(x), nodes.bias.shape, np.arange(len(nodes.roots))
     total = np.repeat(nodes.bias[:, None], n, axis=1)
     step = max(1, min(n, _ROWS, _VALUES // (x.shape[1] + len(nodes.set_splits) + 1)))
@@ -76,13 +79,13 @@ def in_groups(
 
 
 class Comparisons:
-    """Every split as `column > threshold`: sets are tested beforehand, into columns at the front."""
+    """Turns every split into `column > threshold`, by adding a column in front for each test of a set."""
 
     def __init__(self, nodes: Nodes) -> None:
         self.n_sets = n_sets = len(nodes.set_splits)
         self.feature, self.threshold = nodes.feature + np.intp(n_sets), nodes.threshold.copy()
         self.feature[nodes.set_splits], self.threshold[nodes.set_splits] = np.arange(n_sets), 0.5
-        # For each value of each column, the sets that hold it.
+        # An index from each value of each column to the sets that hold it.
         self._columns, self._column_of = np.unique(nodes.feature[nodes.set_splits], return_inverse=True)
         owners = np.repeat(np.arange(n_sets), nodes.set_sizes)
         pairs = self._column_of[owners].astype(np.int64) << 32 | nodes.set_members
@@ -95,14 +98,14 @@ class Comparisons:
         self._entries = Lookup(sizes, keys, np.arange(len(keys), dtype=np.float64), none, none, False)
 
     def columns(self, x: np.ndarray) -> tuple[np.ndarray, bool]:
-        """The columns to compare, row after row in memory, and whether any value is NaN."""
+        """Return the columns to compare, in row-major order, and whether any value is NaN."""
         has_nan = 1 in np.isnan(x).tobytes("A")
         if self.n_sets:
             x = np.concatenate([self._outside(x, has_nan), x], axis=1)
         return np.ascontiguousarray(x), has_nan
 
     def _outside(self, x: np.ndarray, has_nan: bool) -> np.ndarray:
-        """Of shape (n, n_sets): 0 where the value is in the set, 1 where not, NaN where it is missing."""
+        """Return a column for each set: 0 if the value is in it, 1 if it is not, and NaN if it is missing."""
         codes = np.trunc(x.take(self._columns, axis=1))
         if has_nan:
             out = np.where(np.isnan(codes), np.nan, 1.0).take(self._column_of, axis=1)

@@ -1,8 +1,9 @@
 """The tree kernel for many rows of float32 values in deep trees, as scikit-learn's forests have them.
 
-It walks like `Walk`, but a split is one word, so that a step fetches twice instead of four times. From the
-top, the word holds the threshold as an integer of the same order, the left child's slot, a bit for where
-NaN goes, and the column. A value in the top half of a word compares with the whole word.
+It works like `Walk`, but packs a split into one 64-bit word, so that a step reads memory twice instead of
+four times. The upper half holds the threshold, as an integer that sorts like the float. The lower half holds
+the left child's slot, a bit for where NaN goes, and the column. A value is encoded like a threshold with an
+empty lower half, so it can be compared with the whole word.
 """
 
 import numpy as np
@@ -12,8 +13,9 @@ from stacklite.forms.trees.nodes import Nodes, in_groups
 _LEAF, _ABOVE_ALL, _BELOW_ALL = (2**31 - 1) << 32, (2**31 - 2) << 32, -(2**63)
 
 
-def _keys(values: np.ndarray) -> np.ndarray:
-    bits = (values + np.float32(0)).view(np.int32)  # without -0
+def _sortable(values: np.ndarray) -> np.ndarray:
+    """Encode float32 values in the upper half of integers that sort in the same order."""
+    bits = (values + np.float32(0)).view(np.int32)  # Adding 0 turns -0 into 0.
     return (bits ^ ((bits >> 31) & (2**31 - 1))).astype(np.int64) << 32
 
 
@@ -30,7 +32,7 @@ class Packed:
         below = nodes.threshold.astype(np.float32)
         below = np.where(below > nodes.threshold, np.nextafter(below, np.float32(-np.inf)), below)
         left = len(nodes.roots) + 2 * np.arange(len(below), dtype=np.int64)
-        words = _keys(below) | (2 * left + ~nodes.missing_left) << self.bits | nodes.feature
+        words = _sortable(below) | (2 * left + ~nodes.missing_left) << self.bits | nodes.feature
         references = np.concatenate([nodes.roots, nodes.children.ravel()])
         stays = _LEAF | np.arange(len(references), dtype=np.int64) << (self.bits + 1)
         self.words, self.leaf = np.where(references < 0, stays, words[np.maximum(references, 0)]), ~references
@@ -39,9 +41,9 @@ class Packed:
         return in_groups(self.nodes, x, self._columns, self._leaves)
 
     def _columns(self, x: np.ndarray) -> tuple[np.ndarray, bool]:
-        """With NaN, each column twice: for the splits that send it left, and for those that send it right."""
+        """Encode a block. If it has NaN, each column comes twice: with NaN lowest, and with NaN highest."""
         values = np.ascontiguousarray(x[:, : 1 << self.bits], np.float32)
-        keys, missing = _keys(values), np.isnan(values)
+        keys, missing = _sortable(values), np.isnan(values)
         if not missing.any():
             return keys, False
         gap = np.empty((len(x), (1 << self.bits) - keys.shape[1]), np.int64)

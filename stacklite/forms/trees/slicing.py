@@ -1,8 +1,8 @@
 """The tree kernel for many rows and small trees: a row is one bit, so a word moves 64 rows down a tree.
 
-Each distinct test is made once, into a string of bits. The rows that reach a split's children are then two
-bitwise operations on those that reach the split. Or-ing the leaves' strings gives the bits of each row's
-leaf number, and only the last step, fetching that leaf's value, is done row by row.
+A set of rows is a string of bits. Each distinct test is made once, which gives the rows that it sends right.
+Two bitwise operations then divide the rows at a split between its children. Or-ing the leaves' strings gives
+the bits of each row's leaf number. Only the last step, fetching that leaf's value, is done row by row.
 """
 
 from itertools import pairwise
@@ -13,8 +13,8 @@ from stacklite.forms.base import starts_of
 from stacklite.forms.trees.nodes import Nodes, add_in_order
 
 MOST_LEAVES = 256  # a leaf's number is one byte
-# The most rows in a block, bits of tests for them, leaves in a grove, and values fetched in one call:
-# small enough for the cache, large enough that threads seldom wait for the interpreter.
+# These limit the rows in a block, the bits of its tests, the leaves in a grove, and the values fetched in
+# one call. They are small enough for the cache, and large enough that threads seldom wait for each other.
 ROWS, TEST_BITS, GROVE_LEAVES, FETCH = 16384, 2**27, 2048, 2**17
 
 
@@ -47,12 +47,13 @@ def _bits(flags: np.ndarray) -> np.ndarray:
 
 
 class _Tests:
-    """The distinct tests of an ensemble: thresholds by column, then sets from the largest down."""
+    """The distinct tests of an ensemble. Thresholds come first, by column, and then sets, largest first."""
 
     def __init__(self, trees: Nodes) -> None:
         by_set = np.zeros(len(trees.feature), bool)
         by_set[trees.set_splits] = True
         columns, feature = np.unique(trees.feature, return_inverse=True)
+        # Complex numbers let `unique` sort by column and side for NaN first, and then by threshold.
         kinds = (2 * feature + trees.missing_left)[~by_set].astype(np.complex128)
         kinds.imag = trees.threshold[~by_set]
         distinct, number = np.unique(kinds, return_inverse=True)
@@ -76,17 +77,18 @@ class _Tests:
             self._spans(values >> 32),
         )
         sizes, starts = trees.set_sizes[order], starts_of(trees.set_sizes)[order]
+        # `members[i]` has the i-th member of every set that has so many.
         longer = np.searchsorted(-sizes, -np.arange(sizes.max(initial=0)))
         self.members = [member[starts[:count] + place] for place, count in enumerate(longer)]
         self.first_set = len(distinct)
 
     def _spans(self, column_of: np.ndarray) -> list[list[slice]]:
-        """For each column, its stretch of a list that is sorted by column, in pieces that fit the cache."""
+        """Return each column's range in a list that is sorted by column, cut into pieces for the cache."""
         edges = np.searchsorted(column_of, np.arange(len(self.columns) + 1)).tolist()
         return [[slice(s, min(s + 64, end)) for s in range(start, end, 64)] for start, end in pairwise(edges)]
 
     def apply(self, x: np.ndarray, rows: int) -> np.ndarray:
-        """For each test, the bits of the rows that go right: (n_tests, rows / 64)."""
+        """Return the bits of the rows that each test sends right, in shape (n_tests, rows / 64)."""
         right = np.empty((self.count, rows // 64), np.uint64)
         equal = np.empty((len(self.values), rows // 64), np.uint64)
         columns = np.zeros((len(self.columns), rows))
@@ -112,7 +114,10 @@ class _Tests:
 
 
 class _Grove:
-    """Some trees, level by level. String 0 has no rows, string 1 all; then come each level's children."""
+    """A group of trees that are evaluated together, level by level.
+
+    Each node has a numbered string of the rows that reach it. String 0 is empty, and string 1 has all rows.
+    """
 
     def __init__(self, trees: Nodes, roots: np.ndarray, test_of: np.ndarray) -> None:
         self.levels: list[tuple[np.ndarray, np.ndarray, slice, slice]] = []
@@ -147,7 +152,7 @@ class _Grove:
             np.bitwise_xor(here, rights, out=lefts)
         leaves = reach.take(self.leaf_strings, axis=0)
         numbers = np.zeros((len(self.first), total.shape[1]), np.uint8)
-        while half := len(leaves) // 2:  # the upper half are the leaves whose number has the highest bit left
+        while half := len(leaves) // 2:  # Each pass finds one bit of the leaf numbers, the highest first.
             plane = np.bitwise_or.reduce(leaves[half:])
             leaves[:half] |= leaves[half:]
             leaves = leaves[:half]

@@ -8,10 +8,10 @@ from stacklite.forms.trees.nodes import Nodes, in_groups
 
 
 class Walk:
-    """A slot for each root and each child, siblings side by side. A leaf's slot leads to itself.
+    """Gives each node a slot in one array. A leaf leads to itself, so a finished row stays where it is.
 
-    Two siblings' columns, thresholds and left children are six words in a row, so that a step down a large
-    tree waits for memory once. A slot is the place of its first word.
+    The columns, thresholds and left children of two siblings are six adjacent words, so that a step down a
+    large tree waits for memory only once. A node's slot is the position of its first word.
     """
 
     def __init__(self, nodes: Nodes) -> None:
@@ -23,11 +23,8 @@ class Walk:
         words[:, 0] = np.append(self.comparisons.feature, 0)[split]
         words[:, 1] = np.append(self.comparisons.threshold, np.inf).view(np.int64)[split]
         words[:, 2] = np.where(is_leaf, 6 * np.arange(len(references))[:, None] + [0, 1], 6 * split)
-        self.feature, self.threshold, self.left = (
-            words.ravel(),
-            words.ravel()[2:].view(np.float64),
-            words.ravel()[4:],
-        )
+        flat = words.ravel()
+        self.feature, self.threshold, self.left = flat, flat[2:].view(np.float64), flat[4:]
         self.missing_right = np.tile(np.append(~nodes.missing_left, False)[split], 3).ravel()
         self.leaf = np.tile(~references.astype(np.int32), 3).ravel()
 
@@ -65,6 +62,7 @@ class Walk:
                 right |= np.isnan(tested) & self.missing_right.take(slots, mode="wrap")
             before, slots = slots, self.left.take(slots, mode="wrap")
             slots += right
+            # Once a third of the walkers are at their leaves, go on with the others only.
             if level % 2 == 0 and 3 * np.count_nonzero(moving := slots != before) < 2 * len(slots):
                 reached[walkers] = slots
                 if not len(kept := moving.nonzero()[0]):
