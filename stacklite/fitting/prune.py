@@ -18,7 +18,7 @@ ROUNDING = 1e-3  # an error of this many standard deviations of y is none
 
 
 def prune(stack: StackArtifact, *, tolerance: float = 0.05, n_jobs: int | None = None) -> StackArtifact:
-    """A stack without the members that carry no weight, so that serving is cheaper.
+    """Drop the members that carry no weight, so that serving is cheaper.
 
     Only the meta model is fitted again, on the out-of-fold predictions of the members that stay.
 
@@ -60,28 +60,28 @@ def prune(stack: StackArtifact, *, tolerance: float = 0.05, n_jobs: int | None =
     allowed = (_errors(meta, matrix, meta.y) + ROUNDING) / (1 - tolerance)
     # A light member can still matter: where there is little noise, or columns are picked by position.
     while dropped:
-        fewer = replace(matrix, predictions=_without(dropped, matrix.predictions))
-        final = run_plan(plan_refit(meta, fewer, title="the pruned stack's meta model"), n_jobs)
-        if (_errors(final, fewer, meta.y) <= allowed).all():
+        fewer = replace(matrix, predictions=_kept(dropped, matrix.predictions))
+        refitted = run_plan(plan_refit(meta, fewer, title="the pruned stack's meta model"), n_jobs)
+        if (_errors(refitted, fewer, meta.y) <= allowed).all():
             spec = stack.spec and replace(
                 stack.spec,
-                models=_without(dropped, stack.spec.models),
-                meta=final.spec and final.spec.estimator,
+                models=_kept(dropped, stack.spec.models),
+                meta=refitted.spec and refitted.spec.estimator,
             )
             raw = stack.passthrough and stack.passthrough.positions
             return assemble_stack(
-                _without(dropped, stack.members.values()), final, passthrough=raw, spec=spec
+                _kept(dropped, stack.members.values()), refitted, passthrough=raw, spec=spec
             )
         dropped.pop()
     return stack
 
 
-def _without(dropped: Collection[int], items: Iterable[Any]) -> tuple[Any, ...]:
+def _kept(dropped: Collection[int], items: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(item for place, item in enumerate(items) if place not in dropped)
 
 
 def _errors(meta: Meta, matrix: MetaMatrix, y: np.ndarray) -> np.ndarray:
-    """The root mean squared error of a meta model on its own rows, for each column of y."""
+    """Return a meta model's root mean squared error on its training rows, for each column of y."""
     rows = np.flatnonzero(matrix.covered)
     method = "predict_proba" if "predict_proba" in meta.methods else "predict"
     said = model_outputs(meta, method, matrix.take(rows).to_table(), forms=not meta.estimators)[0]

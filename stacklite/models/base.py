@@ -16,6 +16,7 @@ from stacklite.models.correction import fit_correction
 from stacklite.models.layout import Members, Source, checked_members, leading_numbers, sources_of
 from stacklite.models.losses import Loss
 from stacklite.models.raw import RawEncoder, fit_encoder
+from stacklite.types import ColumnLike, TableLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ class Head:
     raw_coef: np.ndarray | None
 
     def __call__(self, columns: np.ndarray) -> np.ndarray:
-        """The output without the raw columns' part: (width, n_rows) from (n_columns, n_rows)."""
+        """Map the members' columns (n_columns, n_rows) to the output (width, n_rows), less the raw part."""
         rows = [source.columns.start for source in self.sources]
         return self.weights.T @ columns[rows] + self.intercept[:, None]
 
@@ -54,29 +55,29 @@ class DefaultMeta(BaseEstimator):
         return tags
 
     def _read_target(self, y: Any, table: Table) -> np.ndarray:
-        """y as values or class codes."""
+        """Read y as values or class codes."""
         raise NotImplementedError
 
     def _guess_members(self, names: list[Any], columns: np.ndarray, n_outputs: int) -> Members:
-        """What the leading numeric columns are, where nobody said."""
+        """Guess which members the leading numeric columns belong to, if `members` is not given."""
         raise NotImplementedError
 
     def _fit_head(
         self, sources: tuple[Source, ...], columns: np.ndarray, y: np.ndarray, row_weights: np.ndarray
     ) -> tuple[Head, Loss, np.ndarray]:
-        """One output's head, the loss that it was fitted to, and the weight to report for each source."""
+        """Fit one output. Return its head, its loss, and the weight to report for each source."""
         raise NotImplementedError
 
     def _shown(self, weights: np.ndarray) -> np.ndarray:
-        """The members' weights as `weights_` tells them."""
+        """Put the members' weights on the scale of `weights_`."""
         return weights
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        groups: Any = None,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike | None = None,
+        groups: ColumnLike | None = None,
         time_ordered: bool = False,
         gap: int = 0,
     ) -> Self:
@@ -98,45 +99,46 @@ class DefaultMeta(BaseEstimator):
         table = self._table(X, reset=True)
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        y = self._read_target(y, table).reshape(table.shape[0], -1)
+        targets = self._read_target(y, table).reshape(table.shape[0], -1)
         if not isinstance(self.penalty, Real) or not 0 <= float(self.penalty) < np.inf:
             raise InputError(f"penalty must be a number, zero or more, not {quote(self.penalty)}")
-        row_weights = read_weights(sample_weight, len(y), index_of(table))
-        groups = read_groups(groups, len(y), index_of(table))
+        row_weights = read_weights(sample_weight, len(targets), index_of(table))
+        codes = read_groups(groups, len(targets), index_of(table))
         if row_weights is None:
-            row_weights = np.ones(len(y))
+            row_weights = np.ones(len(targets))
         else:
             rows = None if row_weights.all() else np.flatnonzero(row_weights)
-            table, y, row_weights = (take_rows(part, rows) for part in (table, y, row_weights))
-            groups = None if groups is None else take_rows(groups, rows)
+            table, targets, row_weights = (take_rows(part, rows) for part in (table, targets, row_weights))
+            codes = None if codes is None else take_rows(codes, rows)
             # They sum to the effective number of rows, so that their unit does not move the penalty.
             row_weights = row_weights / row_weights.max()
             row_weights *= row_weights.sum() / (row_weights @ row_weights)
+        n_outputs = targets.shape[1]
         if self.members is None:
             numbers = leading_numbers(table)
-            self.members_ = self._guess_members(list(names_of(table))[: len(numbers)], numbers, y.shape[1])
+            self.members_ = self._guess_members(list(names_of(table))[: len(numbers)], numbers, n_outputs)
         else:
             self.members_ = checked_members(self.members, table.shape[1])
         columns, raw = self._split(table)
         self.encoder_ = fit_encoder(raw) if raw.shape[1] else None
         design = self.encoder_(raw) if self.encoder_ else None
         heads, weights = [], np.zeros(len(self.members_))
-        for output in range(y.shape[1]):
-            sources = sources_of(self.members_, output, y.shape[1])
-            head, loss, shown = self._fit_head(sources, columns, y[:, output], row_weights)
+        for output in range(n_outputs):
+            sources = sources_of(self.members_, output, n_outputs)
+            head, loss, shown = self._fit_head(sources, columns, targets[:, output], row_weights)
             if design is not None:
-                scale, coef, shift = fit_correction(design, head(columns), loss, groups, time_ordered, gap)
+                scale, coef, shift = fit_correction(design, head(columns), loss, codes, time_ordered, gap)
                 raw_coef, intercept = coef if coef.any() else None, scale * head.intercept + shift
                 head = replace(head, weights=scale * head.weights, intercept=intercept, raw_coef=raw_coef)
                 shown = scale * shown
             heads.append(head)
-            np.add.at(weights, [source.member for source in head.sources], shown / y.shape[1])
+            np.add.at(weights, [source.member for source in head.sources], shown / n_outputs)
         self.heads_ = tuple(heads)
         self.weights_ = {name: w for (name, _, _), w in zip(self.members_, self._shown(weights).tolist())}
         return self
 
     def _outputs(self, X: Any) -> np.ndarray:
-        """The heads' outputs side by side, of shape (n_rows, n_outputs * width)."""
+        """Return the heads' outputs side by side, of shape (n_rows, n_outputs * width)."""
         check_is_fitted(self, "heads_")
         columns, raw = self._split(self._table(X, reset=False))
         outputs = [head(columns).T for head in self.heads_]
@@ -158,7 +160,7 @@ class DefaultMeta(BaseEstimator):
         return table
 
     def _split(self, table: Table) -> tuple[np.ndarray, Table]:
-        """The members' columns, of shape (n_columns, n_rows), and the table of raw columns."""
+        """Split the table into the members' columns, of shape (n_columns, n_rows), and the raw columns."""
         ends = np.cumsum([0, *(width for _, _, width in self.members_)])
         if isinstance(table, pd.DataFrame):
             left, raw = table.iloc[:, : ends[-1]], table.iloc[:, ends[-1] :]
@@ -173,7 +175,7 @@ class DefaultMeta(BaseEstimator):
 
 
 def favour_the_best(losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The prior of the members' weights, from each one's loss in each row: (n_members, n_rows).
+    """Make the prior of the members' weights from their losses, of shape (n_members, n_rows).
 
     Returns the means, which sum to 1, and the relative variances. Members share alike unless they are
     clearly behind the best; those need more evidence to gain weight.

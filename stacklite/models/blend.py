@@ -11,6 +11,7 @@ from stacklite.data.tables import Table, index_of
 from stacklite.models.base import DefaultMeta, Head, favour_the_best
 from stacklite.models.layout import Members, Source, equal_members, one_by_one
 from stacklite.models.losses import Coefficients, Loss, SquaredLoss
+from stacklite.types import TableLike
 
 SUM_PENALTY = 20.0  # times `penalty`: the weights' sum is better known beforehand than any one weight
 
@@ -46,7 +47,7 @@ class NonNegativeBlend(RegressorMixin, DefaultMeta):
         self.members = members
         self.penalty = penalty
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableLike) -> np.ndarray:
         """The blend, of shape (n_rows,) or (n_rows, n_outputs)."""
         outputs = self._outputs(X)
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
@@ -85,12 +86,12 @@ class NonNegativeBlend(RegressorMixin, DefaultMeta):
 
 
 def _units(centred: np.ndarray, y: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
-    """The factor that puts each member on y's scale: 1, unless its own slope clearly says otherwise."""
+    """Return the factors that put the members on y's scale: 1, unless a slope clearly differs from 1."""
     weighted = centred * row_weights
     spreads = np.einsum("mr,mr->m", weighted, centred)
     slopes = weighted @ y / spreads
     pulls = centred * (y - slopes[:, None] * centred)
     variances = (pulls**2 @ row_weights) / spreads**2
-    # The two stand even at four standard errors.
+    # The slope and 1 count equally where they are four standard errors apart.
     for_slope, for_one = (slopes - 1) ** 4, (4**2 * variances) ** 2 + 1e-300
     return (for_slope * slopes + for_one) / (for_slope + for_one)

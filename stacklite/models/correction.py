@@ -22,7 +22,7 @@ Splits = list[tuple[np.ndarray, np.ndarray]]
 
 
 def inner_splits(n_rows: int, groups: np.ndarray | None, time_ordered: bool, gap: int = 0) -> Splits:
-    """Folds that keep time order and its gap, or groups; none where there is too little to test on."""
+    """Make folds that keep time order and its gap, or else groups. Too few rows or groups give none."""
     rows = np.empty((n_rows, 0))
     if n_rows < FEWEST_ROWS:
         return []
@@ -38,7 +38,7 @@ def inner_splits(n_rows: int, groups: np.ndarray | None, time_ordered: bool, gap
 def fit_correction(
     design: Any, outputs: np.ndarray, loss: Loss, groups: np.ndarray | None, time_ordered: bool, gap: int
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """The (scale, coef, shift) for which `scale * outputs + (design @ coef + shift).T` is a better output.
+    """Find (scale, coef, shift) so that `scale * outputs + (design @ coef + shift).T` is a better output.
 
     The raw columns also explain a part of the members' outputs. Weighing that part by itself gives
     what a joint fit would, at the price of one linear solve.
@@ -87,7 +87,7 @@ def _is_real(gains: np.ndarray, groups: np.ndarray | None, time_ordered: bool) -
 
 
 class _Ridge:
-    """Weighted ridge fits at every penalty. Columns that the residuals do not call for are held back more."""
+    """Weighted ridge fits at every penalty. Columns that explain little of the residuals shrink more."""
 
     def __init__(self, design: Any, pulls: np.ndarray, curvature: np.ndarray) -> None:
         n_rows, n_columns = design.shape

@@ -16,7 +16,7 @@ Members = tuple[tuple[Any, str, int], ...]
 
 @dataclass(frozen=True)
 class Source:
-    """The columns of one member that speak of one output."""
+    """The columns of one member that predict one output."""
 
     member: int
     kind: str
@@ -24,12 +24,12 @@ class Source:
 
 
 def equal_members(names: list[Any], kind: str, width: int) -> Members:
-    """Members of one kind and width, each named after its first column."""
+    """Divide the columns into members of one kind and width, each named after its first column."""
     return tuple((name, kind, width) for name in names[: len(names) - len(names) % width : width])
 
 
 def leading_numbers(table: Table) -> np.ndarray:
-    """The columns, as rows, before the first that is not wholly finite numbers. None of a sparse matrix."""
+    """Return the leading columns of finite numbers, transposed. A sparse matrix counts as having none."""
     kinds = [] if is_sparse(table) else [column.kind == "number" for column in describe(table).types]
     if not (count := [*kinds, False].index(False)):
         return np.empty((0, table.shape[0]))
@@ -65,6 +65,6 @@ def sources_of(members: Members, output: int, n_outputs: int) -> tuple[Source, .
 
 
 def one_by_one(source: Source) -> list[Source]:
-    """Each of a source's columns as a source of its own."""
+    """Make each of a source's columns a source of its own."""
     columns = range(source.columns.start, source.columns.stop)
     return [replace(source, columns=slice(column, column + 1)) for column in columns]

@@ -37,22 +37,22 @@ class Loss:
         return values @ self.row_weights / self.row_weights.sum()
 
     def helps(self, terms: np.ndarray) -> np.ndarray:
-        """Which terms rise with the targets. Of any other, a non-negative weight makes nothing good."""
+        """Tell which terms rise with the targets. The others cannot help with a non-negative weight."""
         surprise = (self.targets - self.mean(self.targets)[:, None]) * self.row_weights
         flat = terms.reshape(len(terms), surprise.size)
         rounding = 1e-14 * np.sqrt(np.einsum("tr,tr->t", flat, flat)) * np.linalg.norm(surprise)
         return (terms - terms[..., :1]).reshape(flat.shape) @ surprise.ravel() > rounding
 
     def of_rows(self, outputs: np.ndarray) -> np.ndarray:
-        """Each row's weighted loss."""
+        """Return each row's weighted loss."""
         raise NotImplementedError
 
     def slopes(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's residuals and mean curvature, both weighted."""
+        """Return each row's residuals and mean curvature, both weighted."""
         raise NotImplementedError
 
     def minimise(self, terms: np.ndarray, prior: Coefficients, penalty: np.ndarray) -> Coefficients:
-        """The fit with the least loss plus `d @ penalty @ d / 2`, d being its weights less the prior's."""
+        """Minimise the loss plus `d @ penalty @ d / 2`, where d is the weights minus the prior's."""
         raise NotImplementedError
 
 
@@ -110,7 +110,7 @@ class LogLoss(Loss):
     def derivatives(
         self, point: np.ndarray, terms: np.ndarray, prior: Coefficients, penalty: np.ndarray
     ) -> tuple[float, np.ndarray, np.ndarray]:
-        """The penalised loss, its gradient and its Hessian at `point`: the intercept, then the weights."""
+        """Return the penalised loss, its gradient and its Hessian. `point` is the intercept, then weights."""
         n_terms, width, n_rows = terms.shape
         fit, b, w = Coefficients(point[width:], point[:width]), slice(width), slice(width, None)
         hessian = np.zeros((len(point), len(point)))
@@ -144,7 +144,7 @@ class LogLoss(Loss):
 
 
 def softmax(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Probabilities, and the log of their normaliser. A lone output competes with a silent zero."""
+    """Return probabilities and the log of their normaliser. A single output is the log odds of a class."""
     lone = len(outputs) == 1
     top = np.maximum(outputs[0], 0) if lone else outputs.max(axis=0)
     shares = np.exp(outputs - top)
@@ -154,7 +154,7 @@ def softmax(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def solve_bounded(hessian: np.ndarray, pull: np.ndarray, n_free: int) -> np.ndarray:
-    """The x with the least `x @ hessian @ x / 2 - pull @ x` that is non-negative past its first `n_free`."""
+    """Minimise `x @ hessian @ x / 2 - pull @ x`, with all but the first `n_free` entries non-negative."""
     scale = np.sqrt(np.maximum(np.diag(hessian), 1e-300))
     # The small ridge makes the answer unique for duplicated terms: they share their weight.
     root = np.linalg.cholesky(hessian / scale / scale[:, None] + 1e-11 * np.eye(len(pull))).T

@@ -13,55 +13,22 @@ from stacklite.errors import InputError, quote
 from stacklite.models.base import DefaultMeta, Head, favour_the_best
 from stacklite.models.layout import Members, Source, equal_members, one_by_one
 from stacklite.models.losses import Coefficients, LogLoss, Loss, softmax
-
-
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    """Turns scores, labels or a value into probabilities: `softmax(coef @ columns + intercept)`."""
-
-    coef: np.ndarray  # (width, n_columns); a label among several classes is one-hot first
-    intercept: np.ndarray  # (width,)
-
-
-def probabilities(source: Source, calibration: Calibration | None, columns: np.ndarray) -> np.ndarray:
-    if calibration is None:
-        return np.clip(columns[source.columns], 0, 1)
-    own = _evidence(source, columns, len(calibration.intercept))
-    return softmax(calibration.coef @ own + calibration.intercept[:, None])[0]
-
-
-def _evidence(source: Source, columns: np.ndarray, width: int) -> np.ndarray:
-    own = columns[source.columns]
-    return (own == np.arange(width)[:, None]).astype(float) if source.kind == "label" and width > 1 else own
-
-
-def calibrate(source: Source, columns: np.ndarray, loss: LogLoss, base: np.ndarray) -> Calibration:
-    own, width = _evidence(source, columns, len(base)), len(base)
-    means = loss.mean(own)
-    centred = own - means[:, None]
-    coef, offsets = np.eye(width), np.zeros(width)
-    if len(own) < width:
-        # One value for several classes speaks for the class whose mean it is nearest to.
-        mass = loss.targets * loss.row_weights
-        class_means = mass @ centred[0] / np.maximum(mass.sum(axis=1), 1e-300)
-        if source.kind == "value" and np.arange(width) @ mass @ centred[0] <= 0:
-            class_means *= 0  # it falls as y rises, which only an artefact of the folds does
-        coef, offsets = class_means[:, None], -(class_means**2) / 2
-    term = coef @ centred + offsets[:, None]
-    size = np.mean(loss.mean(np.abs(term - term.mean(axis=0) * (width > 1))))
-    if size <= 1e-12 * np.abs(coef @ means).max():  # a constant
-        return Calibration(0 * coef, base)
-    fit = loss.minimise(term[None] / size, Coefficients(np.zeros(1), base), 0.05 * np.eye(1))
-    slope = fit.weights[0] / size
-    return Calibration(slope * coef, fit.intercept + slope * (offsets - coef @ means))
-
+from stacklite.types import TableLike
 
 SHARPENING = 2.0  # the prior's relative variance along its own mean
 
 
 @dataclass(frozen=True, eq=False)
+class Calibration:
+    """The map from scores, labels or a value to probabilities: `softmax(coef @ columns + intercept)`."""
+
+    coef: np.ndarray  # (width, n_columns); a label among several classes is one-hot first
+    intercept: np.ndarray  # (width,)
+
+
+@dataclass(frozen=True, eq=False)
 class PoolHead(Head):
-    """For each source, a weight on `log(p + floor)` and one on `slope * p`."""
+    """A head with two weights for each source: one on `log(p + floor)` and one on `slope * p`."""
 
     calibrations: tuple[Calibration | None, ...]
     floor: np.ndarray  # (n_classes,)
@@ -127,12 +94,12 @@ class LogPool(ClassifierMixin, DefaultMeta):
         tags.classifier_tags.poor_score = True  # on plain features, which are not predictions
         return tags
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: TableLike) -> np.ndarray:
         """Log odds, of shape (n_rows,) for two classes, else (n_rows, n_classes) or (n_rows, n_labels)."""
         outputs = self._outputs(X)
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: TableLike) -> np.ndarray:
         """Probabilities, of shape (n_rows, n_classes); for several labels P(present), (n_rows, n_labels)."""
         outputs = self._outputs(X)
         if len(self.heads_) > 1:
@@ -141,7 +108,7 @@ class LogPool(ClassifierMixin, DefaultMeta):
             outputs = np.hstack([np.zeros_like(outputs), outputs])
         return softmax(outputs.T)[0].T
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableLike) -> np.ndarray:
         """The likeliest classes, of shape (n_rows,) or (n_rows, n_labels)."""
         outputs = self.decision_function(X)
         return self.classes_[outputs.argmax(axis=1) if len(self.classes_) > 2 else (outputs > 0).astype(int)]
@@ -179,14 +146,14 @@ class LogPool(ClassifierMixin, DefaultMeta):
         rates = np.bincount(y.astype(np.intp), row_weights, n_classes) + 0.5
         rates /= rates.sum()
         base = np.log(rates) if width > 1 else np.log(rates[1:] / rates[0])
-        # What so many rows cannot tell from zero; in proportion, or a rare class would drown in it.
+        # So many rows cannot tell a smaller probability from zero. A rare class gets a lower floor.
         floor = 2 * rates / row_weights.sum()
         kept: list[tuple[Source, Calibration | None]] = []
         sources = tuple(part for source in sources for part in self._readable(source, width, columns))
         pairs = np.empty((len(sources), 2, width, len(y)))
         centres, losses = [], []
         for source in sources:
-            calibration = None if source.kind == "probability" else calibrate(source, columns, loss, base)
+            calibration = None if source.kind == "probability" else _calibrate(source, columns, loss, base)
             shares = probabilities(source, calibration, columns)
             if loss.helps(shares[None])[0]:
                 # Centred, so that a member's own idea of the class rates (from class weights, say) is undone.
@@ -208,13 +175,15 @@ class LogPool(ClassifierMixin, DefaultMeta):
         )
         weights = fit.weights.reshape(count, 2)
         intercept = fit.intercept - fit.weights @ np.reshape(centres, (2 * count, width))
-        spreads = [_spread(w * terms[2 * m] + v * terms[2 * m + 1], loss) for m, (w, v) in enumerate(weights)]
+        spreads = [
+            _deviation(w * terms[2 * m] + v * terms[2 * m + 1], loss) for m, (w, v) in enumerate(weights)
+        ]
         calibrations = tuple(calibration for _, calibration in kept)
         head = PoolHead(tuple(source for source, _ in kept), weights, intercept, None, calibrations, floor)
         return head, loss, np.array(spreads) / (sum(spreads) or 1)
 
     def _readable(self, source: Source, width: int, columns: np.ndarray) -> list[Source]:
-        """The source, checked. Values and one-vs-one scores, which have no column per class, come singly."""
+        """Check the source. Values and one-vs-one scores have no column per class, so they are split up."""
         own, name = columns[source.columns], quote(self.members_[source.member][0])
         expected = 1 if source.kind == "label" else width
         if source.kind == "value" or (source.kind == "score" and len(own) != expected):
@@ -226,12 +195,46 @@ class LogPool(ClassifierMixin, DefaultMeta):
         return [source]
 
 
+def probabilities(source: Source, calibration: Calibration | None, columns: np.ndarray) -> np.ndarray:
+    if calibration is None:
+        return np.clip(columns[source.columns], 0, 1)
+    own = _evidence(source, columns, len(calibration.intercept))
+    return softmax(calibration.coef @ own + calibration.intercept[:, None])[0]
+
+
+def _evidence(source: Source, columns: np.ndarray, width: int) -> np.ndarray:
+    own = columns[source.columns]
+    return (own == np.arange(width)[:, None]).astype(float) if source.kind == "label" and width > 1 else own
+
+
+def _calibrate(source: Source, columns: np.ndarray, loss: LogLoss, base: np.ndarray) -> Calibration:
+    """Fit one slope and the intercepts, starting from the log odds `base` of the classes' rates."""
+    own, width = _evidence(source, columns, len(base)), len(base)
+    means = loss.mean(own)
+    centred = own - means[:, None]
+    coef, offsets = np.eye(width), np.zeros(width)
+    if len(own) < width:
+        # With several classes, a single value counts for the class whose mean value is nearest.
+        mass = loss.targets * loss.row_weights
+        class_means = mass @ centred[0] / np.maximum(mass.sum(axis=1), 1e-300)
+        if source.kind == "value" and np.arange(width) @ mass @ centred[0] <= 0:
+            class_means *= 0  # it falls as y rises, which only an artefact of the folds does
+        coef, offsets = class_means[:, None], -(class_means**2) / 2
+    term = coef @ centred + offsets[:, None]
+    size = np.mean(loss.mean(np.abs(term - term.mean(axis=0) * (width > 1))))
+    if size <= 1e-12 * np.abs(coef @ means).max():  # a constant
+        return Calibration(0 * coef, base)
+    fit = loss.minimise(term[None] / size, Coefficients(np.zeros(1), base), 0.05 * np.eye(1))
+    slope = fit.weights[0] / size
+    return Calibration(slope * coef, fit.intercept + slope * (offsets - coef @ means))
+
+
 def _are_probabilities(columns: np.ndarray) -> bool:
     return bool(columns.min(initial=0) > -1e-4 and columns.max(initial=0) < 1 + 1e-4)
 
 
 def _slope(width: int) -> float:
-    """4 for each class. The one output of two classes is the difference of both."""
+    """Return the linear terms' factor. Two classes share one output, their difference, which doubles it."""
     return 4.0 if width > 1 else 8.0
 
 
@@ -241,8 +244,8 @@ def _terms(shares: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return np.log(shares + floor[:, None]), _slope(len(shares)) * shares
 
 
-def _spread(outputs: np.ndarray, loss: Loss) -> float:
-    """The standard deviation of log odds over the rows."""
+def _deviation(outputs: np.ndarray, loss: Loss) -> float:
+    """Return the standard deviation of the log odds over the rows."""
     if len(outputs) > 1:
         outputs = outputs - outputs.mean(axis=0)
     return float(np.sqrt(np.mean(loss.mean((outputs - loss.mean(outputs)[:, None]) ** 2))))

@@ -1,4 +1,4 @@
-"""Passthrough columns as a matrix of tame numbers."""
+"""Passthrough columns as a matrix of bounded numbers, for the default meta models."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +19,7 @@ REACH = 6.0  # standard deviations; a wilder value would let one column outvote 
 
 @dataclass(frozen=True, eq=False)
 class RawEncoder:
-    """Numbers and dates standardised and clipped, then flags for missing ones, then one column per level.
+    """Standardises and clips numbers and dates, flags the missing ones, and gives each level a column.
 
     A sparse matrix is not centred, and is clipped to its range at fit time.
     Positions count from the first raw column.
@@ -38,7 +38,7 @@ class RawEncoder:
         if sparse.issparse(table):
             data = np.nan_to_num(np.clip(table.data / self.scales[table.indices], -self.reach, self.reach))
             return sparse.csr_matrix((data, table.indices, table.indptr), shape=table.shape, copy=True)
-        numbers = (_numbers(table, self.schema, self.numbers) - self.means) / self.scales
+        numbers = (_as_floats(table, self.schema, self.numbers) - self.means) / self.scales
         missing = np.isnan(numbers)
         np.clip(numbers, -self.reach, self.reach, out=numbers)
         numbers[missing] = 0
@@ -58,7 +58,7 @@ def fit_encoder(table: Table) -> RawEncoder:
         scales = np.where(largest > 0, largest / REACH, 1)
         return RawEncoder(schema, tuple(range(len(schema))), 0 * scales, scales, np.empty(0, int), {})
     numbers = tuple(p for p, column in enumerate(schema.types) if column.kind in ("number", "datetime"))
-    values = _numbers(table, schema, numbers)
+    values = _as_floats(table, schema, numbers)
     known = np.abs(values) < 1e150  # finite, also when squared
     counts = np.maximum(known.sum(axis=0), 1)
     means = np.sum(values, axis=0, where=known) / counts
@@ -74,8 +74,8 @@ def fit_encoder(table: Table) -> RawEncoder:
     return RawEncoder(schema, numbers, means, scales, np.flatnonzero(np.isnan(values).any(axis=0)), levels)
 
 
-def _numbers(table: Table, schema: Schema, positions: tuple[int, ...]) -> np.ndarray:
-    """The columns as floats; dates in seconds since 1970."""
+def _as_floats(table: Table, schema: Schema, positions: tuple[int, ...]) -> np.ndarray:
+    """Return the columns as floats, with dates in seconds since 1970."""
     table = take_columns(table, positions)
     if any(schema.types[p].kind == "datetime" for p in positions):
         table = table.apply(lambda column: seconds(column) if column.dtype.kind == "M" else column)

@@ -1,11 +1,10 @@
-"""What a model says about some rows, by predicting method. Each answer is computed when first asked for."""
+"""What the reports judge: the rows, each model's answers for them, and those answers' scores by fold."""
 
 import numbers
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,64 +15,17 @@ from stacklite.data.tables import Table, index_of, table_to_predict
 from stacklite.data.vectors import read_rows, read_weights
 from stacklite.errors import InputError, blaming, listing, warn
 from stacklite.fitting.jobs import Plan, together
-from stacklite.fitting.refit import outcomes, plan_refit, refit_obstacle
+from stacklite.fitting.refit import plan_refit, refit_obstacle
 from stacklite.fitting.scheduler import run_plan
+from stacklite.report.scoring import Answers, Metric, answers_from, read_metric
 from stacklite.serving.predict import OutsideColumns, checked_stack, meta_matrix, model_outputs
+from stacklite.types import ColumnLike, MetricLike, TableLike
 from stacklite.values.artifact import Meta, StackArtifact
 from stacklite.values.folds import Split
-from stacklite.values.predictions import MetaMatrix, OutputKind, Predictions
-
-#: Each gives an array of shape (n_rows, width), as `align` does.
-Answers: TypeAlias = dict[str, Callable[[], np.ndarray]]
-
-
-def member_answers(block: Predictions, rows: np.ndarray | slice = slice(None)) -> Answers:
-    return answers_from(block.values[rows], block.kind, block.target)
-
-
-def answers_from(values: np.ndarray, kind: OutputKind, target: Target) -> Answers:
-    """All that a member's meta-feature columns tell: the likeliest class is its label."""
-    if target.classes is None:
-        return {"predict": lambda: values}
-    answers: Answers = {"predict": lambda: _labels(values, kind, target)}
-    if kind == "probability":
-        answers["predict_proba"] = lambda: (
-            np.hstack([1 - values, values]) if target.n_classes == 2 else values
-        )
-    elif kind == "score":
-        answers["decision_function"] = lambda: values
-    elif kind == "value" and target.n_classes <= 2:  # a regressor of 0 and 1 ranks the rows
-        answers["decision_function"] = lambda: values - 0.5
-    return answers
-
-
-def final_answers(meta: Meta, matrix: MetaMatrix, forms: bool = True) -> Answers:
-    """Without `forms` for a model that predicts just once, for which they would not pay."""
-
-    def answer(method: str) -> np.ndarray:
-        return model_outputs(meta, method, matrix.to_table(), forms)[0]
-
-    return {method: cache(partial(answer, method)) for method in meta.methods}
-
-
-def sure_answers(y: np.ndarray, target: Target) -> Answers:
-    """The answers of a model that is all but sure of `y`; some metrics refuse a prediction of exactly 0."""
-    values = outcomes(y, target)
-    if target.classes is None:
-        return answers_from(0.99 * values + 0.01 * values.mean(axis=0), "value", target)
-    shares = 0.99 * values + 0.01 / len(target.classes)
-    return answers_from(shares, "probability", target) | {"decision_function": lambda: 2 * values - 1}
-
-
-def _labels(values: np.ndarray, kind: OutputKind, target: Target) -> np.ndarray:
-    if target.n_classes <= 2:
-        return (values > (0 if kind == "score" else 0.5)).astype(np.float64)
-    if kind in ("label", "value"):
-        return np.rint(values).clip(0, target.n_classes - 1)
-    return values.argmax(axis=1, keepdims=True)
-
+from stacklite.values.predictions import MetaMatrix, Predictions
 
 OR_HELD_OUT = "; pass held-out X and y"
+_MEANS_OVER_ROWS = ("log_loss", "brier_score", "accuracy")
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,22 +37,12 @@ class Sample:
     weights: np.ndarray | None
 
 
-def checked_count(what: str, value: Any) -> int:
-    if not isinstance(value, numbers.Integral) or int(value) < 1:
-        raise InputError(f"{what} must be a whole number, 1 or more, not {value!r}")
-    return int(value)
-
-
-def weights_of(weights: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
-    return None if weights is None else weights[rows]
-
-
 def has_training_sample(stack: StackArtifact) -> bool:
     return checked_stack(stack).folds is not None and stack.meta.y is not None
 
 
 def training_sample(stack: StackArtifact, remedy: str = "") -> Sample:
-    """The out-of-fold predictions of all training rows; those never held out are NaN."""
+    """Return the out-of-fold predictions of all training rows. Rows that were never held out are NaN."""
     if checked_stack(stack).folds is None or stack.meta.matrix is None or stack.meta.y is None:
         raise InputError(
             f"this stack has no out-of-fold results, which a file keeps only with save(..., oof=True){remedy}"
@@ -111,7 +53,7 @@ def training_sample(stack: StackArtifact, remedy: str = "") -> Sample:
 def held_out_sample(
     stack: StackArtifact, X: Any, y: Any, sample_weight: Any, outside: OutsideColumns
 ) -> Sample | None:
-    """The serving models' predictions of the given rows, or None if there are none."""
+    """Return the serving members' predictions of the given rows, or None if no rows are given."""
     if X is None and y is None and sample_weight is None and outside is None:
         return None
     table, encoded, weights = read_held_out(stack, X, y, sample_weight)
@@ -119,17 +61,17 @@ def held_out_sample(
 
 
 def read_held_out(
-    stack: StackArtifact, X: Any, y: Any, sample_weight: Any
+    stack: StackArtifact, X: TableLike | None, y: ColumnLike | None, sample_weight: ColumnLike | None
 ) -> tuple[Table, np.ndarray, np.ndarray | None]:
-    """X as a table, y in the stack's own encoding, and the weights."""
+    """Read X as a table, y in the stack's own encoding, and the weights."""
     if X is None or y is None:
         raise InputError("held-out rows need both X and y; sample_weight and outside belong to those rows")
     table = table_to_predict(X, checked_stack(stack).schema)
     n_rows, index = table.shape[0], index_of(table)
-    return table, _encoded(y, stack.target, n_rows, index), read_weights(sample_weight, n_rows, index)
+    return table, _encode_as(stack.target, y, n_rows, index), read_weights(sample_weight, n_rows, index)
 
 
-def _encoded(y: Any, target: Target, n_rows: int, index: pd.Index | None) -> np.ndarray:
+def _encode_as(target: Target, y: Any, n_rows: int, index: pd.Index | None) -> np.ndarray:
     values = read_rows("y", y, n_rows, index)
     given, wanted = 1 if values.ndim == 1 else values.shape[1], len(target.outputs or "y")
     if given != wanted:
@@ -153,11 +95,21 @@ def _encoded(y: Any, target: Target, n_rows: int, index: pd.Index | None) -> np.
     return encoded[:, [theirs.index(name) for name in ours]]
 
 
-_CELLS_AT_ONCE = 20_000_000  # each waiting fit holds its own copies of its training rows
+def member_answers(block: Predictions, rows: np.ndarray | slice = slice(None)) -> Answers:
+    return answers_from(block.values[rows], block.kind, block.target)
+
+
+def meta_answers(meta: Meta, matrix: MetaMatrix, forms: bool = True) -> Answers:
+    """Return the meta model's answers. Building its array `forms` does not pay if it predicts just once."""
+
+    def answer(method: str) -> np.ndarray:
+        return model_outputs(meta, method, matrix.to_table(), forms)[0]
+
+    return {method: cache(partial(answer, method)) for method in meta.methods}
 
 
 def usable_splits(stack: StackArtifact, trains: bool) -> list[Split]:
-    """The folds, cut to the rows that every member predicted; with `trains`, those with some to fit."""
+    """Cut the folds to the rows that every member predicted. With `trains`, a fold needs rows to fit on."""
     sample = training_sample(stack)
     covered = sample.matrix.covered
     counts = covered if sample.weights is None else covered & (sample.weights > 0)
@@ -169,11 +121,10 @@ def usable_splits(stack: StackArtifact, trains: bool) -> list[Split]:
 
 
 def out_of_fold(stack: StackArtifact, n_jobs: int | None) -> tuple[list[np.ndarray], list[Answers]]:
-    """The held-out rows of the folds to judge all models on, and the stack's answers if it has any."""
+    """Return each fold's held-out rows, and the stack's answers for them if it can be cross-validated."""
     splits, obstacle = usable_splits(stack, trains=True), refit_obstacle(stack.meta)
     if splits and not obstacle:
-        whole = (stack.meta.title, training_sample(stack).matrix)
-        (answers,) = cross_answers(stack.meta, [whole], splits, n_jobs)
+        answers = cross_answers(stack.meta, training_sample(stack).matrix, splits, stack.meta.title, n_jobs)
         return [test for _, test in splits], answers
     if splits:
         warn(f"the stack has no row of its own, as the meta model cannot be fitted again: {obstacle}")
@@ -181,26 +132,80 @@ def out_of_fold(stack: StackArtifact, n_jobs: int | None) -> tuple[list[np.ndarr
 
 
 def cross_answers(
-    meta: Meta, variants: Iterable[tuple[str, MetaMatrix]], splits: Sequence[Split], n_jobs: int | None
-) -> Iterator[list[Answers]]:
-    """For each titled matrix, each fold's answers by a meta model fitted on its other rows."""
-    plans = (
-        _fold(meta, matrix, split, f"{title}, fold {number} of {len(splits)}")
-        for title, matrix in variants
-        for number, split in enumerate(splits, 1)
-    )
-    assert meta.matrix is not None
-    size = max(2, _CELLS_AT_ONCE // meta.matrix.to_table().size)  # if sparse, the entries that it stores
-    batches = iter(lambda: list(islice(plans, size)), [])
-    answers = (own for batch in batches for own in run_plan(together(batch), n_jobs))
-    return iter(lambda: list(islice(answers, len(splits))), [])
+    meta: Meta, matrix: MetaMatrix, splits: Sequence[Split], title: str, n_jobs: int | None
+) -> list[Answers]:
+    """Fit the meta model again on each fold's training rows, and return its answers for the others."""
+
+    def plan(number: int, train: np.ndarray, test: np.ndarray) -> Plan[Answers]:
+        fitted = yield from plan_refit(meta, matrix, train, f"{title}, fold {number} of {len(splits)}")
+        return meta_answers(replace(fitted, matrix=None, y=None), matrix.take(test), forms=False)
+
+    return run_plan(together(plan(number, *split) for number, split in enumerate(splits, 1)), n_jobs)
 
 
-def _fold(meta: Meta, matrix: MetaMatrix, split: Split, title: str) -> Plan[Answers]:
-    fitted = yield from plan_refit(meta, matrix, split[0], title)
-    return final_answers(replace(fitted, matrix=None, y=None), matrix.take(split[1]), forms=False)
+def joined(answers: Sequence[Answers]) -> Answers:
+    """Put several folds' answers one below the other."""
+
+    def answer(method: str) -> np.ndarray:
+        return np.concatenate([own[method]() for own in answers])
+
+    return {method: partial(answer, method) for method in answers[0]}
+
+
+def stack_metric(
+    metric: MetricLike | None, stack: StackArtifact, y: np.ndarray, members: bool = False
+) -> Metric:
+    """Read the metric to judge a stack by. If it judges the `members` too, any one score may be NaN."""
+    if metric is None and stack.task == "regression":
+        metric = "root_mean_squared_error"
+    elif metric is None:
+        theirs = not members or all(member.kind == "probability" for member in stack.members.values())
+        metric = "log_loss" if theirs and "predict_proba" in stack.meta.methods else "accuracy"
+    if members:
+        return read_metric(metric, stack.target, y).forgiving()
+    return read_metric(metric, stack.target, y, stack.meta.methods)
+
+
+def fold_scores(
+    metric: Metric,
+    answers: Sequence[Answers],
+    tests: Sequence[np.ndarray],
+    target: Target,
+    y: np.ndarray,
+    weights: np.ndarray | None,
+) -> np.ndarray:
+    """Score each fold's answers, or all folds together if one has a single row or lacks a needed class."""
+    thin = min(map(len, tests)) < 2
+    if target.classes is not None and not metric.name.removeprefix("neg_").startswith(_MEANS_OVER_ROWS):
+        columns = y.reshape(len(y), -1).T
+        thin |= any(len(np.unique(own[rows])) < len(target.classes) for own in columns for rows in tests)
+    if thin:
+        answers, tests = [joined(answers)], [np.concatenate(tests)]
+    return np.array([metric(own, y[rows], weights_of(weights, rows)) for own, rows in zip(answers, tests)])
+
+
+def weights_of(weights: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if weights is None else weights[rows]
+
+
+def mean_and_std(scores: np.ndarray) -> tuple[float, float]:
+    """Return the mean and the standard deviation, or NaN where there are too few scores."""
+    return scores.mean() if len(scores) else np.nan, scores.std() if len(scores) > 1 else np.nan
+
+
+def labelled(table: pd.DataFrame, metric: Metric, **more: Any) -> pd.DataFrame:
+    """Name the metric in the table's corner and in its `attrs`."""
+    table = table.rename_axis(columns=metric.name)
+    table.attrs = {"metric": metric.name, "greater_is_better": metric.greater_is_better, **more}
+    return table
 
 
 def stack_label(members: Container[str], label: str = "stack") -> str:
-    """What the stack is called among its members."""
+    """Return a name for the stack's own row that no member has."""
     return stack_label(members, f"({label})") if label in members else label
+
+
+def checked_count(what: str, value: Any) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) < 1:
+        raise InputError(f"{what} must be a whole number, 1 or more, not {value!r}")
+    return int(value)

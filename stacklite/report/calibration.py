@@ -1,5 +1,6 @@
 """Whether predictions come true as often, or as large, as they say."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -10,27 +11,28 @@ from stacklite.errors import InputError, check_choice, quote
 from stacklite.report.answers import (
     OR_HELD_OUT,
     checked_count,
-    final_answers,
     held_out_sample,
+    joined,
     member_answers,
+    meta_answers,
     out_of_fold,
     stack_label,
     training_sample,
     weights_of,
 )
-from stacklite.report.scoring import joined
 from stacklite.serving.predict import OutsideColumns, checked_stack
+from stacklite.types import ColumnLike, TableLike
 from stacklite.values.artifact import StackArtifact
 
 
 def calibration(
     stack: StackArtifact,
-    X: Any = None,
-    y: Any = None,
+    X: TableLike | None = None,
+    y: ColumnLike | None = None,
     *,
-    output: Any = None,
+    output: Hashable | None = None,
     n_bins: int = 10,
-    sample_weight: Any = None,
+    sample_weight: ColumnLike | None = None,
     outside: OutsideColumns = None,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
@@ -73,7 +75,7 @@ def calibration(
         tests, by_fold = out_of_fold(stack, n_jobs)
         rows, own = np.concatenate(tests), joined(by_fold) if by_fold else {}
     else:
-        sample, rows, own = held_out, np.arange(len(held_out.y)), final_answers(stack.meta, held_out.matrix)
+        sample, rows, own = held_out, np.arange(len(held_out.y)), meta_answers(stack.meta, held_out.matrix)
 
     truth, weights, label = sample.y[rows], weights_of(sample.weights, rows), stack_label(stack.members)
     curves = []
@@ -89,7 +91,7 @@ def calibration(
 
 
 def _subject(target: Target, output: Any) -> tuple[int | None, str]:
-    """The column of the predictions to look at, if it is one, and what it holds in words."""
+    """Return the column of the predictions to look at (None for several), and its meaning in words."""
     choices = target.outputs or (() if target.classes is None else tuple(target.classes.tolist()))
     if output is not None:
         if not choices:
@@ -109,7 +111,7 @@ def _subject(target: Target, output: Any) -> tuple[int | None, str]:
 def _pairs(
     said: np.ndarray, y: np.ndarray, target: Target, column: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Predictions and outcomes, both of shape (n_rows, n_pairs)."""
+    """Return the predictions and the outcomes, both of shape (n_rows, n_pairs)."""
     if target.n_classes:
         chosen = said.argmax(axis=1) if column is None else np.full(len(y), column)
         return said[np.arange(len(y)), chosen, None], (y == chosen)[:, None]

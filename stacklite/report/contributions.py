@@ -1,7 +1,6 @@
 """What each member adds to the stack."""
 
 from dataclasses import replace
-from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -12,15 +11,24 @@ from sklearn.preprocessing import FunctionTransformer
 from stacklite.adapters.inputs import reads_names
 from stacklite.adapters.walk import parameters, pieces_of
 from stacklite.errors import InputError, quote
-from stacklite.process import warnings_once
-from stacklite.report.answers import cross_answers, training_sample, usable_splits
-from stacklite.report.scoring import FoldScorer, labelled, mean_and_std, stack_metric
+from stacklite.report.answers import (
+    cross_answers,
+    fold_scores,
+    labelled,
+    mean_and_std,
+    stack_metric,
+    training_sample,
+    usable_splits,
+)
+from stacklite.types import MetricLike
 from stacklite.values.artifact import Meta, StackArtifact
 from stacklite.values.predictions import MetaMatrix
 from stacklite.values.specs import StackSpec
 
 
-def contributions(stack: StackArtifact, *, metric: Any = None, n_jobs: int | None = None) -> pd.DataFrame:
+def contributions(
+    stack: StackArtifact, *, metric: MetricLike | None = None, n_jobs: int | None = None
+) -> pd.DataFrame:
     """Leave each member out in turn, and cross-validate the meta model without it.
 
     No member is refitted; the meta model is, once for each member and fold. Two members that are alike
@@ -56,14 +64,20 @@ def contributions(stack: StackArtifact, *, metric: Any = None, n_jobs: int | Non
             "as with a single holdout"
         )
     judge = stack_metric(metric, stack, sample.y)
-    variants = (
-        (f"the meta model without {quote(name)}", _without(name, sample.matrix, stack.meta))
+
+    def cross_scores(matrix: MetaMatrix, title: str) -> np.ndarray:
+        answers = cross_answers(stack.meta, matrix, splits, title, n_jobs)
+        return fold_scores(
+            judge, answers, [test for _, test in splits], stack.target, sample.y, sample.weights
+        )
+
+    whole = cross_scores(sample.matrix, stack.meta.title)
+    others = [
+        cross_scores(
+            _without_member(name, sample.matrix, stack.meta), f"the meta model without {quote(name)}"
+        )
         for name in stack.members
-    )
-    with warnings_once():
-        scorer = FoldScorer(judge, stack.target, sample.y, sample.weights, [test for _, test in splits])
-        matrices = chain([(stack.meta.title, sample.matrix)], variants)
-        whole, *others = map(scorer, cross_answers(stack.meta, matrices, splits, n_jobs))
+    ]
     table = pd.DataFrame(
         [(*mean_and_std(judge.sign * (whole - scores)), scores.mean()) for scores in others],
         pd.Index(list(stack.members), name="model"),
@@ -72,10 +86,10 @@ def contributions(stack: StackArtifact, *, metric: Any = None, n_jobs: int | Non
     return labelled(table.sort_values("gain", ascending=False, kind="stable"), judge)
 
 
-def _without(name: str, matrix: MetaMatrix, meta: Meta) -> MetaMatrix:
+def _without_member(name: str, matrix: MetaMatrix, meta: Meta) -> MetaMatrix:
     if len(matrix.predictions) > 1 and not _needs_all_columns(meta.spec and meta.spec.estimator, matrix):
         return replace(matrix, predictions=tuple(b for b in matrix.predictions if b.name != name))
-    # Its columns stay, and say the same of every row.
+    # The member's columns cannot go, so they are made constant.
     return replace(
         matrix,
         predictions=tuple(
@@ -87,10 +101,10 @@ def _without(name: str, matrix: MetaMatrix, meta: Meta) -> MetaMatrix:
     )
 
 
-def _needs_all_columns(final: Any, matrix: MetaMatrix) -> bool:
-    """Whether the meta model may pick columns by name or position, or has a setting for each."""
-    pieces = pieces_of(final)
-    if isinstance(final, StackSpec) or reads_names(pieces, matrix.columns):
+def _needs_all_columns(meta: Any, matrix: MetaMatrix) -> bool:
+    """Tell whether the meta model may pick columns by name or position, or has a setting for each."""
+    pieces = pieces_of(meta)
+    if isinstance(meta, StackSpec) or reads_names(pieces, matrix.columns):
         return True
     settings = (value for piece in pieces for value in parameters(piece).values())
     return any(isinstance(piece, FunctionTransformer) for piece in pieces) or any(

@@ -1,13 +1,12 @@
 """How alike the members' errors are."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from stacklite.fitting.refit import outcomes, spreads
 from stacklite.report.answers import OR_HELD_OUT, held_out_sample, member_answers, training_sample
 from stacklite.serving.predict import OutsideColumns
+from stacklite.types import ColumnLike, TableLike
 from stacklite.values.artifact import StackArtifact
 from stacklite.values.predictions import Predictions
 
@@ -16,10 +15,10 @@ _CELLS_AT_ONCE = 1_000_000
 
 def error_correlation(
     stack: StackArtifact,
-    X: Any = None,
-    y: Any = None,
+    X: TableLike | None = None,
+    y: ColumnLike | None = None,
     *,
-    sample_weight: Any = None,
+    sample_weight: ColumnLike | None = None,
     outside: OutsideColumns = None,
 ) -> pd.DataFrame:
     """The correlation of the members' errors, out of fold or on the given rows.

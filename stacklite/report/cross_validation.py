@@ -12,26 +12,33 @@ from stacklite.data.tables import take_rows, training_table
 from stacklite.errors import InputError, listing
 from stacklite.fitting.splits import make_folds
 from stacklite.fitting.training_set import read_training_set
-from stacklite.process import warnings_once
-from stacklite.report.answers import Sample, final_answers, member_answers, weights_of
+from stacklite.report.answers import (
+    Sample,
+    fold_scores,
+    member_answers,
+    meta_answers,
+    stack_metric,
+    weights_of,
+)
 from stacklite.report.leaderboard import fit_seconds, ranking
-from stacklite.report.scoring import FoldScorer, read_metric, stack_metric
+from stacklite.report.scoring import read_metric
 from stacklite.report.weights import weights_on
 from stacklite.serving.predict import meta_matrix
 from stacklite.steps import oof_predict
+from stacklite.types import CV, ColumnLike, MetricLike, TableLike
 from stacklite.values.folds import Folds
 from stacklite.values.specs import ModelSpec, Outside, StackSpec, checked_cv, checked_spec
 
 
 def cross_validate_stack(
     spec: StackSpec,
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: ColumnLike,
     *,
-    cv: Any = None,
-    metric: Any = None,
-    groups: Any = None,
-    sample_weight: Any = None,
+    cv: CV | None = None,
+    metric: MetricLike | None = None,
+    groups: ColumnLike | None = None,
+    sample_weight: ColumnLike | None = None,
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> pd.DataFrame:
@@ -88,13 +95,12 @@ def cross_validate_stack(
     ]
     judge = judge or stack_metric(None, stacks[0], data.y, members=True)
     answers, weights = [], []
-    with warnings_once():
-        for stack, test in scored:
-            matrix = meta_matrix(stack, take_rows(table, test), None)
-            answers.append([*map(member_answers, matrix.predictions), final_answers(stack.meta, matrix)])
-            weights.append(weights_on(stack, Sample(matrix, data.y[test], weights_of(data.weights, test))))
-        scorer = FoldScorer(judge, data.target, data.y, data.weights, [test for _, test in scored])
-        scores = [scorer(by_fold) for by_fold in zip(*answers)]
+    for stack, test in scored:
+        matrix = meta_matrix(stack, take_rows(table, test), None)
+        answers.append([*map(member_answers, matrix.predictions), meta_answers(stack.meta, matrix)])
+        weights.append(weights_on(stack, Sample(matrix, data.y[test], weights_of(data.weights, test))))
+    tests = [test for _, test in scored]
+    scores = [fold_scores(judge, own, tests, data.target, data.y, data.weights) for own in zip(*answers)]
     seconds = np.mean([fit_seconds(stack) for stack in stacks], axis=0)
     return ranking(stacks[0].members, judge, scores, np.mean(weights, axis=0), seconds)
 

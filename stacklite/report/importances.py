@@ -22,9 +22,11 @@ from stacklite.values.artifact import FittedModel, StackArtifact
 Reading: TypeAlias = tuple[Any, Sequence[Feature], np.ndarray]
 Reader: TypeAlias = Callable[[Leaf, Target, tuple[int, ...]], Iterator[Reading]]
 
+INTERCEPT = Feature("(intercept)", None)
+
 
 def coefficients(stack: StackArtifact, model: str | None = None) -> pd.DataFrame:
-    """The coefficients of every linear model in the stack, the final one too.
+    """The coefficients of every linear model in the stack, the meta model too.
 
     They are in the units that the model saw: after a scaler, per standard deviation.
 
@@ -51,7 +53,7 @@ def coefficients(stack: StackArtifact, model: str | None = None) -> pd.DataFrame
     >>> coefficients(stack, "line").set_index("feature")["coefficient"].round(6).to_dict()
     {'rooms': 3.0, 'age': -1.0, '(intercept)': 5.0}
     """
-    return _table(stack, model, _coefficients, "coefficient")
+    return _tabulate(stack, model, _coefficients, "coefficient")
 
 
 def feature_importances(stack: StackArtifact, model: str | None = None) -> pd.DataFrame:
@@ -79,12 +81,12 @@ def feature_importances(stack: StackArtifact, model: str | None = None) -> pd.Da
     >>> feature_importances(stack, "tree").set_index("feature")["importance"].to_dict()
     {'rooms': 1.0, 'floor': 0.0}
     """
-    table = _table(stack, model, _importances, "importance").drop(columns="output")
+    table = _tabulate(stack, model, _importances, "importance").drop(columns="output")
     order = np.lexsort((-table["importance"].to_numpy(float), pd.factorize(table["model"])[0]))
     return table.take(order).reset_index(drop=True)
 
 
-def _table(stack: StackArtifact, model: str | None, reader: Reader, what: str) -> pd.DataFrame:
+def _tabulate(stack: StackArtifact, model: str | None, reader: Reader, what: str) -> pd.DataFrame:
     columns = checked_stack(stack).schema.names
     models = _models(stack, [Feature(c if isinstance(c, str) else f"x{c}", c) for c in columns])
     if model is not None:
@@ -99,7 +101,7 @@ def _table(stack: StackArtifact, model: str | None, reader: Reader, what: str) -
         warn(text)
     found: dict[tuple[str, Any], list[tuple[Sequence[Feature], np.ndarray]]] = {}
     for name, (fitted, features) in models.items():
-        for path, (output, own, values) in _readings(name, fitted, features, reader):
+        for path, (output, own, values) in _read_model(name, fitted, features, reader):
             found.setdefault((path, output), []).append((own, values))
     if model is not None and not found:
         raise InputError(f"{models[model][0].title} has no {what}s; see permutation_importance")
@@ -109,20 +111,20 @@ def _table(stack: StackArtifact, model: str | None, reader: Reader, what: str) -
 
 
 def _models(stack: StackArtifact, source: Sequence[Feature]) -> dict[str, tuple[FittedModel, list[Feature]]]:
-    """Each model by its name, with what it reads. A member's columns of the meta matrix have no `column`."""
+    """Map each model's name to the model and its features. Members' predictions have no `column` of X."""
     members = {name: (m, [source[p] for p in m.inputs.positions]) for name, m in stack.members.items()}
     raw = [source[p] for p in stack.passthrough.positions] if stack.passthrough else []
     own = stack.meta.columns[: len(stack.meta.columns) - len(raw)]
     return {**members, stack_label(members): (stack.meta, [Feature(str(name), None) for name in own] + raw)}
 
 
-def _readings(
+def _read_model(
     path: str, model: FittedModel, features: Sequence[Feature], reader: Reader
 ) -> Iterator[tuple[str, Reading]]:
     for estimator, class_order in zip(model.estimators, model.class_order):
         if isinstance(estimator, StackArtifact):
             for name, inner in _models(estimator, features).items():
-                yield from _readings(f"{path} > {name}", *inner, reader)
+                yield from _read_model(f"{path} > {name}", *inner, reader)
         else:
             for leaf in leaves(estimator, features):
                 yield from ((path, reading) for reading in reader(leaf, model.target, class_order))
@@ -131,7 +133,7 @@ def _readings(
 def _averaged(
     model: str, output: Any, readings: Sequence[tuple[Sequence[Feature], np.ndarray]], what: str
 ) -> pd.DataFrame:
-    """A feature that one fold model lacks, such as a rare level, counts as 0 there."""
+    """Average the fold models. A feature that one of them lacks, such as a rare level, counts as 0."""
     places: dict[Feature, int] = {}
     own = [[places.setdefault(feature, len(places)) for feature in features] for features, _ in readings]
     values = np.array([np.bincount(at, v, len(places)) for at, (_, v) in zip(own, readings)])
@@ -153,7 +155,7 @@ def _coefficients(leaf: Leaf, target: Target, class_order: tuple[int, ...]) -> I
     labels = [] if target.classes is None else target.classes[list(class_order)].tolist()
     outputs = list(target.outputs or labels or [None])
     if isinstance(estimator, LogPool | NonNegativeBlend):
-        yield from final_terms(estimator, features, outputs[1:] if len(labels) == 2 else outputs)
+        yield from _default_meta_terms(estimator, features, outputs[1:] if len(labels) == 2 else outputs)
         return
     if (coef := getattr(estimator, "coef_", None)) is None:
         return
@@ -181,26 +183,23 @@ def _importances(leaf: Leaf, target: Target, class_order: tuple[int, ...]) -> It
         yield None, features, np.divide(values, np.sum(values) or 1, dtype=np.float64)
 
 
-INTERCEPT = Feature("(intercept)", None)
-
-
-def final_terms(
-    final: LogPool | NonNegativeBlend, features: Sequence[Feature], outputs: Sequence[Any]
-) -> Iterator[tuple[Any, list[Feature], np.ndarray]]:
-    """For each of `outputs`: the members' terms, the encoded raw columns and the intercept."""
-    kinds = ("log({})", "{}") if isinstance(final, LogPool) else ("{}",)
-    terms = [Feature(kind.format(name), None) for name, _, _ in final.members_ for kind in kinds]
-    raw = _encoded(final.encoder_, features[sum(width for _, _, width in final.members_) :])
+def _default_meta_terms(
+    meta: LogPool | NonNegativeBlend, features: Sequence[Feature], outputs: Sequence[Any]
+) -> Iterator[Reading]:
+    """Read each output's coefficients: of the members' terms, the encoded raw columns and the intercept."""
+    kinds = ("log({})", "{}") if isinstance(meta, LogPool) else ("{}",)
+    terms = [Feature(kind.format(name), None) for name, _, _ in meta.members_ for kind in kinds]
+    raw = _encoded_features(meta.encoder_, features[sum(width for _, _, width in meta.members_) :])
     remaining = iter(outputs)
-    for head in final.heads_:
-        weights = np.zeros((len(final.members_), len(kinds)))
+    for head in meta.heads_:
+        weights = np.zeros((len(meta.members_), len(kinds)))
         np.add.at(weights, [source.member for source in head.sources], head.weights)
         on_raw = np.zeros((len(raw), len(head.intercept))) if head.raw_coef is None else head.raw_coef
         for intercept, column, output in zip(head.intercept, on_raw.T, remaining):
             yield output, [*terms, *raw, INTERCEPT], np.concatenate([weights.ravel(), column, [intercept]])
 
 
-def _encoded(encoder: RawEncoder | None, raw: Sequence[Feature]) -> list[Feature]:
+def _encoded_features(encoder: RawEncoder | None, raw: Sequence[Feature]) -> list[Feature]:
     if encoder is None:
         return []
     numbers = [raw[place] for place in encoder.numbers]

@@ -1,36 +1,39 @@
 """The members and the stack, best first."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stacklite.process import warnings_once
 from stacklite.report.answers import (
     OR_HELD_OUT,
     Sample,
-    final_answers,
+    fold_scores,
     has_training_sample,
     held_out_sample,
+    labelled,
+    mean_and_std,
     member_answers,
+    meta_answers,
     out_of_fold,
     stack_label,
+    stack_metric,
     training_sample,
 )
-from stacklite.report.scoring import FoldScorer, Metric, labelled, mean_and_std, stack_metric
+from stacklite.report.scoring import Metric
 from stacklite.report.weights import weights_on
 from stacklite.serving.predict import OutsideColumns
+from stacklite.types import ColumnLike, MetricLike, TableLike
 from stacklite.values.artifact import StackArtifact
 
 
 def leaderboard(
     stack: StackArtifact,
-    X: Any = None,
-    y: Any = None,
+    X: TableLike | None = None,
+    y: ColumnLike | None = None,
     *,
-    metric: Any = None,
-    sample_weight: Any = None,
+    metric: MetricLike | None = None,
+    sample_weight: ColumnLike | None = None,
     outside: OutsideColumns = None,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
@@ -77,9 +80,8 @@ def leaderboard(
     trained = has_training_sample(stack)
     sample = held_out if held_out and not trained else training_sample(stack, OR_HELD_OUT)
     judge = stack_metric(metric, stack, sample.y, members=True)
-    with warnings_once():
-        scores = _over_folds(stack, judge, n_jobs) if trained else [np.empty(0)] * (len(stack.members) + 1)
-        tested = None if held_out is None else _on_held_out(stack, judge, held_out)
+    scores = _over_folds(stack, judge, n_jobs) if trained else [np.empty(0)] * (len(stack.members) + 1)
+    tested = None if held_out is None else _on_held_out(stack, judge, held_out)
     return ranking(stack.members, judge, scores, weights_on(stack, sample), fit_seconds(stack), tested)
 
 
@@ -91,7 +93,7 @@ def ranking(
     seconds: np.ndarray,
     tested: Sequence[float] | None = None,
 ) -> pd.DataFrame:
-    """The table. `scores`, `seconds` and `tested` have an entry for each member and one for the stack."""
+    """Make the table. `scores`, `seconds` and `tested` have an entry for each member, then the stack's."""
     names = list(members)
     index = pd.Index([*names, own := stack_label(names)], name="model")
     board = pd.DataFrame([mean_and_std(row) for row in scores], index, ["score", "std"])
@@ -104,18 +106,22 @@ def ranking(
 
 
 def fit_seconds(stack: StackArtifact) -> np.ndarray:
-    """Each member's time, and last that of all fits; NaN for what was fitted elsewhere."""
+    """Return each member's fitting time and then the total. A member fitted elsewhere has NaN."""
     seconds = [member.fit_seconds for member in stack.members.values()]
     return np.array([own or np.nan for own in (*seconds, sum(seconds) + stack.meta.fit_seconds)])
 
 
 def _over_folds(stack: StackArtifact, metric: Metric, n_jobs: int | None) -> list[np.ndarray]:
     sample, (tests, own) = training_sample(stack), out_of_fold(stack, n_jobs)
-    scorer = FoldScorer(metric, stack.target, sample.y, sample.weights, tests)
-    members = [scorer([member_answers(block, rows) for rows in tests]) for block in sample.matrix.predictions]
-    return [*members, scorer(own) if own else np.empty(0)]
+    members = ([member_answers(block, rows) for rows in tests] for block in sample.matrix.predictions)
+    return [
+        fold_scores(metric, answers, tests, stack.target, sample.y, sample.weights)
+        if answers
+        else np.empty(0)
+        for answers in (*members, own)
+    ]
 
 
 def _on_held_out(stack: StackArtifact, metric: Metric, sample: Sample) -> list[float]:
     scores = [metric(member_answers(block), sample.y, sample.weights) for block in sample.matrix.predictions]
-    return [*scores, metric(final_answers(stack.meta, sample.matrix), sample.y, sample.weights)]
+    return [*scores, metric(meta_answers(stack.meta, sample.matrix), sample.y, sample.weights)]

@@ -12,11 +12,20 @@ from scipy import sparse
 from stacklite.data.casting import read
 from stacklite.data.selection import locate, resolve
 from stacklite.data.tables import Table, is_sparse, names_of, take_rows
-from stacklite.process import warnings_once
-from stacklite.report.answers import Answers, Sample, checked_count, final_answers, read_held_out, weights_of
-from stacklite.report.scoring import labelled, mean_and_std, stack_metric
+from stacklite.report.answers import (
+    Sample,
+    checked_count,
+    labelled,
+    mean_and_std,
+    meta_answers,
+    read_held_out,
+    stack_metric,
+    weights_of,
+)
+from stacklite.report.scoring import Answers
 from stacklite.serving.predict import OutsideColumns, meta_matrix
 from stacklite.steps import blend_predict
+from stacklite.types import ColumnLike, MetricLike, Selector, TableLike
 from stacklite.values.artifact import Member, StackArtifact
 from stacklite.values.predictions import MetaMatrix
 from stacklite.values.specs import checked_seed
@@ -26,15 +35,15 @@ _CELLS_AT_ONCE = 100_000  # of one member's output; shuffles share a call while 
 
 def permutation_importance(
     stack: StackArtifact,
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: ColumnLike,
     *,
-    metric: Any = None,
-    features: Any = None,
+    metric: MetricLike | None = None,
+    features: Selector | None = None,
     n_repeats: int = 5,
     max_rows: int | None = 10_000,
     seed: int = 0,
-    sample_weight: Any = None,
+    sample_weight: ColumnLike | None = None,
     outside: OutsideColumns = None,
 ) -> pd.DataFrame:
     """How much worse the stack scores when one column of X is shuffled.
@@ -75,7 +84,7 @@ def permutation_importance(
     """
     table, encoded, weights = read_held_out(stack, X, y, sample_weight)
     n_repeats, generator = checked_count("n_repeats", n_repeats), np.random.default_rng(checked_seed(seed))
-    columns, judge = _columns(stack, table, features), stack_metric(metric, stack, encoded)
+    columns, judge = _columns_to_shuffle(stack, table, features), stack_metric(metric, stack, encoded)
     rows = np.arange(len(encoded)) if weights is None else np.flatnonzero(weights)
     if max_rows is not None and len(rows) > checked_count("max_rows", max_rows):
         rows = np.sort(generator.choice(rows, max_rows, replace=False))
@@ -91,34 +100,33 @@ def permutation_importance(
             readers[place].append(member)
     raw = set(locate(stack.passthrough, table, "passthrough")) if stack.passthrough else set()
     by_column = table.tocsc() if is_sparse(table) else table
-    usual, losses = final_answers(stack.meta, matrix), np.zeros((len(columns), n_repeats))
+    usual, losses = meta_answers(stack.meta, matrix), np.zeros((len(columns), n_repeats))
     # Every column gets the same shuffles, so that a result does not depend on which others were asked for.
     orders = np.array([generator.permutation(len(rows)) for _ in range(n_repeats)])
     step = max(1, _CELLS_AT_ONCE // max(block.values.size for block in matrix.predictions))
-    with warnings_once():
-        baseline = judge(usual, sample.y, sample.weights)
-        for number, place in enumerate(columns):
-            if place not in readers and place not in raw:
+    baseline = judge(usual, sample.y, sample.weights)
+    for number, place in enumerate(columns):
+        if place not in readers and place not in raw:
+            continue
+        values = _values_at(by_column, place)
+        for start in range(0, n_repeats, step):
+            repeat, moved, donors = _changes(values, orders[start : start + step])
+            if not moved.size:
                 continue
-            values = _column(by_column, place)
-            for start in range(0, n_repeats, step):
-                repeat, moved, donors = _changes(values, orders[start : start + step])
-                if not moved.size:
-                    continue
-                shuffled = _with_column(take_rows(table, moved), place, values.take(donors))
-                anew = _predict_again(stack, readers[place], place in raw, shuffled, matrix.take(moved))
-                for one in np.unique(repeat):
-                    own = np.flatnonzero(repeat == one)
-                    answers: Answers = {m: partial(_patched, usual, anew, m, moved[own], own) for m in usual}
-                    score = judge(answers, sample.y, sample.weights)
-                    losses[number, start + one] = judge.sign * (baseline - score)
+            shuffled = _with_column(take_rows(table, moved), place, values.take(donors))
+            anew = _predict_again(stack, readers[place], place in raw, shuffled, matrix.take(moved))
+            for one in np.unique(repeat):
+                own = np.flatnonzero(repeat == one)
+                answers: Answers = {m: partial(_patched, usual, anew, m, moved[own], own) for m in usual}
+                score = judge(answers, sample.y, sample.weights)
+                losses[number, start + one] = judge.sign * (baseline - score)
     index = pd.Index(list(columns.values()), name="column")
     result = pd.DataFrame([mean_and_std(row) for row in losses + 0.0], index, ["importance", "std"])
     return labelled(result.sort_values("importance", ascending=False, kind="stable"), judge)
 
 
-def _columns(stack: StackArtifact, table: Table, features: Any) -> dict[int, Any]:
-    """The user's name for each column to shuffle, by its place in the table."""
+def _columns_to_shuffle(stack: StackArtifact, table: Table, features: Any) -> dict[int, Any]:
+    """Map the position of each column to shuffle to the user's name for it."""
     names = names_of(table)
     if features is None and isinstance(table, pd.DataFrame) and stack.schema.container == "frame":
         known = set(stack.schema.names)
@@ -129,14 +137,14 @@ def _columns(stack: StackArtifact, table: Table, features: Any) -> dict[int, Any
     return {place: names[place] for place in places}
 
 
-def _column(table: Table, place: int) -> Any:
+def _values_at(table: Table, place: int) -> Any:
     if isinstance(table, pd.DataFrame):
         return table.iloc[:, place]
     return table[:, [place]].toarray()[:, 0] if is_sparse(table) else table[:, place]
 
 
 def _changes(values: Any, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each value that a shuffle changes: which shuffle, which row, and the row that it comes from."""
+    """For each value that a shuffle changes, return the shuffle, the row, and the row it comes from."""
     hashable = values.dtype != object or not pd.api.types.infer_dtype(values).startswith("mixed")
     codes = pd.factorize(values)[0] if hashable else np.arange(len(values))
     repeat, moved = np.nonzero(codes[orders] != codes)
@@ -144,7 +152,7 @@ def _changes(values: Any, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
 
 
 def _with_column(table: Table, place: int, values: Any) -> Table:
-    """A table of our own, with other values in one column."""
+    """Replace one column of the table, which must be a copy that we may change."""
     if is_sparse(table):
         column = sparse.csr_matrix(values[:, None])
         return sparse.hstack([table[:, :place], column, table[:, place + 1 :]], format="csr")
@@ -163,7 +171,7 @@ def _predict_again(
     matrix = replace(matrix, predictions=tuple(anew.get(block.name, block) for block in matrix.predictions))
     if raw and stack.passthrough:
         matrix = MetaMatrix(matrix.predictions, read(stack.passthrough, table, "passthrough"))
-    return final_answers(stack.meta, matrix)
+    return meta_answers(stack.meta, matrix)
 
 
 def _patched(usual: Answers, anew: Answers, method: str, rows: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from stacklite.report.calibration import calibration
 from stacklite.report.correlation import error_correlation
 from stacklite.report.leaderboard import leaderboard
 from stacklite.report.weights import member_weights
+from stacklite.types import ColumnLike, TableLike
 from stacklite.values.artifact import StackArtifact
 
 if TYPE_CHECKING:
@@ -34,13 +35,13 @@ _AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # "$x$" is a 
 
 def plot_leaderboard(
     source: StackArtifact | pd.DataFrame,
-    X: Any = None,
-    y: Any = None,
+    X: TableLike | None = None,
+    y: ColumnLike | None = None,
     *,
     ax: "Axes | None" = None,
     **options: Any,
 ) -> "Axes":
-    """Each model's score with its standard deviation over folds, best on top.
+    """Plot each model's score with its standard deviation over folds, best on top.
 
     Parameters
     ----------
@@ -51,8 +52,8 @@ def plot_leaderboard(
     ax : matplotlib Axes, optional
         By default those of a new figure, sized to fit.
     """
-    board = _table(source, leaderboard, ("score", "std"), ax, X=X, y=y, **options)
-    ax = _rows(ax, board.index)
+    board = _table_to_draw(source, leaderboard, ("score", "std"), ax, X=X, y=y, **options)
+    ax = _labelled_rows(ax, board.index)
     places, is_stack = np.arange(len(board)), board.index == board.attrs.get("stack", "stack")
     colours, marks = [_STACK if own else _MEMBER for own in is_stack], {}
     if board["score"].notna().any():
@@ -77,7 +78,7 @@ def plot_leaderboard(
 
 
 def plot_weights(source: StackArtifact | pd.DataFrame | pd.Series, *, ax: "Axes | None" = None) -> "Axes":
-    """Each member's weight in the meta model, heaviest on top.
+    """Plot each member's weight in the meta model, heaviest on top.
 
     Parameters
     ----------
@@ -86,11 +87,11 @@ def plot_weights(source: StackArtifact | pd.DataFrame | pd.Series, *, ax: "Axes 
     ax : matplotlib Axes, optional
     """
     source = source.to_frame("weight") if isinstance(source, pd.Series) else source
-    weights = pd.DataFrame(_table(source, member_weights, ("weight",), ax))["weight"].dropna()
+    weights = pd.DataFrame(_table_to_draw(source, member_weights, ("weight",), ax))["weight"].dropna()
     if weights.empty:
         raise InputError("the table has no weights")
     weights = weights.sort_values(ascending=False, kind="stable")
-    ax = _rows(ax, weights.index)
+    ax = _labelled_rows(ax, weights.index)
     ax.bar_label(ax.barh(np.arange(len(weights)), weights, 0.7, color=_MEMBER), fmt="%.2f", padding=3)
     ax.margins(x=0.12)
     ax.set_xlabel("weight in the meta model")
@@ -99,13 +100,13 @@ def plot_weights(source: StackArtifact | pd.DataFrame | pd.Series, *, ax: "Axes 
 
 def plot_correlation(
     source: StackArtifact | pd.DataFrame,
-    X: Any = None,
-    y: Any = None,
+    X: TableLike | None = None,
+    y: ColumnLike | None = None,
     *,
     ax: "Axes | None" = None,
     **options: Any,
 ) -> "Axes":
-    """The correlation of the members' errors, as a heat map.
+    """Plot the correlation of the members' errors, as a heat map.
 
     Parameters
     ----------
@@ -115,7 +116,7 @@ def plot_correlation(
         With a stack, the arguments of `error_correlation`.
     ax : matplotlib Axes, optional
     """
-    table = _table(source, error_correlation, (), ax, X=X, y=y, **options)
+    table = _table_to_draw(source, error_correlation, (), ax, X=X, y=y, **options)
     if not table.index.equals(table.columns):
         raise InputError(
             "expected a table from error_correlation, whose rows and columns are the same models"
@@ -139,14 +140,14 @@ def plot_correlation(
 
 def plot_calibration(
     source: StackArtifact | pd.DataFrame,
-    X: Any = None,
-    y: Any = None,
+    X: TableLike | None = None,
+    y: ColumnLike | None = None,
     *,
     models: Sequence[str] | None = None,
     ax: "Axes | None" = None,
     **options: Any,
 ) -> "Axes":
-    """Mean outcome against mean prediction; a calibrated model lies on the diagonal.
+    """Plot mean outcome against mean prediction; a calibrated model lies on the diagonal.
 
     Parameters
     ----------
@@ -159,7 +160,7 @@ def plot_calibration(
         and the rest are grey.
     ax : matplotlib Axes, optional
     """
-    table = _table(source, calibration, ("model", "predicted", "observed"), ax, X=X, y=y, **options)
+    table = _table_to_draw(source, calibration, ("model", "predicted", "observed"), ax, X=X, y=y, **options)
     curves = dict(iter(table.groupby("model", sort=False)))
     names: list[Any] = list(curves if models is None else [models] if np.isscalar(models) else models)
     for name in names:
@@ -188,8 +189,10 @@ def plot_calibration(
     return ax
 
 
-def _table(source: Any, make: Callable[..., Any], needs: Sequence[str], ax: Any, **options: Any) -> Any:
-    """The table to draw. What can be refused is refused before it is computed."""
+def _table_to_draw(
+    source: Any, make: Callable[..., Any], needs: Sequence[str], ax: Any, **options: Any
+) -> Any:
+    """Check the arguments first, then return the given table or compute it from the stack."""
     if ax is not None and not isinstance(ax, import_extra("matplotlib.axes", "plot").Axes):
         raise InputTypeError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}")
     import_extra("matplotlib", "plot")
@@ -212,14 +215,14 @@ def _new_axes(width: float, height: float) -> "Axes":
 
 
 def _inches(labels: Sequence[str]) -> float:
-    """The width of the widest label."""
+    """Measure the width of the widest label."""
     font = import_extra("matplotlib.font_manager", "plot").FontProperties()
     measure = import_extra("matplotlib.textpath", "plot").text_to_path.get_text_width_height_descent
     return max((measure(label, font, ismath=False)[0] for label in labels), default=0) / 72
 
 
-def _rows(ax: "Axes | None", names: pd.Index) -> "Axes":
-    """Axes with a labelled row for each name, the first on top."""
+def _labelled_rows(ax: "Axes | None", names: pd.Index) -> "Axes":
+    """Make axes with a labelled row for each name, the first on top."""
     labels = short_labels(names)
     ax = ax or _new_axes(5 + _inches(labels), 1.2 + _ROW_INCHES * len(labels))
     ax.set_yticks(range(len(labels)), labels, **_AS_TEXT)
@@ -239,7 +242,7 @@ def _legend(ax: "Axes", handles: list[Any], labels: list[str], **place: Any) -> 
 
 
 def short_labels(names: Iterable[Any], most: int = 36) -> list[str]:
-    """Long names without their middles. Those that would then look alike are numbered."""
+    """Cut the middle out of long names, and number those that would then look alike."""
     labels = [
         text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
         for text in map(printable, names)

@@ -1,25 +1,26 @@
-"""The user's choice of metric: a name, a scorer or a function, and which way is better."""
+"""Metrics: from the user's name, scorer or function to one number for a model's answers."""
 
 import inspect
 import numbers
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 from sklearn import metrics
 from sklearn.base import BaseEstimator
 from sklearn.utils.metaestimators import available_if
 
 from stacklite.data.labels import Target
 from stacklite.errors import InputError, InputTypeError, blaming, closest, quote, warn
-from stacklite.report.answers import Answers, sure_answers, weights_of
-from stacklite.values.artifact import StackArtifact
+from stacklite.fitting.refit import outcomes
+from stacklite.types import MetricLike
+from stacklite.values.predictions import OutputKind
 from stacklite.values.specs import METHODS
 
+#: A model's predictions of some rows, by method. Each is computed on demand, in shape (n_rows, width).
+Answers: TypeAlias = dict[str, Callable[[], np.ndarray]]
 Measure: TypeAlias = Callable[[Answers, np.ndarray, np.ndarray | None], float]
 
 RANKING = ("decision_function", "predict_proba")
@@ -34,7 +35,7 @@ _WANTS = {
 
 @dataclass(frozen=True)
 class Metric:
-    """Called with answers, encoded targets and weights. It is NaN where the answers lack what it needs."""
+    """A function of answers, encoded targets and weights. It gives NaN if the answers lack what it needs."""
 
     name: str
     greater_is_better: bool
@@ -52,72 +53,97 @@ class Metric:
         return float(value)
 
     def forgiving(self) -> "Metric":
-        """For a table of models: predictions that the metric refuses cost one model its score, not all."""
+        """Return this metric, but giving NaN and a warning for predictions that it would refuse."""
+        warn_once = cache(warn)
 
         def measure(answers: Answers, y: np.ndarray, weights: np.ndarray | None) -> float:
             try:
                 return self.measure(answers, y, weights)
             except ValueError as error:
-                warn(f"metric {quote(self.name)} leaves a score NaN: {error}")
+                warn_once(f"metric {quote(self.name)} leaves a score NaN: {error}")
                 return np.nan
 
         return replace(self, measure=measure)
 
 
-def labelled(table: pd.DataFrame, metric: Metric, **more: Any) -> pd.DataFrame:
-    """The table, naming its metric in its corner and in `attrs`."""
-    table = table.rename_axis(columns=metric.name)
-    table.attrs = {"metric": metric.name, "greater_is_better": metric.greater_is_better, **more}
-    return table
+def read_metric(
+    metric: MetricLike, target: Target, y: np.ndarray, methods: Sequence[str] = METHODS
+) -> Metric:
+    """Read the user's metric for a model that has these `methods`.
 
-
-def read_metric(metric: Any, target: Target, y: np.ndarray, methods: Sequence[str] = METHODS) -> Metric:
-    """A scorer's name, a scorer or a metric function, for a model that has these `methods`.
-
-    It is tried on some of the encoded targets `y`, so that it fails early and shows which way is better.
+    The metric is tried on some of the encoded targets `y`, so that it fails early and shows which way is
+    better.
     """
     if metric is metrics.log_loss:
         metric = "log_loss"
-    found = _named(metric, target) if isinstance(metric, str) else _given(metric, target)
+    found = _from_name(metric, target) if isinstance(metric, str) else _from_callable(metric, target)
     columns = y.reshape(len(y), -1)
     extremes = [*columns.argmin(axis=0), *columns.argmax(axis=0)]
     each_kind = np.unique(y, return_index=True)[1] if target.n_classes else extremes
     y = y[np.union1d(each_kind, np.linspace(0, len(y) - 1, 200).astype(np.intp))]
-    sure = sure_answers(y, target)
-    with warnings.catch_warnings(action="ignore"):
-        best, own = found(sure, y, None), {m: sure[m] for m in methods if m in sure}
-        if len(own) < len(sure) and np.isnan(found(own, y, None)) and not np.isnan(best):
-            raise InputError(
-                f"metric {quote(found.name)} needs probabilities or scores that the meta model lacks"
-            )
-        if isinstance(metric, str) or _is_scorer(metric):
-            return found
-        wrong = np.roll(y, 1, axis=0) if target.classes is None else (y + 1) % len(target.classes)
-        worst = found(sure_answers(wrong, target), y, None)
+    sure = _sure_answers(y, target)
+    best, own = found(sure, y, None), {m: sure[m] for m in methods if m in sure}
+    if len(own) < len(sure) and np.isnan(found(own, y, None)) and not np.isnan(best):
+        raise InputError(
+            f"metric {quote(found.name)} needs probabilities or scores that the meta model lacks"
+        )
+    if isinstance(metric, str) or _is_scorer(metric):
+        return found
+    wrong = np.roll(y, 1, axis=0) if target.classes is None else (y + 1) % len(target.classes)
+    worst = found(_sure_answers(wrong, target), y, None)
     # A clustering metric is blind to renamed classes; by scikit-learn's convention its name then tells.
     blind = not abs(best - worst) > 1e-12 * abs(best)
     return replace(found, greater_is_better="score" in found.name if blind else best > worst)
 
 
-def stack_metric(metric: Any, stack: StackArtifact, y: np.ndarray, members: bool = False) -> Metric:
-    """The metric to judge a stack by; with `members`, its members too, and then any row may be NaN."""
-    if metric is None and stack.task == "regression":
-        metric = "root_mean_squared_error"
-    elif metric is None:
-        theirs = not members or all(member.kind == "probability" for member in stack.members.values())
-        metric = "log_loss" if theirs and "predict_proba" in stack.meta.methods else "accuracy"
-    if members:
-        return read_metric(metric, stack.target, y).forgiving()
-    return read_metric(metric, stack.target, y, stack.meta.methods)
+def answers_from(values: np.ndarray, kind: OutputKind, target: Target) -> Answers:
+    """Return all the answers that follow from a member's columns. Its label is its likeliest class."""
+    if target.classes is None:
+        return {"predict": lambda: values}
+
+    def labels() -> np.ndarray:
+        if target.n_classes <= 2:
+            return (values > (0 if kind == "score" else 0.5)).astype(np.float64)
+        if kind in ("label", "value"):
+            return np.rint(values).clip(0, target.n_classes - 1)
+        return values.argmax(axis=1, keepdims=True)
+
+    answers: Answers = {"predict": labels}
+    if kind == "probability":
+        answers["predict_proba"] = lambda: (
+            np.hstack([1 - values, values]) if target.n_classes == 2 else values
+        )
+    elif kind == "score":
+        answers["decision_function"] = lambda: values
+    elif kind == "value" and target.n_classes <= 2:  # a regressor of 0 and 1 ranks the rows
+        answers["decision_function"] = lambda: values - 0.5
+    return answers
 
 
-def _is_scorer(metric: Any) -> bool:
-    """Whether it needs three arguments, `(estimator, X, y)`, and not the two of a metric function."""
-    parameters = inspect.signature(metric).parameters.values()
-    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) > 2
+def _sure_answers(y: np.ndarray, target: Target) -> Answers:
+    """Make answers that are almost sure of `y`, since some metrics refuse a prediction of exactly 0."""
+    values = outcomes(y, target)
+    if target.classes is None:
+        return answers_from(0.99 * values + 0.01 * values.mean(axis=0), "value", target)
+    shares = 0.99 * values + 0.01 / len(target.classes)
+    return answers_from(shares, "probability", target) | {"decision_function": lambda: 2 * values - 1}
 
 
-def _given(metric: Any, target: Target) -> Metric:
+def _from_name(name: str, target: Target) -> Metric:
+    known = metrics.get_scorer_names()
+    spellings = [*known, *(scorer.removeprefix("neg_") for scorer in known)]
+    if name not in spellings:
+        hint = f"; did you mean {guess}?" if (guess := closest(name, spellings)) else ""
+        raise InputError(f"metric {quote(name)} is not among sklearn.metrics.get_scorer_names(){hint}")
+    scorer = name if name in known else f"neg_{name}"
+    own = _OWN_MEASURES.get((scorer, target.task))
+    measure = partial(own, target) if own else _ByScorer(metrics.get_scorer(scorer), _coded(target))
+    if name in known:
+        return Metric(name, True, measure)
+    return Metric(name, False, lambda *arguments: -measure(*arguments))
+
+
+def _from_callable(metric: Any, target: Target) -> Metric:
     if not callable(metric):
         raise InputTypeError(
             f"metric must be one name, scorer or metric function, not a {type(metric).__name__}"
@@ -125,7 +151,7 @@ def _given(metric: Any, target: Target) -> Metric:
     function = metric.func if isinstance(metric, partial) else metric
     name = getattr(function, "__name__", None) or repr(metric)
     if _is_scorer(metric):
-        return Metric(name, True, partial(by_scorer, metric, target))
+        return Metric(name, True, _ByScorer(metric, target))
     wants = _WANTS.get("".join(list(inspect.signature(metric).parameters)[1:2]), "predict")
     # In older scikit-learn the first two call their probabilities y_pred.
     if function in (metrics.log_loss, metrics.d2_log_loss_score) or (
@@ -137,66 +163,59 @@ def _given(metric: Any, target: Target) -> Metric:
     # A scorer that sees `pos_label` in the signature checks it, even where an average ignores it.
     hidden = (lambda *given, **options: metric(*given, **options)) if wants == "predict" else metric
     scorer = metrics.make_scorer(hidden, response_method=wants)
-    return Metric(name, True, partial(by_scorer, scorer, _coded(target) if stock else target))
+    return Metric(name, True, _ByScorer(scorer, _coded(target) if stock else target))
 
 
-def _named(name: str, target: Target) -> Metric:
-    known = metrics.get_scorer_names()
-    spellings = [*known, *(scorer.removeprefix("neg_") for scorer in known)]
-    if name not in spellings:
-        hint = f"; did you mean {guess}?" if (guess := closest(name, spellings)) else ""
-        raise InputError(f"metric {quote(name)} is not among sklearn.metrics.get_scorer_names(){hint}")
-    scorer = name if name in known else f"neg_{name}"
-    own = OWN_MEASURES.get((scorer, target.task))
-    measure = partial(own, target) if own else partial(by_scorer, metrics.get_scorer(scorer), _coded(target))
-    if name in known:
-        return Metric(name, True, measure)
-    return Metric(name, False, lambda *arguments: -measure(*arguments))
+def _is_scorer(metric: Any) -> bool:
+    """Tell a scorer, which takes `(estimator, X, y)`, from a metric function, which takes two arguments."""
+    parameters = inspect.signature(metric).parameters.values()
+    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) > 2
 
 
 def _coded(target: Target) -> Target:
-    """Text labels as their positions: far faster, and the second of two is the default `pos_label`."""
+    """Replace text labels by their positions. That is far faster, and makes the second of two positive."""
     if target.classes is None or target.classes.dtype.kind in "biuf":
         return target
     return Target(np.arange(len(target.classes)))
 
 
-def by_scorer(
-    scorer: Any, target: Target, answers: Answers, y: np.ndarray, weights: np.ndarray | None
-) -> float:
-    model = _Replay(answers, target)
-    truth = y if target.classes is None else target.classes[y]
-    try:
-        return scorer(model, np.arange(len(y))[:, None], truth, **_weighted(weights))
-    except AttributeError as error:
-        if not any(method in str(error) and method not in answers for method in RANKING):
-            raise
-        if target.classes is None:
-            raise InputError("it needs probabilities or scores, but the task is regression") from None
-        return np.nan
-    except TypeError as error:
-        if weights is None or "sample_weight" not in str(error):
-            raise
-        warn("the metric takes no sample_weight, so it is not weighted")
-        return by_scorer(scorer, target, answers, y, None)
-    except ValueError:
-        absent = np.setdiff1d(np.arange(target.n_classes), y)
-        if target.classes is None or not absent.size:
-            raise
-    # Metrics of probabilities find the classes in y, so each absent one gets a row that weighs nothing.
-    rows = np.concatenate([np.arange(len(y)), 0 * absent])
-    weights = np.concatenate([np.ones(len(y)) if weights is None else weights, 0 * absent])
-    return scorer(
-        model, rows[:, None], np.concatenate([truth, target.classes[absent]]), sample_weight=weights
-    )
+class _ByScorer:
+    """A measure that calls a scikit-learn scorer, with the labels of `target`."""
 
+    def __init__(self, scorer: Any, target: Target) -> None:
+        self.scorer, self.target, self.warn_once = scorer, target, cache(warn)
 
-def _weighted(weights: np.ndarray | None) -> dict[str, np.ndarray]:
-    return {} if weights is None else {"sample_weight": weights}
+    def __call__(self, answers: Answers, y: np.ndarray, weights: np.ndarray | None) -> float:
+        scorer, target, model = self.scorer, self.target, _Replay(answers, self.target)
+        truth = y if target.classes is None else target.classes[y]
+        weighted = {} if weights is None else {"sample_weight": weights}
+        try:
+            return scorer(model, np.arange(len(y))[:, None], truth, **weighted)
+        except AttributeError as error:
+            if not any(method in str(error) and method not in answers for method in RANKING):
+                raise
+            if target.classes is None:
+                raise InputError("it needs probabilities or scores, but the task is regression") from None
+            return np.nan
+        except TypeError as error:
+            if weights is None or "sample_weight" not in str(error):
+                raise
+            self.warn_once("the metric takes no sample_weight, so it is not weighted")
+            return self(answers, y, None)
+        except ValueError:
+            absent = np.setdiff1d(np.arange(target.n_classes), y)
+            if target.classes is None or not absent.size:
+                raise
+        # Metrics of probabilities find the classes in y, so each absent one gets a row that weighs nothing.
+        rows = np.concatenate([np.arange(len(y)), 0 * absent])
+        weights = np.concatenate([np.ones(len(y)) if weights is None else weights, 0 * absent])
+        return scorer(
+            model, rows[:, None], np.concatenate([truth, target.classes[absent]]), sample_weight=weights
+        )
 
 
 class _Replay(BaseEstimator):
-    """Stands in for a fitted model before a scorer. Its X is a column of row numbers."""
+    """A stand-in for a fitted model, which gives a scorer stored answers. Its X holds row numbers."""
 
     def __init__(self, answers: Answers, target: Target) -> None:
         self.answers, self.target = answers, target
@@ -249,59 +268,8 @@ def _neg_rmse(target: Target, answers: Answers, y: np.ndarray, weights: np.ndarr
     return -np.sqrt(np.average(squares, axis=0, weights=weights)).mean()
 
 
-OWN_MEASURES = {
+_OWN_MEASURES = {
     ("neg_log_loss", "classification"): _neg_log_loss,
     ("accuracy", "classification"): _accuracy,
     ("neg_root_mean_squared_error", "regression"): _neg_rmse,
 }
-
-
-class FoldScorer:
-    """Scores every model on the same held-out rows: fold by fold, or all together if one is too thin."""
-
-    def __init__(
-        self,
-        metric: Metric,
-        target: Target,
-        y: np.ndarray,
-        weights: np.ndarray | None,
-        tests: Sequence[np.ndarray],
-    ) -> None:
-        self.metric = metric
-        self.pooled = not all(_can_score(metric, target, y[rows]) for rows in tests)
-        parts = [np.concatenate(tests)] if self.pooled else tests
-        self.truths = [(y[rows], weights_of(weights, rows)) for rows in parts]
-
-    def __call__(self, answers: Sequence[Answers]) -> np.ndarray:
-        """A score for each fold's answers, or a single one for all."""
-        if self.pooled:
-            answers = [joined(answers)]
-        return np.array([self.metric(own, *truth) for own, truth in zip(answers, self.truths, strict=True)])
-
-
-def joined(answers: Sequence[Answers]) -> Answers:
-    """Several folds' answers, one below the other."""
-
-    def answer(method: str) -> np.ndarray:
-        return np.concatenate([own[method]() for own in answers])
-
-    return {method: partial(answer, method) for method in answers[0]}
-
-
-def mean_and_std(scores: np.ndarray) -> tuple[float, float]:
-    """NaN for what there are too few scores to tell."""
-    return scores.mean() if len(scores) else np.nan, scores.std() if len(scores) > 1 else np.nan
-
-
-def _can_score(metric: Metric, target: Target, y: np.ndarray) -> bool:
-    if len(y) < 2:
-        return False
-    if target.classes is None:
-        return True
-    if (y.min(axis=0) < y.max(axis=0)).all() and (target.outputs or len(np.unique(y)) == target.n_classes):
-        return True
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            return not np.isnan(metric(sure_answers(y, target), y, None))
-        except InputError:
-            return False

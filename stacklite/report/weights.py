@@ -1,4 +1,4 @@
-"""How much the meta model leans on each member."""
+"""Each member's weight in the meta model."""
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,8 @@ def member_weights(stack: StackArtifact) -> pd.Series:
     """Each member's weight in the meta model, by name.
 
     `LogPool` and `NonNegativeBlend` tell their own `weights_`. For any other meta model a weight is the
-    member's share of how far the output moves when that member speaks of other rows, which needs the
-    out-of-fold results.
+    member's share of how far the output moves when that member's predictions are shuffled. That needs
+    the out-of-fold results.
 
     Returns
     -------
@@ -25,7 +25,7 @@ def member_weights(stack: StackArtifact) -> pd.Series:
 
 
 def weights_on(stack: StackArtifact, sample: Sample | None) -> np.ndarray:
-    """The weights, measured on these rows unless the meta model tells them; NaN without either."""
+    """Return the meta model's own weights, or else measure them on the sample. Without either, NaN."""
     if stack.meta.weights is not None and stack.meta.weights.keys() == stack.members.keys():
         return np.array([stack.meta.weights[name] for name in stack.members])
     if sample is None:

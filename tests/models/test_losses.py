@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime, lsq_linear, minimize
 
-from stacklite.models import losses
 from stacklite.models.losses import Coefficients, LogLoss, solve_bounded
 
 
@@ -16,8 +15,7 @@ def problem(width, rows=300):
 
 
 @pytest.mark.parametrize("width", [1, 3, 7])
-def test_gradient_and_hessian_match_finite_differences(width, monkeypatch):
-    monkeypatch.setattr(losses, "BLOCK", 1)  # several blocks of rows
+def test_gradient_and_hessian_match_finite_differences(width):
     loss, *rest = problem(width)
     point = np.random.default_rng(0).normal(size=width + 4)
     _, gradient, hessian = loss.derivatives(point, *rest)

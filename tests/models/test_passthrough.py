@@ -9,7 +9,6 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import stacklite as sl
 from stacklite import LogPool, NonNegativeBlend
-from stacklite.models import correction
 from stacklite.models.correction import inner_splits
 from tests.models.simulated import TEST_ROWS, Classes, layout, rmse
 
@@ -117,21 +116,27 @@ def test_inner_splits_keep_groups_and_time_order():
 
 
 @pytest.mark.parametrize(("gap", "folds"), [(3, 4), (30, 3)])
-def test_inner_splits_keep_the_gap_of_the_outer_folds(gap, folds, monkeypatch):
-    made = []
-    monkeypatch.setattr(correction, "inner_splits", lambda *given: made.extend(inner_splits(*given)) or made)
-    X = np.random.default_rng(0).normal(size=(200, 2))
-    spec = sl.StackSpec([sl.ModelSpec("one", Ridge(), [0])], None, [1], TimeSeriesSplit(3, gap=gap))
-    with pytest.warns(sl.StackliteWarning, match="never held out"):
-        sl.fit_stack(spec, X, X.sum(axis=1))
-    assert [test.min() - train.max() - 1 for train, test in made] == [gap] * folds
+def test_inner_splits_keep_a_gap(gap, folds):
+    assert [test.min() - train.max() - 1 for train, test in inner_splits(150, None, True, gap)] == [
+        gap
+    ] * folds
 
 
-def test_many_rows_are_tested_on_a_sample(monkeypatch):
-    monkeypatch.setattr("stacklite.models.correction.MOST_TESTED", 300)
-    X, y = messy()
-    blend = fitted(NonNegativeBlend(ONE_VALUE), X, y, groups=np.arange(1500) // 3)
-    assert rmse(blend.predict(X), y) < 0.08
+@pytest.mark.filterwarnings("ignore:.*never held out")
+@pytest.mark.parametrize(("gap", "trusted"), [(0, True), (150, False)])
+def test_raw_columns_are_not_trusted_if_the_folds_gap_leaves_nothing_to_test_them_on(gap, trusted):
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    spec = sl.StackSpec(
+        [sl.ModelSpec("one", Ridge(), [0])], None, [1], TimeSeriesSplit(3, test_size=50, gap=gap)
+    )
+    errors = sl.predict(sl.fit_stack(spec, X, X.sum(axis=1)), X) - X.sum(axis=1)
+    assert (errors.std() < 0.1) == trusted
+
+
+def test_very_many_rows_in_groups():
+    member, raw = X = np.random.default_rng(0).normal(size=(2, 120_000))
+    blend = NonNegativeBlend(ONE_VALUE).fit(X.T, member + raw, groups=np.arange(120_000) // 100)
+    assert blend.score(X.T, member + raw) > 0.999
 
 
 @pytest.mark.filterwarnings("error")

@@ -23,7 +23,6 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, Polynomial
 from sklearn.svm import SVC
 
 import stacklite as sl
-from stacklite.report import permutation
 from tests.report.stacks import TASKS, fitted, models, quietly, table
 
 
@@ -217,13 +216,14 @@ def shuffled_by_hand(stack, X, y, name, weights=None):
     return [usual - np.mean(scores), np.std(scores)]
 
 
-@pytest.mark.parametrize("task", TASKS)
-def test_permutation_importance_is_the_whole_stacks(task, monkeypatch):
-    stack, (X, y), weights = fitted(task, "blend"), table(task, seed=1), 1 + np.arange(150) % 4
+@pytest.mark.parametrize(("task", "n_rows"), [*((task, 150) for task in TASKS), ("regression", 40_000)])
+def test_permutation_importance_is_the_whole_stacks(task, n_rows):
+    stack, (X, y), weights = fitted(task, "blend"), table(task, n_rows, seed=1), 1 + np.arange(n_rows) % 4
     X, metric = X.round()[list("dcba")].assign(extra="x"), "r2" if stack.task == "regression" else "accuracy"
     before = X.copy()
-    monkeypatch.setattr(permutation, "_CELLS_AT_ONCE", 300)
-    found = sl.permutation_importance(stack, X, y, metric=metric, n_repeats=3, sample_weight=weights)
+    found = sl.permutation_importance(
+        stack, X, y, metric=metric, n_repeats=3, max_rows=None, sample_weight=weights
+    )
     assert sorted(found.index) == list("abcd")
     for name in "abcd":
         assert found.loc[name].tolist() == pytest.approx(shuffled_by_hand(stack, X, y, name, weights))

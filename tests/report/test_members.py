@@ -14,17 +14,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import stacklite as sl
-from stacklite.report import answers as refits
-from stacklite.report import correlation
 from tests.report.stacks import TASKS, fitted, models, table
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_a_gain_is_the_difference_to_the_stack_without_the_member(task, monkeypatch):
+def test_a_gain_is_the_difference_to_the_stack_without_the_member(task):
     stack, metric = fitted(task), "r2" if "regression" in fitted(task).task else "log_loss"
     without = sl.fit_stack(replace(stack.spec, models=stack.spec.models[1:]), *table(task))
     whole, rest = (sl.leaderboard(s, metric=metric).loc["stack", "score"] for s in (stack, without))
-    monkeypatch.setattr(refits, "_CELLS_AT_ONCE", 1)  # batches that end inside a member's folds
     gains = sl.contributions(stack, metric=metric)
     assert gains.index[0] == "line"
     assert gains.loc["line", ["gain", "score_without"]].tolist() == pytest.approx([abs(whole - rest), rest])
@@ -68,7 +65,7 @@ def test_a_metric_that_the_final_model_cannot_serve_is_refused():
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression", "multi-output"])
-def test_error_correlation_is_that_of_the_weighted_residuals(task, monkeypatch):
+def test_error_correlation_is_that_of_the_weighted_residuals(task):
     stack, (X, y), weights = fitted(task), table(task, seed=1), np.arange(150) % 4
     truth = pd.get_dummies(y, drop_first=task == "binary") if stack.classes is not None else pd.DataFrame(y)
     errors = [np.asarray(sl.blend_predict(m, X)) - truth.to_numpy(float) for m in stack.members.values()]
@@ -76,8 +73,13 @@ def test_error_correlation_is_that_of_the_weighted_residuals(task, monkeypatch):
         np.repeat(e / (truth.std().to_numpy() if task == "multi-output" else 1), weights, 0) for e in errors
     ]
     expected = np.corrcoef([(e - e.mean(axis=0)).ravel() for e in errors])
-    monkeypatch.setattr(correlation, "_CELLS_AT_ONCE", 64)
     np.testing.assert_allclose(sl.error_correlation(stack, X, y, sample_weight=weights), expected)
+
+
+def test_error_correlation_of_very_many_rows():
+    stack, (X, y), rows = fitted("regression"), table("regression", seed=1), np.arange(150).repeat(4000)
+    many = sl.error_correlation(stack, X.iloc[rows], y.iloc[rows])
+    pd.testing.assert_frame_equal(many, sl.error_correlation(stack, X, y))
 
 
 def test_error_correlation_is_out_of_fold_by_default():
