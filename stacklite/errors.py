@@ -76,7 +76,7 @@ def blaming(culprit: str) -> Iterator[None]:
     """Put `culprit` in front of any error raised inside; bad input stays a ValueError or TypeError."""
     try:
         yield
-    except MemoryError:
+    except (MemoryError, Warning):  # a warning is raised only where the user's filters ask for that
         raise
     except StackliteError as error:
         raise type(error)(f"{culprit}: {error}") from error.__cause__

@@ -1,16 +1,17 @@
-"""State that all threads of a process share, and that jobs must therefore take turns with."""
+"""Everything that we do to state which all threads of a process share.
+
+docs/fitting.md lists these effects for users, under "Effects on the process".
+"""
 
 import re
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
+from importlib.util import find_spec
 from typing import Any
-
-import numpy as np
-from threadpoolctl import ThreadpoolController
 
 _SPURIOUS = (
     "`sklearn.utils.parallel.delayed` should be used",  # when two threads pass scikit-learn's filters at once
@@ -80,18 +81,62 @@ def _module_at(filename: str) -> str:
     )
 
 
-@contextmanager
-def global_generator_kept() -> Iterator[None]:
-    """Put numpy's global generator back: some estimators draw from it and have no seed to set.
+class _OnOneThread(type):
+    """The type of a warning category that matches every warning of one thread, and none of any other."""
 
-    Not from a side thread, since the main one would then draw the same numbers twice.
+    thread: int | None
+
+    def __subclasscheck__(cls, category: type) -> bool:
+        return threading.get_ident() == cls.thread
+
+
+@contextmanager
+def muted(*beginnings: str) -> Iterator[None]:
+    """Ignore this thread's warnings, or only those whose message has one of the given beginnings.
+
+    `warnings.catch_warnings` would swap the filters of all threads. This adds one that no other thread meets.
     """
-    state = np.random.get_state() if threading.current_thread() is threading.main_thread() else None
+    category = _OnOneThread("Muted", (Warning,), {"thread": threading.get_ident()})
+    entry = ("ignore", re.compile("|".join(map(re.escape, beginnings))), category, None, 0)
+    filters: Any = warnings.filters
+    filters.insert(0, entry)
     try:
         yield
     finally:
-        if state is not None:
-            np.random.set_state(state)
+        category.thread = None  # a library's `catch_warnings` may have copied the entry
+        with suppress(ValueError):
+            filters.remove(entry)
+
+
+class _FilterRepair:
+    """Repairs the warning filters after jobs that ran side by side.
+
+    scikit-learn calls `warnings.catch_warnings`, which leaves its temporary filters behind if two threads
+    exit it out of order. Nothing is touched unless jobs overlapped and the filters show that damage.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._running = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._running:
+                self._filters: Any = warnings.filters
+                self._entries = list(self._filters)
+            self._overlapped = self._running > 0
+            self._running += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._running -= 1
+            if self._running or not self._overlapped:
+                return
+            if warnings.filters is not self._filters or not set(self._entries) <= set(self._filters):
+                self._filters[:] = self._entries
+                warnings.filters = self._filters
+
+
+filter_repair = _FilterRepair()
 
 
 _blas_owner = threading.Lock()
@@ -99,26 +144,35 @@ _blas_owner = threading.Lock()
 
 @contextmanager
 def native_threads(threads: int) -> Iterator[None]:
-    """Limit OpenMP, which has a setting per thread, and BLAS, whose one setting is the first comer's."""
-    blas, openmp = _thread_pools(len(sys.modules))
+    """Limit the threads of OpenMP and BLAS.
+
+    OpenMP has a setting for each thread. BLAS has one for the process, so only the first caller sets it.
+    """
+    pools = _thread_pools(len(sys.modules))
     with ExitStack() as limits:
-        if _blas_owner.acquire(blocking=False):
+        if pools and _blas_owner.acquire(blocking=False):
             limits.callback(_blas_owner.release)
-            limits.enter_context(blas.limit(limits=threads))
-        limits.enter_context(openmp.limit(limits=threads))
+            limits.enter_context(pools["blas"].limit(limits=threads))
+        if pools:
+            limits.enter_context(pools["openmp"].limit(limits=threads))
         yield
 
 
 def native_thread_counts() -> list[int]:
-    """How many threads each BLAS and OpenMP library may use right now."""
-    return [library["num_threads"] for pool in _thread_pools(len(sys.modules)) for library in pool.info()]
+    """Return how many threads each BLAS and OpenMP library may use right now."""
+    pools = _thread_pools(len(sys.modules)).values()
+    return [library["num_threads"] for pool in pools for library in pool.info()]
 
 
 @lru_cache(maxsize=1)
-def _thread_pools(n_modules: int) -> tuple[ThreadpoolController, ThreadpoolController]:
-    """Finding the libraries takes milliseconds, so we look again only after something was imported."""
+def _thread_pools(n_modules: int) -> dict[str, Any]:
+    """Find the native libraries. That takes milliseconds, so we look again only after an import."""
+    if not find_spec("threadpoolctl"):  # a saved stack also serves with numpy and pandas alone
+        return {}
+    from threadpoolctl import ThreadpoolController
+
     controller = ThreadpoolController()
-    return controller.select(user_api="blas"), controller.select(user_api="openmp")
+    return {api: controller.select(user_api=api) for api in ("blas", "openmp")}
 
 
 _svm_turn = threading.Condition()

@@ -17,11 +17,11 @@ class Job:
     Attributes
     ----------
     model, part
-        Whose job it is and which, for errors: 'model "trees"' and 'fold 2 of 5'.
+        They name the job in an error, for example 'model "trees"' and 'fold 2 of 5'.
     run
         Called with `data` and the number of threads that it may use.
     data
-        Apart from `run`, so that a cluster gets it once.
+        The training set. It is kept apart from `run`, so that a cluster gets it only once.
     shared
         Jobs with the same value here have the same result, and only one of them runs.
     """

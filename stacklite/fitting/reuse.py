@@ -1,4 +1,4 @@
-"""Reuse: a key for everything that decides a member's fit, so that an equal key needs no fit."""
+"""Reuse: a member needs no new fit if everything that decides its fit has the same fingerprint."""
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,7 +21,7 @@ from stacklite.values.specs import Outside, StackSpec
 
 
 def reusable(reuse: Any) -> dict[str | None, Member]:
-    """The members of earlier stacks, by key."""
+    """Return the members of earlier stacks, each under the fingerprint of its fit."""
     found: dict[str | None, Member] = {}
     for earlier in (
         [reuse] if isinstance(reuse, StackArtifact | Mapping) or not isinstance(reuse, Iterable) else reuse
@@ -43,7 +43,10 @@ def reusable(reuse: Any) -> dict[str | None, Member]:
 
 
 def reuse_keys(recipes: Sequence[Recipe], data: TrainingSet, folds: Folds) -> list[str | None]:
-    """Each recipe's key, or None in doubt. The model's name is no part of it, nor other models' columns."""
+    """Return the fingerprint of each recipe's fit, or None where it must be fitted again in any case.
+
+    The member's name does not count, and neither do the columns of a frame that it does not read.
+    """
 
     @cache
     def content(position: int | None) -> str | None:
@@ -75,14 +78,16 @@ def reuse_keys(recipes: Sequence[Recipe], data: TrainingSet, folds: Folds) -> li
         )
         model = [recipe.given, recipe.seed, recipe.method, spec.serve, spec.fit_params, spec.stop_fraction]
         shape = [inputs.schema.names, inputs.flat, _types(recipe) if by_name else None]
-        # Code of the user's own may read the index.
+        # An estimator that we do not know may read the index.
         columns.append(index() if inputs.may_write or isinstance(recipe.given, StackSpec | Outside) else "")
-        keys.append(None if None in (common, *columns) else fingerprint([common, columns, shape, model]))
+        keys.append(
+            None if None in (common, *columns) else fingerprint([common, columns, shape, model], lasting=True)
+        )
     return keys
 
 
 def adopt(member: Member, recipe: Recipe, data: TrainingSet, folds: Folds) -> Member:
-    """An earlier member under the name, and in the table, that it has now."""
+    """Give an earlier member its new name, and its columns' positions in the new table."""
     assert member.oof is not None
     oof = replace(member.oof, name=recipe.spec.name, index=data.index, folds=folds)
     return replace(member, name=recipe.spec.name, inputs=recipe.inputs, spec=recipe.spec, oof=oof)

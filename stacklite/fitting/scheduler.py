@@ -1,10 +1,9 @@
-"""The scheduler: all jobs as one list on joblib, longest first, within one budget of threads."""
+"""The scheduler runs all jobs as one list on joblib, longest first, within one budget of threads."""
 
 import multiprocessing
 import numbers
 import os
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,13 +11,14 @@ from typing import Any, TypeVar
 
 import joblib
 import sklearn
-from joblib.parallel import LokyBackend, ThreadingBackend, get_active_backend
+from joblib.parallel import LokyBackend, SequentialBackend, ThreadingBackend, get_active_backend
+from sklearn.utils import parallel
 
 from stacklite.errors import InputError, StackliteError, blaming, import_extra
 from stacklite.fitting.cancellation import Cancellation
 from stacklite.fitting.jobs import Done, Job, Plan
 from stacklite.fitting.training_set import TrainingSet
-from stacklite.process import global_generator_kept, native_threads, recorded_warnings, warnings_once
+from stacklite.process import filter_repair, native_threads
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ _PROCESS_SECONDS = 2.0  # what a pool of processes costs
 def run_plan(plan: Plan[T], n_jobs: int | None = None, progress: bool = False) -> T:
     """Run a plan's jobs until it returns."""
     backend, cores = _backend_and_cores(n_jobs)
-    with _progress_bar(progress) as bar, warnings_once() as caught, global_generator_kept():
+    with _progress_bar(progress) as bar:
         # Weights and fit parameters are routed by us, so that the user's setting changes nothing.
         config = sklearn.get_config() | {"enable_metadata_routing": False}
         done: Any = None
@@ -39,11 +39,15 @@ def run_plan(plan: Plan[T], n_jobs: int | None = None, progress: bool = False) -
                 jobs = plan.send(done)
             except StopIteration as stop:
                 return stop.value
-            done = _Round(jobs, backend, cores, config, caught, bar, sent).run()
+            done = _Round(jobs, backend, cores, config, bar, sent).run()
 
 
 def _backend_and_cores(n_jobs: int | None) -> tuple[Any, int]:
-    """The backend that an enclosing `parallel_config` chose (else None), and the thread budget."""
+    """Return the backend that an enclosing `parallel_config` chose, or None, and the budget of threads.
+
+    This is the one place that asks joblib about its state. It has no fallback, so that a joblib which works
+    differently raises an error here and does not quietly use too many cores.
+    """
     if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
     active, configured = get_active_backend()
@@ -52,9 +56,10 @@ def _backend_and_cores(n_jobs: int | None) -> tuple[Any, int]:
         # Inside someone else's parallel loop. A worker process is told its share of the cores.
         share = int(os.environ.get("OMP_NUM_THREADS") or 1) if multiprocessing.parent_process() else 1
         return None, asked if asked is not None and asked > 0 else share
-    # Only a backend that the user chose stays the same whatever we prefer.
+    # joblib follows a preference for threads unless the user has chosen a backend.
     chosen = active if get_active_backend(prefer="threads")[0] is active else None
-    return chosen, (chosen or ThreadingBackend()).effective_n_jobs(-1 if asked is None else asked)
+    asked = -1 if asked is None else asked
+    return chosen, (chosen or ThreadingBackend()).effective_n_jobs(asked)
 
 
 @contextmanager
@@ -71,16 +76,14 @@ class _Outcome:
     number: int
     done: Done
     waited: float
-    warnings: list[warnings.WarningMessage]
 
 
 def _execute(
     number: int, label: str, run: Callable[..., Any], data: TrainingSet, threads: int, config: dict[str, Any]
 ) -> _Outcome:
-    caught: list[warnings.WarningMessage] = []
     with (
         blaming(label),
-        recorded_warnings(caught),
+        filter_repair,
         native_threads(threads),
         joblib.parallel_config("threading", n_jobs=1, prefer=None, require=None),
         sklearn.config_context(**config),
@@ -88,18 +91,17 @@ def _execute(
         started, worked = time.perf_counter(), time.thread_time()
         value = run(data, threads)
         seconds, worked = time.perf_counter() - started, time.thread_time() - worked
-    return _Outcome(number, Done(value, seconds), seconds - worked, caught)
+    return _Outcome(number, Done(value, seconds), seconds - worked)
 
 
 @dataclass
 class _Round:
-    """One list of jobs, which are known by their places in it."""
+    """Runs one list of jobs. A job's number is its position in that list."""
 
     jobs: list[Job]
     backend: Any
     cores: int
     config: dict[str, Any]
-    caught: list[warnings.WarningMessage]
     bar: Any
     sent: dict[TrainingSet, Any]
     done: dict[int, Done] = field(default_factory=dict)
@@ -112,7 +114,7 @@ class _Round:
         if self.bar is not None:
             self.bar.total += len(queue)
             self.bar.refresh()
-        if len(queue) > 1 and self.backend is not None and not getattr(self.backend, "uses_threads", False):
+        if len(queue) > 1 and not isinstance(self.backend, ThreadingBackend | SequentialBackend | None):
             self._on_backend(queue, self.backend)
         else:
             self._here(queue, min(self.cores, joblib.cpu_count()))
@@ -125,17 +127,17 @@ class _Round:
         if len(tasks) < 2 or cores == 1 or self._seconds(queue) < _POOL_SECONDS:
             self._in_turn([number for task in tasks for number in task], cores)
             return
-        self._on_threads(queue, cores, may_pass=self.backend is None)
-        if passed := self._unfinished(queue):
+        self._on_threads(queue, cores, may_move=self.backend is None)
+        if moved := self._unfinished(queue):
             try:
-                self._on_backend(passed, LokyBackend(nesting_level=0))
-            except StackliteError:
+                self._on_backend(moved, LokyBackend(nesting_level=0))
+            except (StackliteError, Warning):
                 raise
             except Exception:  # processes were our own idea: a model that cannot go there stays here
-                self._on_threads(self._unfinished(passed), cores, may_pass=False)
+                self._on_threads(self._unfinished(moved), cores, may_move=False)
 
     def _is_lone(self, queue: list[int], cores: int) -> bool:
-        """Whether the longest job would outlast the rest on the other cores, and can use those itself."""
+        """Whether the longest job should run alone: it can use all cores, and would otherwise finish last."""
         longest = self.jobs[queue[0]].cost
         return longest.threaded and longest.seconds * cores > self._seconds(queue)
 
@@ -143,13 +145,13 @@ class _Round:
         for number in queue:
             self._record(_execute(*self._arguments(number, cores)))
 
-    def _on_threads(self, queue: list[int], cores: int, may_pass: bool) -> None:
+    def _on_threads(self, queue: list[int], cores: int, may_move: bool) -> None:
         tasks = self._tasks(queue)
         workers = min(cores, len(tasks))
 
         def attempt(task: list[int]) -> None:
             for number in task:
-                if not (may_pass and self._held_up(number, queue, workers)):
+                if not (may_move and self._held_up(number, queue, workers)):
                     self._record(_execute(*self._arguments(number, cores // workers)))
 
         with native_threads(cores // workers), Cancellation() as guard:
@@ -161,7 +163,7 @@ class _Round:
                 raise error from error.__context__
 
     def _tasks(self, queue: list[int]) -> list[list[int]]:
-        """What a thread takes at a time, longest first: one job, or all the light ones in a row."""
+        """Group the jobs into tasks for threads, longest first. All light jobs together make one task."""
         light = [number for number in queue if self.jobs[number].cost.light]
         heavy = [[number] for number in queue if not self.jobs[number].cost.light]
         tasks = sorted(heavy + [light] * bool(light), key=self._seconds, reverse=True)
@@ -171,7 +173,7 @@ class _Round:
         return ahead + [task for task in tasks if task not in ahead]
 
     def _held_up(self, number: int, queue: list[int], workers: int) -> bool:
-        """Whether the job's model has proved to wait on the GIL, for longer in all than processes cost."""
+        """Whether this model's remaining jobs would wait on the GIL longer than processes take to start."""
         if self.jobs[number].model not in self.waits:
             return False
         waiting = sum(self.waits.get(self.jobs[other].model, 0) for other in self._unfinished(queue))
@@ -184,15 +186,16 @@ class _Round:
             # joblib would send the table to a Dask cluster again with each round.
             if hasattr(backend, "client"):
                 (self.sent[data],) = backend.client.scatter([data], hash=False)
-        streams = "generator_unordered" if getattr(backend, "supports_return_generator", False) else "list"
-        calls = (joblib.delayed(_execute)(*self._arguments(n, threads, remote=True)) for n in queue)
-        for outcome in joblib.Parallel(self.cores, backend, streams, batch_size=1)(calls):
+        streams = "generator_unordered" if backend.supports_return_generator else "list"
+        # scikit-learn's flavour of joblib takes the user's warning filters along to the workers.
+        calls = (parallel.delayed(_execute)(*self._arguments(n, threads, remote=True)) for n in queue)
+        for outcome in parallel.Parallel(self.cores, backend, streams, batch_size=1)(calls):
             self._record(outcome)
 
     def _arguments(self, number: int, cores: int, remote: bool = False) -> tuple[Any, ...]:
         job = self.jobs[number]
         data = self.sent.get(job.data, job.data) if remote else job.data
-        # Beside the estimator's own threads, BLAS's can help; but none help a short job.
+        # A job without threads of its own may still gain from BLAS's. A short job gains from none.
         gains = job.cost.seconds > _POOL_SECONDS and (job.cost.threaded or not job.cost.native)
         return number, f"{job.model}, {job.part}", job.run, data, cores if gains else 1, self.config
 
@@ -200,7 +203,6 @@ class _Round:
         job, self.done[outcome.number] = self.jobs[outcome.number], outcome.done
         if outcome.waited > outcome.done.seconds / 3 and not job.cost.native:
             self.waits[job.model] = outcome.waited
-        self.caught.extend(outcome.warnings)
         if self.bar is not None:
             self.bar.update()
 

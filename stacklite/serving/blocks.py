@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache
-from importlib import import_module
-from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
+
+from stacklite.process import native_thread_counts, native_threads
 
 # numpy's calls on a block are short, so that more threads would only queue for the interpreter.
 _MOST_THREADS = 8
@@ -21,15 +20,7 @@ def thread_count() -> int:
     limits = [_MOST_THREADS, len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1]
     if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         limits.append(int(asked))
-    if state := _process_state():
-        limits += state.native_thread_counts()
-    return max(1, min(limits))
-
-
-@cache
-def _process_state() -> Any:
-    """The module that limits native threads, or None where only numpy and pandas are installed."""
-    return find_spec("threadpoolctl") and import_module("stacklite.process")
+    return max(1, min(limits + native_thread_counts()))
 
 
 @cache
@@ -52,8 +43,7 @@ def in_blocks(answer: Callable[[slice], np.ndarray], n_rows: int, size: int, thr
     with ExitStack() as stack:
         parts: Iterator[np.ndarray] = map(answer, blocks)
         if threads > 1:
-            if state := _process_state():  # BLAS's own threads would spin beside ours
-                stack.enter_context(state.native_threads(1))
+            stack.enter_context(native_threads(1))  # BLAS's own threads would spin beside ours
             pool = ThreadPoolExecutor(threads, "stacklite")
             stack.callback(pool.shutdown, cancel_futures=True)
             parts = pool.map(answer, blocks)

@@ -23,7 +23,7 @@ from stacklite.values.specs import ModelSpec, OutOfBag
 
 @dataclass(frozen=True)
 class Problem:
-    """What the members are fitted to. `units` counts the groups, or else the rows."""
+    """The table and target to be fitted. `units` is the number of groups, or else of rows."""
 
     container: Container
     columns: Columns
@@ -49,7 +49,7 @@ class Problem:
         return preprocessing.one_hot(self.columns, *for_numbers, sparse=sparse)
 
     def member(self, name: str, estimator: Any, refit: bool = False, **options: Any) -> ModelSpec:
-        # Fold models are there already, and their mean is steadier; but in time order they are stale.
+        # The fold models' mean is steadier than a refit, but in time order they lack the latest rows.
         serve = "refit" if refit or self.time_ordered else "blend"
         return ModelSpec(name, estimator, self.features, serve=serve, **options)
 

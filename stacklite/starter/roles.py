@@ -13,7 +13,7 @@ from stacklite.data.tables import Table, is_sparse
 from stacklite.errors import InputError, listing, quote, warn
 from stacklite.models.dates import ISO_DATE, text_date_type
 
-FEWEST_IDENTIFIERS = 20  # so few distinct values can be chance
+FEWEST_IDENTIFIERS = 20  # fewer values can all be distinct by chance
 _IDENTIFIER = re.compile(r"(?i:(^|[^a-z])(id|index|key|row|unnamed)([^a-z]|$))|[a-z]I[dD]$")
 
 
@@ -30,7 +30,7 @@ class Columns:
 
 
 def sort_columns(table: Table) -> Columns:
-    """The table's columns. Warns of those that vary and yet are left out."""
+    """Sort the table's columns by role, and warn of those that are left out although they vary."""
     if is_sparse(table):
         _refuse_huge(table.data, "X")
         return Columns(list(range(table.shape[1])), list(range(table.shape[1])))
@@ -80,7 +80,7 @@ def _role(column: pd.Series, own: ColumnType, parses_dates: bool) -> str:
 
 
 def _counts_rows(values: np.ndarray, name: str) -> bool:
-    """Whether distinct numbers name the rows. A file that is sorted by its target leaks through them."""
+    """Whether these distinct numbers are row numbers, which leak the target if the file is sorted by it."""
     if len(values) < FEWEST_IDENTIFIERS or (values % 1).any():
         return False
     # A sample of the rows leaves gaps. A short run that starts elsewhere may well be years.

@@ -1,8 +1,7 @@
 """Reuse fits only what changed, and predictions from elsewhere join a stack."""
 
 import dataclasses
-import threading
-import types
+import functools
 
 import numpy as np
 import pandas as pd
@@ -10,23 +9,30 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import stacklite as sl
-from tests.support import RecordingClassifier, fit, table
+from tests.support import booster, fit, table
 
 X, y = table()
 X = X.assign(word=np.array(["u", "v"])[y], level=pd.Categorical.from_codes(y, ["p", "q"]))
-MODEL = sl.ModelSpec("m", RecordingClassifier(), ["a", "word", "level"])
+MODEL = sl.ModelSpec("m", DummyClassifier(), ["a", "word", "level"])
 FACTOR = 1
 
 
 def fitted(models=(MODEL,), X=X, y=y, groups=None, sample_weight=None, reuse=(), **options):
     spec = sl.StackSpec(models, **{"meta": LogisticRegression(), "cv": 3} | options)
     return sl.fit_stack(spec, X, y, groups=groups, sample_weight=sample_weight, reuse=reuse)
+
+
+def kept(earlier, stack):
+    """The names of the stack's members that were not fitted again."""
+    old = {id(member.estimators[0]) for member in earlier.members.values()}
+    return {name for name, member in stack.members.items() if id(member.estimators[0]) in old}
 
 
 def changed(**changes):
@@ -42,11 +48,11 @@ def one_cell(column, value):
 @pytest.mark.parametrize(
     "change",
     [
-        changed(estimator=RecordingClassifier(1)),
+        changed(estimator=DummyClassifier(strategy="uniform")),
         changed(features=["word", "a", "level"]),
         changed(method="predict"),
         changed(serve="blend"),
-        changed(fit_params={"extra": 1}),
+        changed(fit_params={"sample_weight": None}),
         one_cell("a", 0.0),
         one_cell("word", "v"),
         one_cell("word", None),
@@ -59,79 +65,63 @@ def one_cell(column, value):
         {"groups": np.arange(120), "cv": sl.make_folds(3, X, y)},
         {"seed": 1, "cv": sl.make_folds(3, X, y)},
         {"cv": 4},
-        {"X": X.set_axis(X.index + 1)},
     ],
 )
-def test_whatever_decides_a_fit_is_in_the_key(change, fits):
+def test_a_change_to_whatever_decides_a_fit_means_another_fit(change):
     earlier = fitted()
-    fits.clear()
-    fitted(reuse=[earlier], **change)
-    assert fits
+    assert not kept(earlier, fitted(reuse=[earlier], **change))
 
 
-def test_another_library_version_means_another_fit(fits, monkeypatch):
+def test_another_library_version_means_another_fit(monkeypatch):
     earlier = fitted()
     monkeypatch.setattr(sklearn, "__version__", "0.0")
-    fitted(reuse=earlier)
-    assert len(fits) == 8
+    assert not kept(earlier, fitted(reuse=earlier))
 
 
-class Settings:
-    factors = [1]  # noqa: RUF012
+def scale(X):
+    return X * FACTOR
 
 
-OPTIONS = {"factor": 1}
-own_module = types.ModuleType("own_module")
-own_module.factor = 1
-
-
-def helper():
-    return FACTOR * Settings.factors[0] * OPTIONS["factor"] * own_module.factor
-
-
-class Scaling(RecordingClassifier):
+class Scaling(LogisticRegression):
     def fit(self, X, y):
-        return super().fit(X * helper(), y)
+        return super().fit(scale(X), y)
+
+
+class NamedScale:
+    """Pickles by a global name, as compiled and cached functions do."""
+
+    def __call__(self, X):
+        return scale(X)
+
+    def __reduce__(self):
+        return "named_scale"
+
+
+named_scale = NamedScale()
+DISGUISES = [scale, functools.partial(scale), functools.wraps(np.copy)(lambda X: scale(X)), named_scale]
 
 
 @pytest.mark.parametrize(
-    "model", [make_pipeline(FunctionTransformer(lambda X: X * helper()), RecordingClassifier()), Scaling()]
+    "model", [Scaling(), *(make_pipeline(FunctionTransformer(f), LogisticRegression()) for f in DISGUISES)]
 )
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda patch: patch.setitem(globals(), "FACTOR", 2),
-        lambda patch: patch.setitem(OPTIONS, "factor", 2),
-        lambda patch: patch.setattr(Settings, "factors", [2]),
-        lambda patch: patch.setattr(own_module, "factor", 2),
-        lambda patch: patch.setattr(helper, "__code__", (lambda: 2).__code__),
-    ],
-)
-def test_code_whose_surroundings_changed_is_fitted_again(model, change, fits, monkeypatch):
+def test_the_users_own_code_is_never_stale(model, monkeypatch):
     models = [sl.ModelSpec("m", model, ["a"])]
     earlier = fitted(models)
-    fitted(models, reuse=[earlier])
-    assert len(fits) == 4
-    change(monkeypatch)
-    fitted(models, reuse=[earlier])
-    assert len(fits) == 8
+    monkeypatch.setitem(globals(), "FACTOR", -2)
+    assert_array_equal(sl.oof_matrix(fitted(models, reuse=[earlier])), sl.oof_matrix(fitted(models)))
 
 
-def test_a_class_that_only_counts_its_fits_stays_the_same():
-    tally, lock = {"fits": 0}, threading.Lock()
+def test_a_librarys_functions_are_reused():
+    models = [sl.ModelSpec("m", make_pipeline(FunctionTransformer(np.arcsinh), LogisticRegression()), ["a"])]
+    earlier = fitted(models)
+    assert kept(earlier, fitted(models, reuse=[earlier]))
 
-    class Counting(LogisticRegression):
-        calls = 0
 
-        def fit(self, X, y):
-            with lock:
-                tally["fits"] += 1
-                Counting.calls += 1
-            return super().fit(X, y)
-
-    models = [sl.ModelSpec("m", Counting(), ["a"])]
-    fitted(models, reuse=[fitted(models)])
-    assert tally["fits"] == Counting.calls == 4
+def test_a_model_that_reads_a_file_is_fitted_again(tmp_path):
+    (path := tmp_path / "splits.json").write_text('{"feature": 0, "threshold": 0}')
+    models = [sl.ModelSpec("m", booster(forcedsplits_filename=str(path)), ["a"])]
+    earlier = fitted(models)
+    assert not kept(earlier, fitted(models, reuse=[earlier]))
 
 
 @pytest.mark.parametrize(
@@ -144,25 +134,21 @@ def test_a_class_that_only_counts_its_fits_stays_the_same():
         {"meta": None, "passthrough": "b"},
     ],
 )
-def test_what_does_not_decide_a_fit_costs_none(change, fits):
+def test_what_does_not_decide_a_fit_costs_none(change):
     earlier = fitted()
-    fits.clear()
     again = fitted(reuse=[earlier], **change)
-    assert not fits
+    assert kept(earlier, again)
     new = change.get("X", X)
     assert_array_equal(sl.predict_proba(again, new), sl.predict_proba(fitted(**change), new))
 
 
 @pytest.mark.parametrize("container", [np.array, np.asfortranarray, sparse.csr_matrix])
-def test_adding_a_model_fits_that_model_alone(container, fits):
+def test_adding_a_model_fits_that_model_alone(container):
     numbers = container(table()[0].to_numpy())
-    models = [sl.ModelSpec(f"m{n}", RecordingClassifier(n), [n]) for n in range(3)]
+    models = [sl.ModelSpec(f"m{n}", LogisticRegression(), [n]) for n in range(3)]
     earlier = fitted(models[:2], numbers)
-    fits.clear()
-    fitted(models[::-1], numbers * 1, reuse=[earlier])
-    assert {one.tag for one in fits} == {2}
-    fitted(models, numbers * 2, reuse=[earlier])
-    assert {one.tag for one in fits} == {0, 1, 2}
+    assert kept(earlier, fitted(models[::-1], numbers * 1, reuse=[earlier])) == {"m0", "m1"}
+    assert not kept(earlier, fitted(models, numbers * 2, reuse=[earlier]))
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -1,11 +1,10 @@
-"""One job list, one thread budget, and the state that threads share."""
+"""One list of jobs, and one budget of threads."""
 
 import os
 import subprocess
 import sys
 import threading
 import time
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -19,7 +18,6 @@ from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.svm import SVC, LinearSVC
 
 import stacklite as sl
-from stacklite.fitting import scheduler
 from stacklite.fitting.training_set import TrainingSet
 from tests.support import RecordingRegressor, booster, spec_of, table
 
@@ -92,22 +90,20 @@ def test_long_jobs_go_first(fits):
     assert [len(one.y_) for one in fits] == [120, 90, 50, 10]
 
 
-class Spinner(Witness):
+class Waiter(Witness):
+    """Waits without using its core, as a fit does that another thread keeps from the GIL."""
+
     def fit(self, X, y):
-        until = time.thread_time() + 0.1
-        while time.thread_time() < until:
-            pass
         self.lock_ = threading.Lock() if self.tag == "unpicklable" else None
         return super().fit(X, y)
 
 
 @two_cores
 @pytest.mark.parametrize("tag", [None, "unpicklable"])
-def test_a_model_that_holds_the_gil_moves_to_processes_if_it_can(tag, monkeypatch):
-    monkeypatch.setattr(scheduler, "_PROCESS_SECONDS", 0.01)
-    model = sl.ModelSpec("m", Spinner(tag), serve="blend")
-    seen = sl.oof_predict(model, *table(n_classes=0), 6, n_jobs=2)["m"].estimators
-    assert len(seen) == 6
+def test_a_model_that_holds_the_gil_moves_to_processes_if_it_can(tag):
+    model = sl.ModelSpec("m", Waiter(tag, pause=0.6), serve="blend")
+    seen = sl.oof_predict(model, *table(n_classes=0), 10, n_jobs=2)["m"].estimators
+    assert len(seen) == 10
     assert (len({one.place_[0] for one in seen}) > 1) == (tag is None)
 
 
@@ -128,24 +124,20 @@ def test_results_are_the_same_for_any_n_jobs_also_with_the_svms_shared_generator
         assert_array_equal(other, first)
 
 
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("backend", ["threading", "loky"])
-def test_a_warning_arrives_once(backend):
-    X, y = table(n_classes=0)
-    with joblib.parallel_config(backend, n_jobs=2), pytest.warns(ConvergenceWarning) as caught:
-        sl.fit_stack(spec_of(Lasso(1e-9, max_iter=1, tol=1e-12)), X, y)
-    assert len(caught) == 1
+def test_the_users_warning_filters_reach_the_jobs(backend):
+    if backend == "loky":
+        pytest.importorskip("sklearn", minversion="1.7", reason="it takes filters to workers from 1.7 on")
+    with joblib.parallel_config(backend, n_jobs=2), pytest.raises(ConvergenceWarning):
+        sl.fit_stack(spec_of(Lasso(1e-9, max_iter=1, tol=1e-12)), *table(n_classes=0))
 
 
-def test_the_users_warning_filters_hold_and_stay():
-    spec = spec_of(LogisticRegression(max_iter=1), RandomForestClassifier(30))
-    with warnings.catch_warnings(action="error"):
-        with pytest.raises(ConvergenceWarning):
-            sl.fit_stack(spec, *table())
-        warnings.filterwarnings("ignore", module="sklearn")
-        before = list(warnings.filters), warnings.showwarning, native_limits()
-        with ThreadPoolExecutor(3) as pool:
-            list(pool.map(lambda _: sl.oof_predict(spec.models, *table(), 3), range(3)))
-        assert (warnings.filters, warnings.showwarning, native_limits()) == before
+def test_fits_on_several_threads_give_the_native_limits_back():
+    models, before = spec_of(RandomForestClassifier(30)).models, native_limits()
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: sl.oof_predict(models, *table(), 3), range(3)))
+    assert native_limits() == before
 
 
 class Endless(RecordingRegressor):
@@ -195,7 +187,7 @@ def test_ctrl_c_ends_the_fits():
 def test_progress_counts_the_fits(capsys):
     pytest.importorskip("tqdm")
     sl.fit_stack(spec_of(LogisticRegression(), booster()), *table(), progress=True)
-    assert "8/8" in capsys.readouterr().err
+    assert "100%" in capsys.readouterr().err
 
 
 def test_a_dask_cluster_gives_the_local_result_and_gets_the_table_once():
