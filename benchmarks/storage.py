@@ -23,7 +23,7 @@ from sklearn.preprocessing import StandardScaler
 
 import stacklite as sl
 from benchmarks.harness import duration, print_header, print_row, side_by_side
-from stacklite.values.cache import Cache
+from stacklite.values.once import Once
 
 LINEAR = {"linear": make_pipeline(StandardScaler(), LogisticRegression())}
 BOOSTED = LINEAR | {"boosted": LGBMClassifier(n_estimators=150, verbose=-1)}
@@ -45,8 +45,8 @@ FIRST_ANSWER = {
 
 def as_just_fitted(stack):
     """The stack without the array forms that an earlier save has built, so that each save pays for them."""
-    members = {name: replace(member, _cache=Cache()) for name, member in stack.members.items()}
-    return replace(stack, members=members, meta=replace(stack.meta, _cache=Cache()))
+    members = {name: replace(member, _forms=Once()) for name, member in stack.members.items()}
+    return replace(stack, members=members, meta=replace(stack.meta, _forms=Once()))
 
 
 def first_answer(name, path, row, trusted, expected):

@@ -24,7 +24,6 @@ from stacklite.estimators.translating import STACKS, spec_of
 from stacklite.estimators.wrapper import StackEstimator
 from stacklite.fitting.recipe import output_kind
 from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
-from stacklite.values.cache import Cache
 from stacklite.values.predictions import meta_names
 from stacklite.values.specs import StackSpec, summary
 
@@ -93,7 +92,7 @@ def _behind(head: list[Any], stack: StackArtifact, inputs: Inputs) -> StackArtif
         if is_nested or own.schema != own.source or list(own.positions) != list(range(len(own.source))):
             raise InputError(f"{member.title} picks or converts its columns, so no steps can go in front")
         pipelines = tuple(Pipeline([*head, ("the member", estimator)]) for estimator in member.estimators)
-        members.append(replace(member, inputs=inputs, estimators=pipelines, key=None, _cache=Cache()))
+        members.append(replace(member, inputs=inputs, estimators=pipelines, key=None))
     return assemble_stack(members, stack.meta)
 
 

@@ -38,12 +38,11 @@ def engine_for(stack: StackArtifact, method: str | None, forms: bool = True) -> 
         meta = None if method is None else model_server(stack.meta, method, forms)
         return Engine(tuple(stack.members.values()), stack.passthrough, meta, forms)
 
-    return stack._cache.get((method, forms), build)
+    return stack._engines.get((method, forms), build)
 
 
 def member_engine(member: Member) -> "Engine":
-    # By identity, because `dataclasses.replace` hands the cache on. The engine keeps the member alive.
-    return member._cache.get(id(member), lambda: Engine([member], None, None, True))
+    return member._engines.get(None, lambda: Engine([member], None, None, True))
 
 
 def model_server(model: FittedModel, method: str, forms: bool) -> Server:

@@ -1,7 +1,5 @@
 """A fitted model's array forms: built on first use, and trusted only once they match its estimators."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,30 +11,10 @@ from stacklite.forms import Affine, ArrayModel, RejectedValue, Select, chain
 from stacklite.serving.encoding import Encoder
 from stacklite.serving.responses import respond
 from stacklite.serving.synthetic import synthetic_rows
-from stacklite.values.artifact import FittedModel, Member, Meta, Model, StackArtifact
-from stacklite.values.cache import Cache
+from stacklite.values.artifact import FittedModel, Member, Meta, StackArtifact
+from stacklite.values.stored import NoForm
 
 _PROBE_ROWS, _ODD_ROWS = 48, 12
-
-
-@dataclass(frozen=True)
-class NoForm:
-    """Why an estimator has no array form."""
-
-    reason: str
-
-
-@dataclass(frozen=True)
-class Built:
-    """An estimator's form, or the reason why it has none.
-
-    `interchangeable` says that the estimator may take over a batch. It may not if it computes in float32 or
-    was loaded from a file, since an answer could then depend on the size of its batch.
-    """
-
-    estimator: Any
-    form: ArrayModel | NoForm
-    interchangeable: bool = False
 
 
 def served_methods(model: FittedModel) -> tuple[str, ...]:
@@ -48,28 +26,25 @@ def served_methods(model: FittedModel) -> tuple[str, ...]:
 
 def array_forms(model: FittedModel, method: str) -> tuple[ArrayModel | NoForm, ...]:
     """For each of the model's serving estimators, its verified form of `method`, or why there is none."""
-    return tuple(built.form for built in built_forms(model, method))
+    if (stored := model.stored) is None or method not in served_methods(model):
+        return tuple(form for form, _ in _probed(model, method))
+    forms = NoForm(f"it {stored.form_fault}") if stored.form_fault else stored.forms
+    return (forms,) * len(model.class_order) if isinstance(forms, NoForm) else forms[method]
 
 
-def with_forms(model: Model, forms: Mapping[str, Sequence[ArrayModel | NoForm]]) -> Model:
-    """The model, serving from these checked forms: for each method, what `array_forms` gave."""
-    given = {method: tuple(entries) for method, entries in forms.items()}
-    return replace(model, _cache=Cache({"forms": (model.estimators, given)}))
+def estimators_may_serve(model: FittedModel, method: str) -> bool:
+    """Whether the estimators may take over a large batch from their forms.
+
+    They may not if they compute in float32 or came from a file, since a row's answer could then depend on
+    the size of its batch.
+    """
+    return model.stored is None and not any(float32 for _, float32 in _probed(model, method))
 
 
-def built_forms(model: FittedModel, method: str) -> tuple[Built, ...]:
-    estimators = model.estimators or (None,) * len(model.class_order)
-    # By identity, because `dataclasses.replace` hands the cache to a model with other estimators.
-    identity, (theirs, given) = tuple(map(id, model.estimators)), model._cache.given.get("forms", ((), {}))
-    if method in given and identity in ((), tuple(map(id, theirs))):
-        return tuple(map(Built, estimators, given[method]))
-    return model._cache.get(
-        (method, identity),
-        lambda: tuple(
-            _build(e, method, class_order, model.inputs)
-            for e, class_order in zip(estimators, model.class_order)
-        ),
-    )
+def _probed(model: FittedModel, method: str) -> list[tuple[ArrayModel | NoForm, bool]]:
+    """Each estimator's form, and whether that estimator computes in float32."""
+    pairs = zip(model.estimators or (None,) * len(model.class_order), model.class_order)
+    return model._forms.get(method, lambda: [_build(e, method, order, model.inputs) for e, order in pairs])
 
 
 def accepted_rows(model: ArrayModel, x: Any) -> np.ndarray:
@@ -82,14 +57,16 @@ def accepted_rows(model: ArrayModel, x: Any) -> np.ndarray:
         return np.concatenate([accepted_rows(model, x[:half]), accepted_rows(model, x[half:])])
 
 
-def _build(estimator: Any, method: str, class_order: tuple[int, ...], inputs: Inputs) -> Built:
+def _build(
+    estimator: Any, method: str, class_order: tuple[int, ...], inputs: Inputs
+) -> tuple[ArrayModel | NoForm, bool]:
     if isinstance(estimator, StackArtifact):
-        return Built(estimator, NoForm("it is a stack, whose models have forms of their own"))
+        return NoForm("it is a stack, whose models have forms of their own"), False
     if len(class_order) == 1:  # a fold with a single class has one answer
         zero = chain(Select(np.empty(0, np.int32)), Affine(np.empty((0, 1)), np.zeros(1)))
-        return Built(estimator, ArrayModel(zero, len(inputs.schema)))
+        return ArrayModel(zero, len(inputs.schema)), False
     if estimator is None:
-        return Built(estimator, NoForm("it came without one"))
+        return NoForm("it came without one"), False
     # Here, so that a stack that was loaded with its forms pays for neither.
     from stacklite.adapters.convert import convert
     from stacklite.adapters.flow import CannotConvert
@@ -103,7 +80,7 @@ def _build(estimator: Any, method: str, class_order: tuple[int, ...], inputs: In
             doubt = str(decline)
         except Exception as error:  # whatever stops a form, the estimator itself can still serve
             doubt = f"converting and probing it raised {type(error).__name__}: {error}"
-    return Built(estimator, NoForm(doubt)) if doubt else Built(estimator, model, not float32)
+    return (NoForm(doubt), False) if doubt else (model, float32)
 
 
 def _probe(

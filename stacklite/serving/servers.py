@@ -13,10 +13,10 @@ from stacklite.forms import Affine, ArrayModel, Form, OneHot, RejectedValue, Tre
 from stacklite.forms.base import all_finite
 from stacklite.forms.compose import descend
 from stacklite.serving.encoding import Encoder, NeedsTable
-from stacklite.serving.probing import Built, NoForm, built_forms
+from stacklite.serving.probing import array_forms, estimators_may_serve
 from stacklite.serving.responses import align, respond
 from stacklite.values.artifact import FittedModel, StackArtifact
-from stacklite.values.cache import Cache
+from stacklite.values.stored import NoForm
 
 # How a nested stack answers: (stack, method, X).
 Nested = Callable[[StackArtifact, str, Any], np.ndarray]
@@ -25,15 +25,20 @@ ShortPath = Callable[[Any, Any], list[np.ndarray]]
 _MOST_DEEP_ROWS = 4096
 
 
-def most_rows(built: Built, model: FittedModel) -> float:
-    """The largest batch that the form serves. It is fixed by the model, and never timed."""
-    if not isinstance(built.form, ArrayModel):
+def row_limits(model: FittedModel, method: str) -> list[float]:
+    """For each estimator, the largest batch that its form serves. It is fixed by the model, never timed."""
+    forms = array_forms(model, method)
+    if not model.estimators or not estimators_may_serve(model, method):
+        return [np.inf if isinstance(form, ArrayModel) else 0 for form in forms]
+    return [_row_limit(form, estimator, model) for form, estimator in zip(forms, model.estimators)]
+
+
+def _row_limit(whole: ArrayModel | NoForm, estimator: Any, model: FittedModel) -> float:
+    if isinstance(whole, NoForm):
         return 0
-    if not built.interchangeable:
-        return np.inf
-    forms = list(descend(built.form.form))
+    forms = list(descend(whole.form))
     # A form spells out every one-hot column, each in a hundredth of the time that encoding a column takes.
-    excess = sum(int(form.sizes.sum()) for form in forms if isinstance(form, OneHot)) - 100 * built.form.width
+    excess = sum(int(form.sizes.sum()) for form in forms if isinstance(form, OneHot)) - 100 * whole.width
     limit = np.inf if excess <= 0 else 1 + 2**20 // excess
     for trees in (form for form in forms if isinstance(form, Trees)):
         # Of sparse rows, a form makes every column dense that some tree tests.
@@ -41,7 +46,7 @@ def most_rows(built: Built, model: FittedModel) -> float:
         if model.inputs.schema.container == "sparse" and (trees.is_deep or tested > 128 + len(trees.roots)):
             limit = min(limit, 1 + 2**13 // tested)
         # On deep trees numpy only just beats compiled code, and gains less from threads.
-        if trees.is_deep and _has_threads(built.estimator):
+        if trees.is_deep and _has_threads(estimator):
             limit = min(limit, _MOST_DEEP_ROWS)
     return limit
 
@@ -67,23 +72,25 @@ class Server:
 
     def __init__(self, model: FittedModel, method: str, nested: Nested, forms: bool = True) -> None:
         self.model, self.method, self.nested, self.forms = model, method, nested, forms
-        unbuilt = tuple(Built(estimator, NoForm("not asked for")) for estimator in model.estimators)
-        self.parts = unbuilt if unbuilt and not forms else built_forms(model, method)
-        for part in self.parts:
-            if isinstance(part.form, NoForm) and part.estimator is None:
+        if model.estimators and not forms:
+            self.parts: tuple[ArrayModel | NoForm, ...] = (NoForm("not asked for"),) * len(model.estimators)
+            self.limits: list[float] = [0] * len(model.estimators)
+        else:
+            self.parts, self.limits = array_forms(model, method), row_limits(model, method)
+        for form in self.parts:
+            if isinstance(form, NoForm) and not model.estimators:
                 raise InputError(
-                    f"{model.title} has no array form ({part.form.reason}), and its estimator is absent; "
+                    f"{model.title} has no array form ({form.reason}), and its estimator is absent; "
                     "load the stack with allow_pickle=True"
                 )
-        self.stacks = [part.estimator for part in self.parts if isinstance(part.estimator, StackArtifact)]
-        self.limits = [most_rows(part, model) for part in self.parts]
+        self.stacks = [inner for inner in model.estimators if isinstance(inner, StackArtifact)]
         self.most_rows = min(self.limits, default=0)
-        self._encoders = Cache()
+        self._encoders: dict[Any, Encoder] = {}
 
     @property
     def work(self) -> int:
         """Roughly what its forms do for one row, in walks of a small tree."""
-        models = (part.form for part in self.parts if isinstance(part.form, ArrayModel))
+        models = (form for form in self.parts if isinstance(form, ArrayModel))
         dense = self.model.inputs.schema.container != "sparse"
         return sum(_work(form, dense) for model in models for form in descend(model.form))
 
@@ -95,33 +102,37 @@ class Server:
 
         def by_form(form: ArrayModel) -> np.ndarray:
             try:
+                if form.coding not in self._encoders:
+                    self._encoders[form.coding] = Encoder(model.inputs, form)
                 if form.coding not in matrices:
-                    encoder = self._encoders.get(form.coding, lambda: Encoder(model.inputs, form))
-                    matrices[form.coding] = encoder.from_table(table)
+                    matrices[form.coding] = self._encoders[form.coding].from_table(table)
                 return form.apply(matrices[form.coding])
             except RejectedValue as refusal:
                 raise self._worded(refusal) from None
 
-        def answer(part: Built, class_order: tuple[int, ...], limit: float) -> np.ndarray:
-            if isinstance(part.estimator, StackArtifact):
-                return self.nested(part.estimator, self.method, table)
-            if isinstance(part.form, ArrayModel) and table.shape[0] <= limit:
-                return align(by_form(part.form), self.method, class_order, model.target)
+        def answer(
+            estimator: Any, form: ArrayModel | NoForm, class_order: tuple[int, ...], limit: float
+        ) -> np.ndarray:
+            if isinstance(estimator, StackArtifact):
+                return self.nested(estimator, self.method, table)
+            if isinstance(form, ArrayModel) and table.shape[0] <= limit:
+                return align(by_form(form), self.method, class_order, model.target)
             try:
                 raw = respond(
-                    part.estimator,
+                    estimator,
                     self.method,
                     table.copy() if model.inputs.may_write else table,
                     class_order,
                 )
             except ValueError:
-                if isinstance(part.form, ArrayModel):
-                    by_form(part.form)  # it refuses too, in the words that a small batch would get
+                if isinstance(form, ArrayModel):
+                    by_form(form)  # it refuses too, in the words that a small batch would get
                 raise
             return align(raw, self.method, class_order, model.target)
 
         with blaming(model.title):
-            return list(map(answer, self.parts, model.class_order, self.limits))
+            estimators = model.estimators or (None,) * len(self.parts)
+            return list(map(answer, estimators, self.parts, model.class_order, self.limits))
 
     def short_path(self, sources: Schema, first: int = 0) -> ShortPath:
         """A function that answers for bare values, or raises NeedsTable.
@@ -130,14 +141,14 @@ class Server:
         those, which are other models' predictions. Either may be None, where there are no such columns.
         """
         model, method = self.model, self.method
-        forms = [part.form for part in self.parts if isinstance(part.form, ArrayModel)]
+        forms = [form for form in self.parts if isinstance(form, ArrayModel)]
         # Fold models mostly know the same words, and then share one matrix.
         distinct = {form.coding: form for form in forms}
         encoders = [Encoder(model.inputs, form, first).for_values(sources) for form in distinct.values()]
         steps = [
-            (self._aligned(part.form, class_order), list(distinct).index(part.form.coding))
-            for part, class_order in zip(self.parts, model.class_order)
-            if isinstance(part.form, ArrayModel)
+            (self._aligned(form, class_order), list(distinct).index(form.coding))
+            for form, class_order in zip(self.parts, model.class_order)
+            if isinstance(form, ArrayModel)
         ]
 
         def by_forms(values: Any, leading: Any) -> list[np.ndarray]:

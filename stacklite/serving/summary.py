@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from stacklite.serving.predict import checked_stack
-from stacklite.serving.probing import NoForm, built_forms, served_methods
-from stacklite.serving.servers import most_rows
+from stacklite.serving.probing import array_forms, served_methods
+from stacklite.serving.servers import row_limits
 from stacklite.values.artifact import StackArtifact
+from stacklite.values.stored import NoForm
 
 
 def serving_summary(stack: StackArtifact) -> pd.DataFrame:
@@ -51,12 +52,14 @@ def _ways(stack: StackArtifact, prefix: str) -> Iterator[tuple[str, str, str, st
         if not served_methods(model):
             yield prefix + name, stack.members[name].method, "outside", "its predictions are passed in"
         for method in served_methods(model):
-            for built in built_forms(model, method):
-                if isinstance(built.estimator, StackArtifact):
-                    yield from _ways(built.estimator, f"{prefix}{name}/")
-                elif isinstance(built.form, NoForm):
-                    yield prefix + name, method, "estimator", built.form.reason
+            estimators = model.estimators or (None,) * len(model.class_order)
+            for estimator, form, limit in zip(
+                estimators, array_forms(model, method), row_limits(model, method)
+            ):
+                if isinstance(estimator, StackArtifact):
+                    yield from _ways(estimator, f"{prefix}{name}/")
+                elif isinstance(form, NoForm):
+                    yield prefix + name, method, "estimator", form.reason
                 else:
-                    limit = most_rows(built, model)
                     note = f"beyond {limit} rows its estimator is faster, and serves" * bool(limit < np.inf)
                     yield prefix + name, method, "arrays", note

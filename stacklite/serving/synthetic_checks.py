@@ -6,7 +6,7 @@ from stacklite.data.casting import read
 from stacklite.data.tables import Table, take_rows
 from stacklite.forms import ArrayModel
 from stacklite.serving.encoding import Encoder
-from stacklite.serving.probing import accepted_rows, built_forms, served_methods
+from stacklite.serving.probing import accepted_rows, array_forms, served_methods
 from stacklite.serving.synthetic import Reader, synthetic_rows
 from stacklite.values.artifact import FittedModel, StackArtifact
 
@@ -24,8 +24,8 @@ def check_rows(fitted: StackArtifact | FittedModel, n: int = 32) -> Table:
 def _parts(fitted: StackArtifact | FittedModel) -> list[tuple[FittedModel, ArrayModel | StackArtifact]]:
     """The forms and the nested stacks that read its table, each with its model."""
     models = fitted.members.values() if isinstance(fitted, StackArtifact) else [fitted]
-    found = [(m, built) for m in models for method in served_methods(m) for built in built_forms(m, method)]
-    parts = [(m, b.estimator if isinstance(b.estimator, StackArtifact) else b.form) for m, b in found]
+    parts = [(m, form) for m in models for method in served_methods(m) for form in array_forms(m, method)]
+    parts += [(model, estimator) for model in models for estimator in model.estimators]
     return [(model, part) for model, part in parts if isinstance(part, ArrayModel | StackArtifact)]
 
 

@@ -2,3 +2,7 @@
 
 `save` and `load` assemble the rest. Each other module writes and reads one part of the format.
 """
+
+from stacklite.storage.names import pickled_part
+
+__all__ = ["pickled_part"]

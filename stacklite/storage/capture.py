@@ -10,17 +10,17 @@ from stacklite.data.casting import read
 from stacklite.data.tables import Table, as_table
 from stacklite.errors import InputError, blaming
 from stacklite.serving.predict import member_predictions
-from stacklite.serving.probing import NoForm, array_forms, served_methods, with_forms
+from stacklite.serving.probing import array_forms, served_methods
 from stacklite.serving.synthetic_checks import check_rows
 from stacklite.storage.errors import PickleError
-from stacklite.storage.form_json import Forms
 from stacklite.storage.hints import hinted_rows
 from stacklite.storage.limits import MAX_CHECK_ROWS
-from stacklite.storage.pickles import Pickle, make_pickle
-from stacklite.storage.stored import Stored, describe_estimator, kept_by
-from stacklite.storage.verifying import Check, Unchecked, alone, quiet, record
+from stacklite.storage.pickles import make_pickle
+from stacklite.storage.stored import describe_estimator
+from stacklite.storage.verifying import alone, quiet, record
 from stacklite.values.artifact import FittedModel, Member, Meta, StackArtifact
 from stacklite.values.predictions import MetaMatrix, Predictions
+from stacklite.values.stored import Check, Forms, NoForm, Pickle, Stored, Unchecked
 
 
 @dataclass(frozen=True)
@@ -78,14 +78,12 @@ def first_rows(stack: StackArtifact, given: Any) -> CheckRows:
 
 def capture(model: FittedModel, rows: CheckRows, pickles: bool) -> Stored:
     """A model that is neither a stack nor outside. Of a loaded one, all is kept that `rows` do not renew."""
-    kept = kept_by(model)
-    stored = kept.stored if kept else None
+    stored = model.stored
     if stored is None or rows.origin == "user":
         forms = _forms(model)
         stored = stored or Stored(describe_estimator(_typical(model)), forms)
         if not isinstance(forms, NoForm):
-            check = _check(with_forms(replace(model, estimators=()), forms), rows)
-            stored = replace(stored, forms=forms, form_check=check)
+            stored = replace(stored, form_check=_check(replace(model, estimators=(), stored=stored), rows))
         if pickles and model.estimators:
             check = _check(model, rows, by_hints=isinstance(forms, NoForm))
             stored = replace(stored, pickle=_pickle(model, forms), pickle_check=check)

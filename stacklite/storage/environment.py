@@ -4,36 +4,27 @@ import importlib.util
 import platform
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from stacklite.storage.strict_json import Node
+from stacklite.values.stored import Environment
 
 LIBRARIES = ("stacklite", "numpy", "pandas", "scipy", "sklearn", "lightgbm", "cloudpickle")
 _DISTRIBUTIONS = {"sklearn": "scikit-learn"}
 
 
-@dataclass(frozen=True)
-class Environment:
-    """`packages` maps import names to versions; None for a package that states none."""
+def missing_packages(environment: Environment) -> list[str]:
+    """Its packages that cannot be imported here. Nothing is imported to find out."""
+    return [name for name in environment.packages if not _is_installed(name)]
 
-    python: str
-    platform: str
-    packages: dict[str, str | None]
 
-    def missing(self) -> list[str]:
-        """Its packages that cannot be imported here. Nothing is imported to find out."""
-        return [name for name in self.packages if not _is_installed(name)]
-
-    def changes(self) -> list[str]:
-        """How this process differs, as "numpy 2.1.0 -> 2.4.6"."""
-        here = environment_of(self.packages)
-        pairs = [("Python", self.python, here.python), ("platform", self.platform, here.platform)]
-        for name, version in self.packages.items():
-            pairs.append(
-                (_DISTRIBUTIONS.get(name, name), version or "", here.packages.get(name, "absent") or "")
-            )
-        return [f"{name} {then} -> {now}" for name, then, now in pairs if then != now]
+def changes_since(then: Environment) -> list[str]:
+    """How this process differs from that environment, as "numpy 2.1.0 -> 2.4.6"."""
+    now = environment_of(then.packages)
+    pairs = [("Python", then.python, now.python), ("platform", then.platform, now.platform)]
+    for name, version in then.packages.items():
+        pairs.append((_DISTRIBUTIONS.get(name, name), version or "", now.packages.get(name, "absent") or ""))
+    return [f"{name} {old} -> {new}" for name, old, new in pairs if old != new]
 
 
 def environment_of(packages: Iterable[str]) -> Environment:

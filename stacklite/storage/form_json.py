@@ -1,8 +1,7 @@
 """Array forms as JSON and arrays: each form by its name, each field by its annotation."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +13,7 @@ from stacklite.storage.blobs import BlobReader, BlobWriter
 from stacklite.storage.strict_json import Node
 from stacklite.storage.value_json import read_values, write_values
 from stacklite.values.artifact import FittedModel
-
-# For each method that a model serves, one array model per estimator.
-Forms: TypeAlias = Mapping[str, tuple[ArrayModel, ...]]
+from stacklite.values.stored import Forms
 
 
 def write_forms(forms: Forms, blob: BlobWriter) -> dict[str, Any]:

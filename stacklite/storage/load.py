@@ -5,18 +5,16 @@ from typing import Any
 
 from stacklite.errors import InputTypeError, StackliteError, warn
 from stacklite.frozen import FrozenMap
-from stacklite.serving.probing import NoForm, served_methods, with_forms
 from stacklite.storage.archive import Archive, Entries, PathOrFile, open_archive
-from stacklite.storage.environment import Environment, read_environment
+from stacklite.storage.environment import changes_since, read_environment
 from stacklite.storage.errors import FileFormatError, PickleError, UnusableModelError
-from stacklite.storage.form_json import Forms
 from stacklite.storage.limits import VERSION
 from stacklite.storage.pickles import open_pickle
-from stacklite.storage.stored import Stored, keeping, kept_by
 from stacklite.storage.structure import read_file
-from stacklite.storage.verifying import Unchecked, difference
+from stacklite.storage.verifying import difference
 from stacklite.values.artifact import FittedModel, Meta, Model, StackArtifact
 from stacklite.values.specs import ModelSpec
+from stacklite.values.stored import Environment, NoForm, Stored, Unchecked
 
 _ALLOW_PICKLE = (
     "load(..., allow_pickle=True) serves it from its pickle. Unpickling runs whatever code the file holds, "
@@ -81,7 +79,7 @@ def _entries(archive: Archive) -> Entries:
 
 
 class _Reviver:
-    """Gives each model those of its faces that pass their checks, and words what became of the others."""
+    """Checks each model's array forms and pickle, keeps what passes, and collects messages on the rest."""
 
     def __init__(self, environment: Environment, allow_pickle: bool) -> None:
         self.environment, self.allow_pickle = environment, allow_pickle
@@ -93,31 +91,24 @@ class _Reviver:
         return replace(stack, members=members, meta=self.model(stack.meta, within))
 
     def model(self, model: Model, within: str) -> Model:
-        kept, title = kept_by(model), f"{within}{model.title}"
-        assert kept is not None
-        if (stored := kept.stored) is None:
-            inner = tuple(self.stack(stack, f"{title} > ") for stack in model.estimators)
-            return keeping(replace(model, estimators=inner), None, kept.folds)
+        title = f"{within}{model.title}"
+        if (stored := model.stored) is None:
+            return replace(model, estimators=tuple(self.stack(s, f"{title} > ") for s in model.estimators))
 
-        forms, form_fault = self._forms(model, stored)
-        opened, pickle_fault = self._opened(model, stored, title)
-        if isinstance(forms, NoForm):
-            if opened is None:
-                self.faults.append(f"{title} {form_fault}; {pickle_fault}")
-            elif not isinstance(stored.forms, NoForm):
-                self.notes.append(f"{title} {form_fault}; it serves from its pickle")
-            declined = dict.fromkeys(served_methods(model), (forms,) * len(model.class_order))
-            return keeping(with_forms(opened or model, declined), stored, kept.folds)
-        if opened is None and self.allow_pickle and stored.pickle:
-            self.notes.append(f"{title} serves from its array form, without estimators: {pickle_fault}")
-        return keeping(with_forms(opened or model, forms), stored, kept.folds)
-
-    def _forms(self, model: FittedModel, stored: Stored) -> tuple[Forms | NoForm, str]:
+        form_fault = ""
         if isinstance(stored.forms, NoForm):
-            return stored.forms, f"has no array form ({stored.forms.reason})"
-        if fault := difference(with_forms(model, stored.forms), stored.form_check):
-            return NoForm(f"it {fault}"), f"has an array form that {fault}{_changed(self.environment)}"
-        return stored.forms, ""
+            form_fault = f"has no array form ({stored.forms.reason})"
+        elif fault := difference(model, stored.form_check):
+            stored = replace(stored, form_fault=fault)
+            form_fault = f"has an array form that {fault}{_changed(self.environment)}"
+        opened, pickle_fault = self._opened(model, stored, title)
+        if form_fault and opened is None:
+            self.faults.append(f"{title} {form_fault}; {pickle_fault}")
+        elif stored.form_fault:
+            self.notes.append(f"{title} {form_fault}; it serves from its pickle")
+        elif opened is None and self.allow_pickle and stored.pickle:
+            self.notes.append(f"{title} serves from its array form, without estimators: {pickle_fault}")
+        return opened or model
 
     def _opened(self, model: Model, stored: Stored, title: str) -> tuple[Model | None, str]:
         """The model with its estimators, or why not."""
@@ -132,10 +123,15 @@ class _Reviver:
             return None, f"{error}{_changed(environment)}"
         if len(estimators) != len(model.class_order):
             return None, f"its pickle holds {len(estimators)} estimators, not {len(model.class_order)}"
-        opened = replace(model, estimators=estimators, spec=_spec(model, template))
+        opened = replace(
+            model,
+            estimators=estimators,
+            spec=_spec(model, template),
+            stored=replace(stored, estimators=estimators),
+        )
         if fault := difference(opened, stored.pickle_check):
             return None, f"its pickle {fault}{_changed(environment)}"
-        if isinstance(stored.pickle_check, Unchecked) and environment.changes():
+        if isinstance(stored.pickle_check, Unchecked) and changes_since(environment):
             self.notes.append(
                 f"{title} has no check rows, so nothing shows that its pickle still predicts the same"
                 f"{_changed(environment)}"
@@ -154,5 +150,5 @@ def _spec(model: FittedModel, template: Any) -> ModelSpec | None:
 
 
 def _changed(environment: Environment) -> str:
-    changes = environment.changes()
+    changes = changes_since(environment)
     return f"; changed since it was saved: {', '.join(changes)}" if changes else "; no library has changed"

@@ -5,52 +5,22 @@ import io
 import pickle
 import sys
 import types
-from dataclasses import dataclass, field
 from typing import Any
 
 from stacklite.errors import listing
-from stacklite.storage.environment import Environment, environment_of
+from stacklite.storage.environment import environment_of, missing_packages
 from stacklite.storage.errors import PickleError
+from stacklite.storage.names import from_version_1, lasting_reference
+from stacklite.values.stored import Pickle
 
 # Protocol 4 crosses more environments than 5.
 _PROTOCOL = 4
-_NEIGHBOUR_TREES = ("sklearn.neighbors._kd_tree", "sklearn.neighbors._ball_tree")
-
-# Where the classes are now that released files name under their old modules.
-MOVED = {
-    "stacklite.dates": "stacklite.models.dates",
-    "stacklite.finals.base": "stacklite.models.base",
-    "stacklite.finals.blend": "stacklite.models.blend",
-    "stacklite.finals.calibration": "stacklite.models.pool",
-    "stacklite.finals.layout": "stacklite.models.layout",
-    "stacklite.finals.pool": "stacklite.models.pool",
-    "stacklite.finals.raw": "stacklite.models.raw",
-    "stacklite.training.selectors": "stacklite.adapters.selectors",
-}
 
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        return super().find_class(MOVED.get(module, module), name)
-
-
-@dataclass(frozen=True)
-class Pickle:
-    """An unopened pickle.
-
-    Attributes
-    ----------
-    data
-        Gzipped, so that a loaded stack holds it small and copies it as it is.
-    environment
-        Its packages are those that unpickling imports.
-    bytecode
-        The interpreter whose bytecode it holds, such as "cpython-311"; None if it holds none.
-    """
-
-    data: bytes = field(repr=False)
-    environment: Environment
-    bytecode: str | None
+        moved = from_version_1(name) if module.startswith("stacklite.") else None
+        return moved or super().find_class(module, name)
 
 
 def make_pickle(estimators: tuple[Any, ...], template: Any) -> Pickle:
@@ -60,8 +30,8 @@ def make_pickle(estimators: tuple[Any, ...], template: Any) -> Pickle:
     class Watcher(cloudpickle.Pickler):
         def reducer_override(self, thing: Any) -> Any:
             reduced = super().reducer_override(thing)
-            if type(thing).__module__ in _NEIGHBOUR_TREES:
-                return _without_counters(*thing.__reduce__())
+            if hasattr(type(thing), "reset_n_calls"):
+                thing.reset_n_calls()  # a neighbour tree counts its work, so each pickle would differ
             if isinstance(thing, types.CodeType):
                 code.append(thing)
             elif isinstance(thing, types.ModuleType):
@@ -70,6 +40,7 @@ def make_pickle(estimators: tuple[Any, ...], template: Any) -> Pickle:
                 thing, type | types.FunctionType | types.BuiltinFunctionType
             ):
                 modules.add(thing.__module__)
+                return lasting_reference(thing)
             return reduced
 
     modules: set[str] = set()
@@ -89,12 +60,6 @@ def make_pickle(estimators: tuple[Any, ...], template: Any) -> Pickle:
     )
 
 
-def _without_counters(make: Any, arguments: Any, state: Any) -> tuple[Any, ...]:
-    """A neighbour tree counts the work of its queries, which would make each of its pickles differ."""
-    known = len(state) == 13 and all(type(number) is int for number in state[4:11])
-    return make, arguments, (*state[:7], 0, 0, 0, 0, *state[11:]) if known else state
-
-
 def open_pickle(packed: Pickle) -> tuple[tuple[Any, ...], Any]:
     """The estimators and the template. This runs whatever code the pickle holds."""
     if packed.bytecode not in (None, sys.implementation.cache_tag):
@@ -102,7 +67,7 @@ def open_pickle(packed: Pickle) -> tuple[tuple[Any, ...], Any]:
             f"its pickle was not opened: it holds bytecode of Python {packed.environment.python} "
             "(a lambda, or a function or class of the main script), which can crash this Python"
         )
-    if missing := packed.environment.missing():
+    if missing := missing_packages(packed.environment):
         raise PickleError(f"its pickle was not opened: it needs {listing(missing)}, which cannot be imported")
     try:
         content = _Unpickler(io.BytesIO(gzip.decompress(packed.data))).load()

@@ -14,7 +14,7 @@ from stacklite.storage.errors import FileFormatError
 from stacklite.storage.limits import FORMAT, MAX_STACK_DEPTH, VERSION
 from stacklite.storage.out_of_fold import write_out_of_fold
 from stacklite.storage.schema_json import write_inputs, write_schema, write_target
-from stacklite.storage.stored import kept_by, write_stored
+from stacklite.storage.stored import write_stored
 from stacklite.storage.strict_json import dump_json, parse_json
 from stacklite.storage.structure import read_file
 from stacklite.storage.value_json import write_value
@@ -66,7 +66,7 @@ def save(
     if not isinstance(pickles, bool) or not isinstance(oof, bool | None):
         raise InputTypeError(f"oof and pickles must be True or False, not {oof!r} and {pickles!r}")
     if oof is None:
-        oof = kept_by(meta) is not None and meta.y is not None
+        oof = _is_loaded(meta) and meta.y is not None
     try:
         data = _file(stack, oof, pickles, check_rows)
     except FileFormatError as error:
@@ -75,6 +75,11 @@ def save(
         write_atomically(path, data)  # type: ignore[arg-type]
     else:
         _write_all(path, data)
+
+
+def _is_loaded(meta: Meta) -> bool:
+    nested = (inner.meta for inner in meta.estimators if isinstance(inner, StackArtifact))
+    return meta.stored is not None or any(map(_is_loaded, nested))
 
 
 def _file(stack: StackArtifact, oof: bool, pickles: bool, check_rows: Any) -> bytes:
@@ -136,11 +141,10 @@ class _Writer:
     def stack(self, stack: StackArtifact, rows: CheckRows, depth: int) -> dict[str, Any]:
         if depth > MAX_STACK_DEPTH:
             raise FileFormatError(f"it is nested more than {MAX_STACK_DEPTH} stacks deep")
-        kept = kept_by(stack.meta)
         return {
             "schema": write_schema(_without_unread_levels(stack)),
             "target": write_target(stack.target),
-            "folds": stack.folds.fingerprint if stack.folds else kept.folds if kept else None,
+            "folds": stack.folds.fingerprint if stack.folds else stack.meta.folds_fingerprint,
             "members": [self._member(member, rows, depth) for member in stack.members.values()],
             "passthrough": write_inputs(stack.passthrough) if stack.passthrough else None,
             "meta": self._meta(stack.meta, rows.after_members(stack), depth),

@@ -1,72 +1,22 @@
-"""What a file holds of one model. A loaded model keeps it, so that saving it again loses nothing."""
+"""One model in a file: its part of the manifest, and its entries."""
 
 import math
 import numbers
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from stacklite.serving.probing import NoForm, served_methods
+from stacklite.serving.probing import served_methods
 from stacklite.storage.archive import Entries
 from stacklite.storage.blobs import BlobReader, BlobWriter
 from stacklite.storage.environment import read_environment, write_environment
-from stacklite.storage.form_json import Forms, read_forms, write_forms
-from stacklite.storage.pickles import Pickle
+from stacklite.storage.form_json import read_forms, write_forms
+from stacklite.storage.names import public_path
 from stacklite.storage.strict_json import Node, dump_json
-from stacklite.storage.verifying import Check, Unchecked, read_check, write_check
-from stacklite.values.artifact import FittedModel, Model
-from stacklite.values.cache import Cache
-
-_KEY = "stored"
-_ABSENT = Unchecked("there is nothing to check")
-
-
-@dataclass(frozen=True)
-class Stored:
-    """A model's two faces, each with the answers that it gave when it was made.
-
-    Attributes
-    ----------
-    about
-        The estimator's class and parameters, for people to read.
-    """
-
-    about: dict[str, Any]
-    forms: Forms | NoForm
-    form_check: Check | Unchecked = _ABSENT
-    pickle: Pickle | None = None
-    pickle_check: Check | Unchecked = _ABSENT
-
-
-@dataclass(frozen=True)
-class Kept:
-    """What a loaded model remembers of its file.
-
-    Attributes
-    ----------
-    stored
-        None for a nested stack and for an outside member.
-    estimators
-        Those that it was loaded with. `dataclasses.replace` may hand this on to a model with others.
-    folds
-        For a meta model, the fingerprint of its stack's folds.
-    """
-
-    stored: Stored | None
-    estimators: tuple[Any, ...]
-    folds: str | None = None
-
-
-def keeping(model: Model, stored: Stored | None, folds: str | None = None) -> Model:
-    return replace(model, _cache=Cache(model._cache.given | {_KEY: Kept(stored, model.estimators, folds)}))
-
-
-def kept_by(model: FittedModel) -> Kept | None:
-    kept = model._cache.given.get(_KEY)
-    if kept is None or not model.estimators:
-        return kept
-    return kept if list(map(id, kept.estimators)) == list(map(id, model.estimators)) else None
+from stacklite.storage.verifying import read_check, write_check
+from stacklite.values.artifact import FittedModel
+from stacklite.values.stored import Check, NoForm, Pickle, Stored
 
 
 def write_stored(stored: Stored, stem: str, entries: dict[str, bytes]) -> dict[str, Any]:
@@ -118,13 +68,13 @@ _MAX_ITEMS = 64
 
 
 def describe_estimator(estimator: Any, depth: int = 0) -> dict[str, Any]:
-    kind = type(estimator)
+    """An estimator's class and parameters as JSON, for people to read."""
     try:
         given = dict(estimator.get_params(deep=False))
     except Exception:  # an estimator needs no get_params, and a description must not stop a save
         given = {}
     parameters = {str(name): _describe(value, depth + 1) for name, value in given.items()}
-    return {"class": f"{kind.__module__}.{kind.__qualname__}", "parameters": parameters}
+    return {"class": public_path(type(estimator)), "parameters": parameters}
 
 
 def _describe(value: Any, depth: int) -> Any:

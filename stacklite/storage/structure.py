@@ -1,5 +1,6 @@
 """From a manifest to a stack: parse, check, construct. Nothing is run, and no model can serve yet."""
 
+from dataclasses import replace
 from typing import Any
 
 from stacklite.data.labels import Target
@@ -10,7 +11,7 @@ from stacklite.storage.blobs import BlobReader
 from stacklite.storage.limits import COLUMNS_PER_NAME, MAX_STACK_DEPTH
 from stacklite.storage.out_of_fold import read_out_of_fold
 from stacklite.storage.schema_json import read_inputs, read_schema, read_stored_target
-from stacklite.storage.stored import keeping, read_stored
+from stacklite.storage.stored import read_stored
 from stacklite.storage.strict_json import Node
 from stacklite.storage.value_json import read_text
 from stacklite.values.artifact import Member, Meta, Model, StackArtifact
@@ -82,10 +83,11 @@ def _read_meta(node: Node, entries: Entries, target: Target, depth: int, folds: 
         default=node["default"].flag(),
         weights=None if pairs is None else {read_text(name): weight.number() for name, weight in pairs},
         seed=node["seed"].integer(0, 2**32 - 1),
+        folds_fingerprint=folds,
     )
     node.demand(len(meta.class_order) == 1, "must have one estimator")
     node.demand(meta.class_order[0] or not target.n_classes, "must say which classes its estimator has seen")
-    return _with_stored(meta, node, entries, folds)
+    return _with_stored(meta, node, entries)
 
 
 def _read_fields(
@@ -120,12 +122,12 @@ def _read_seen(node: Node, target: Target) -> tuple[int, ...]:
     return class_order
 
 
-def _with_stored(model: Model, node: Node, entries: Entries, folds: str | None = None) -> Model:
+def _with_stored(model: Model, node: Node, entries: Entries) -> Model:
     own = node["estimator"]
     node.demand(
         bool(own) == bool(model.class_order and not model.estimators), "must have either estimators or stacks"
     )
-    return keeping(model, read_stored(own, entries, model) if own else None, folds)
+    return replace(model, stored=read_stored(own, entries, model)) if own else model
 
 
 def _shape(target: Target) -> tuple[str, int, int]:

@@ -1,8 +1,7 @@
 """Check rows: what a model answered when it was saved, and whether it still does."""
 
-from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,23 +16,10 @@ from stacklite.storage.strict_json import Node
 from stacklite.storage.table_json import read_table, write_table
 from stacklite.values.artifact import FittedModel, Member, Model
 from stacklite.values.specs import METHODS
+from stacklite.values.stored import Check, Unchecked
 
 # Relative to an answer's scale. Processors round differently, so bits cannot be asked for.
 TOLERANCE, FLOAT32_TOLERANCE = 1e-7, 1e-4
-
-
-@dataclass(frozen=True)
-class Check:
-    """Rows as a model's estimators see them, and for each method their aligned answers, end to end."""
-
-    origin: str
-    rows: Table
-    answers: Mapping[str, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Unchecked:
-    reason: str
 
 
 def alone(model: Model) -> Model:

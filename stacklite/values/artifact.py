@@ -1,5 +1,6 @@
 """The fitted values: members, the meta model, and the stack that they make."""
 
+import operator
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -13,15 +14,19 @@ from stacklite.data.selection import resolve
 from stacklite.data.tables import header
 from stacklite.errors import InputError, InputTypeError, listing, quote
 from stacklite.frozen import Drawn, FrozenMap, Value
-from stacklite.values.cache import Cache
 from stacklite.values.folds import Folds
+from stacklite.values.once import Once
 from stacklite.values.predictions import MetaMatrix, OutputKind, Predictions, meta_names, output_names
 from stacklite.values.specs import ModelSpec, StackSpec
+from stacklite.values.stored import Stored
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class FittedModel(Value):
     """What a member and the meta model have in common.
+
+    Changing one of its fitted estimators in place is not supported, because the array forms would go on
+    answering for the old one. To put in other estimators, use `dataclasses.replace`.
 
     Attributes
     ----------
@@ -38,6 +43,8 @@ class FittedModel(Value):
         The estimator in a few words, which a stack without estimators still has.
     fit_seconds : float
         The time of all its fits, added up.
+    stored : Stored or None
+        For a loaded model, what its file holds of it: the array forms and the pickle.
     """
 
     name: str
@@ -48,7 +55,18 @@ class FittedModel(Value):
     spec: ModelSpec | None = None
     description: str = ""
     fit_seconds: float = 0.0
-    _cache: Cache = field(default_factory=Cache)
+    stored: Stored | None = None
+    # `replace` hands the forms on, so that a renamed or reused member need not build them again.
+    _forms: Once = field(default_factory=Once)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        reading = self.class_order, self.inputs.schema, self.inputs.known_levels_only
+        estimators, earlier_reading = self._forms.basis or ((), None)
+        if not _same_objects(estimators, self.estimators) or reading != earlier_reading:
+            self._set("_forms", Once((self.estimators, reading)))
+        if self.stored and self.estimators and not _same_objects(self.stored.estimators, self.estimators):
+            self._set("stored", None)
 
     @property
     def columns(self) -> tuple[Hashable, ...]:
@@ -59,6 +77,10 @@ class FittedModel(Value):
     def title(self) -> str:
         """How messages call it."""
         return f"model {quote(self.name)}"
+
+
+def _same_objects(these: tuple[Any, ...], those: tuple[Any, ...]) -> bool:
+    return len(these) == len(those) and all(map(operator.is_, these, those))
 
 
 Model = TypeVar("Model", bound=FittedModel)
@@ -84,6 +106,7 @@ class Member(FittedModel, Drawn):
     serve: str
     oof: Predictions | None = None
     key: str | None = None
+    _engines: Once = field(default_factory=Once, init=False)
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -112,6 +135,8 @@ class Meta(FittedModel):
         The training targets, with labels as positions in `target.classes`.
     sample_weight : ndarray of shape (n_rows,) or None
     seed : int
+    folds_fingerprint : str or None
+        For a loaded stack, the fingerprint of the folds on which its members were fitted.
     """
 
     methods: tuple[str, ...]
@@ -121,6 +146,7 @@ class Meta(FittedModel):
     y: np.ndarray | None = None
     sample_weight: np.ndarray | None = None
     seed: int = 0
+    folds_fingerprint: str | None = None
 
     @property
     def estimator(self) -> Any:
@@ -142,6 +168,8 @@ class Meta(FittedModel):
 class StackArtifact(Value, Drawn):
     """A fitted stack, from `fit_stack`, `assemble_stack` or `load`.
 
+    It is immutable. Changing a fitted estimator inside it is not supported: see `FittedModel`.
+
     Attributes
     ----------
     members : mapping of name to Member
@@ -155,7 +183,7 @@ class StackArtifact(Value, Drawn):
     meta: Meta
     passthrough: Inputs | None = None
     spec: StackSpec | None = None
-    _cache: Cache = field(default_factory=Cache, init=False)
+    _engines: Once = field(default_factory=Once, init=False)
 
     @property
     def target(self) -> Target:

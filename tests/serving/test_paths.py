@@ -37,8 +37,9 @@ from stacklite.adapters.flow import Converter, affine
 from stacklite.errors import InputError
 from stacklite.serving import blocks, engine
 from stacklite.serving.predict import stack_output
-from stacklite.serving.probing import array_forms, served_methods, with_forms
+from stacklite.serving.probing import array_forms
 from stacklite.serving.synthetic_checks import check_rows
+from tests.storage.support import loaded, saved
 
 NUMBERS = ["size", "single", "count", "flag"]
 SMALL = {"n_estimators": 8, "min_child_samples": 3, "min_data_per_group": 3, "verbose": -1}
@@ -404,12 +405,20 @@ def test_the_best_iteration_is_the_one_that_serves():
     assert_close(sl.predict_proba(fitted, X), by_estimators(fitted, X))
 
 
-def test_given_forms_survive_copies_but_not_other_estimators():
+def test_forms_are_built_once_for_threads_and_renamed_members():
     X, y = make_table()
-    first, second = (
-        fit(members()[2:3], X[rows], y[rows]).members["forest"] for rows in (slice(100), slice(100, 200))
-    )
-    given = with_forms(first, {method: array_forms(first, method) for method in served_methods(first)})
+    member = fit(members()[2:3], X, y).members["forest"]
+    copies = [replace(member, name=f"copy {number}", oof=None) for number in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        forms = list(pool.map(lambda own: array_forms(own, "predict_proba")[0], copies))
+    assert all(form is array_forms(member, "predict_proba")[0] for form in forms)
+
+
+def test_loaded_forms_survive_copies_but_not_other_estimators():
+    X, y = make_table()
+    stacks = [fit(members()[2:3], X[rows], y[rows]) for rows in (slice(100), slice(100, 200))]
+    first, second = (stack.members["forest"] for stack in stacks)
+    given = loaded(saved(stacks[0]), allow_pickle=True).members["forest"]
     bare = pickle.loads(pickle.dumps(replace(given, estimators=())))
     assert_close(sl.blend_predict(bare, X).values, sl.blend_predict(first, X).values)
     for swapped in (

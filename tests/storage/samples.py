@@ -9,7 +9,7 @@ import pandas as pd
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.sparse import csr_matrix
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
@@ -20,8 +20,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 import stacklite as sl
 from stacklite import forms
+from stacklite.estimators import StackEstimator, StackingRegressor
 from stacklite.forms.numeric import LINKS, OPERATIONS
-from stacklite.serving.probing import with_forms
+from stacklite.values.stored import Stored
 
 N_ROWS, N_NEW = 60, 8
 BOOSTER = {"n_estimators": 3, "num_leaves": 4, "min_child_samples": 4, "verbose": -1}
@@ -129,8 +130,11 @@ def arithmetic():
     form = forms.chain(forms.Concat(tuple(steps)), forms.Columnwise("fill", np.array([-2.0])))
     width = form.outputs(3)
     form = forms.chain(form, forms.Affine(np.linspace(1, 2, width)[:, None] / width, np.ones(1)))
-    member = with_forms(stack.members["all"], {"predict": [forms.ArrayModel(form, 3)]})
-    return Sample(replace(stack, members={"all": member}), X[N_ROWS:], options={"pickles": False})
+    stored = Stored({"class": "by hand", "parameters": {}}, {"predict": (forms.ArrayModel(form, 3),)})
+    member = replace(stack.members["all"], estimators=(), stored=stored)
+    return Sample(
+        replace(stack, members={"all": member}), X[N_ROWS:], options={"pickles": False, "check_rows": X[:16]}
+    )
 
 
 def neighbours():
@@ -188,7 +192,19 @@ def blended():
     return Sample(fitted(spec, X, value), X[N_ROWS:], options={"oof": True})
 
 
-WITH_OWN_PICKLES = {make.__name__: make for make in (pooled, blended)}
+def wrapped():
+    """Pickles that hold specs and whole stacks: our scikit-learn estimators as steps of members."""
+    X = numbers()
+    inner = sl.StackSpec([sl.ModelSpec("forest", sl.OutOfBag(RandomForestRegressor(30, max_depth=1)))], cv=2)
+    estimators = [StackEstimator(inner), StackingRegressor([("ridge", Ridge())], cv=2)]
+    models = [sl.ModelSpec(f"m{n}", make_pipeline(StandardScaler(), own)) for n, own in enumerate(estimators)]
+    meta = StackEstimator(sl.StackSpec([sl.ModelSpec("ridge", Ridge())], cv=2))
+    return Sample(
+        fitted(sl.StackSpec(models, make_pipeline(StandardScaler(), meta), cv=2), X, X[:, 0]), X[N_ROWS:]
+    )
+
+
+WITH_OWN_PICKLES = {make.__name__: make for make in (pooled, blended, wrapped)}
 WITH_FORMS = {make.__name__: make for make in (mixed, layered, multilabel, multioutput, sparse, arithmetic)}
 WITHOUT_FORMS = {make.__name__: make for make in (neighbours, scripted)}
 

@@ -47,14 +47,27 @@ def test_golden_types():
     assert sl.oof_matrix(stack).index[59] == "row 59"
 
 
-@pytest.mark.parametrize(("name", "kind"), [("pooled", "LogPool"), ("blended", "NonNegativeBlend")])
-@pytest.mark.filterwarnings("error::stacklite.StackliteWarning")
-def test_golden_estimators_come_back(name, kind):
+def with_estimators(name):
     path = FOLDER / f"{name}.stack"
     written_with = sl.read_manifest(path)["environment"]["packages"]["sklearn"]
     if sklearn.__version__.split(".")[:2] != written_with.split(".")[:2]:
         pytest.skip(f"pickles of scikit-learn's estimators need its version {written_with}")
-    stack, rows = check(path, allow_pickle=True), sample(name).rows
+    return check(path, allow_pickle=True)
+
+
+@pytest.mark.filterwarnings("error::stacklite.StackliteWarning")
+def test_golden_stacks_and_specs_inside_pickles_come_back():
+    stack = with_estimators("wrapped")
+    wrapper, drop_in = (member.estimators[0][-1] for member in stack.members.values())
+    assert type(wrapper.spec.models[0].estimator) is sl.OutOfBag
+    assert list(drop_in.stack_.members) == ["ridge"]
+    assert type(stack.meta.spec.estimator[-1].spec) is sl.StackSpec
+
+
+@pytest.mark.parametrize(("name", "kind"), [("pooled", "LogPool"), ("blended", "NonNegativeBlend")])
+@pytest.mark.filterwarnings("error::stacklite.StackliteWarning")
+def test_golden_estimators_come_back(name, kind):
+    stack, rows = with_estimators(name), sample(name).rows
     (chosen,), (inner,) = (member.estimators for member in stack.members.values())
     assert type(stack.meta.estimator) is type(inner.meta.estimator) is getattr(sl, kind)
     assert type(chosen[0].transformers_[1][1][0]) is sl.DateNumbers

@@ -3,6 +3,7 @@
 import gzip
 import importlib
 import pickle
+import pickletools
 import sys
 import threading
 from dataclasses import replace
@@ -13,13 +14,16 @@ import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 import stacklite as sl
+from stacklite import estimators, storage
 from stacklite.storage.errors import PickleError, UnusableModelError
-from tests.storage.samples import sample
+from stacklite.storage.names import MOVED
+from tests.storage.samples import sample, shop
 from tests.storage.support import array_in, form_in, loaded, manifest_of, sample_file, saved, unzipped, zipped
 from tests.support import RecordingRegressor, fit, table
 
@@ -81,6 +85,43 @@ def test_estimators_come_back(name):
     pd.testing.assert_frame_equal(
         *(sl.transform(s, own.rows, outside=own.outside) for s in (stack, own.stack))
     )
+
+
+def our_paths_in(data):
+    """Every dotted name in a file's pickles that begins with "stacklite"."""
+    pickles = (gzip.decompress(entry) for name, entry in unzipped(data).items() if name.endswith(".gz"))
+    texts = (text for own in pickles for _, text, _ in pickletools.genops(own) if isinstance(text, str))
+    return {text for text in texts if text.startswith("stacklite.")}
+
+
+@pytest.mark.parametrize(
+    ("name", "held"),
+    [("pooled", "LogPool"), ("blended", "DateNumbers"), ("wrapped", "StackSpec"), ("starter", "LogPool")],
+)
+def test_pickles_name_only_public_paths(name, held):
+    """If this fails for a private class that a fitted estimator holds, give it a row in `MOVED`."""
+    if name == "starter":
+        X, value = shop()
+        data = saved(sl.fit_stack(replace(sl.starter_spec(X, value > 2), cv=2), X, value > 2))
+    else:
+        data = sample_file(name)
+    public = {f"{m.__name__}.{own}" for m in (sl, estimators, storage) for own in m.__all__}
+    assert f"stacklite.{held}" in our_paths_in(data) <= public
+    assert loaded(data, allow_pickle=True).meta.estimators
+
+
+def test_the_table_of_moved_names_is_current():
+    for name, place in MOVED.items():
+        part = storage.pickled_part(name)
+        assert f"{part.__module__}.{part.__qualname__}" == f"stacklite.{place}"
+
+
+def test_a_neighbour_tree_gives_the_same_file_after_it_has_been_used():
+    X, y = table(60)
+    stack = fit(X, y, KNeighborsClassifier(algorithm="kd_tree", leaf_size=2))
+    first = saved(stack)
+    stack.members["m0"].estimators[0].predict(X)
+    assert saved(stack) == first
 
 
 def test_bytecode_of_another_python_is_never_opened(no_unpickling):

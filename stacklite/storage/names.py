@@ -1,0 +1,77 @@
+"""How a pickle names stacklite's own classes, so that it still opens after they have moved."""
+
+import pkgutil
+from dataclasses import replace
+from importlib import import_module
+from types import SimpleNamespace
+from typing import Any
+
+_PUBLIC_MODULES = ("stacklite", "stacklite.estimators", "stacklite.forms", "stacklite.storage")
+
+# What a pickle can hold that is not public: the name under which files know it, and where it is now.
+# A key never changes. When a class moves or is renamed, change its value.
+MOVED = {
+    "AsGiven": "adapters.selectors.AsGiven",
+    "Calibration": "models.pool.Calibration",
+    "Check": "values.stored.Check",
+    "ColumnType": "data.schema.ColumnType",
+    "Declined": "values.stored.NoForm",
+    "Environment": "values.stored.Environment",
+    "FrozenMap": "frozen.FrozenMap",
+    "Head": "models.base.Head",
+    "Inputs": "data.schema.Inputs",
+    "Once": "values.once.Once",
+    "Pickle": "values.stored.Pickle",
+    "PoolHead": "models.pool.PoolHead",
+    "RawEncoder": "models.raw.RawEncoder",
+    "Schema": "data.schema.Schema",
+    "Source": "models.layout.Source",
+    "Stored": "values.stored.Stored",
+    "Target": "data.labels.Target",
+    "Unchecked": "values.stored.Unchecked",
+    "Value": "frozen._rebuild",
+}
+_LASTING_NAMES = {f"stacklite.{place}": name for name, place in MOVED.items()}
+
+
+def pickled_part(name: str) -> Any:
+    """The private class that stack files know by this name. Their pickles call this; users need not."""
+    return pkgutil.resolve_name(f"stacklite.{MOVED[name]}")
+
+
+def public_path(thing: Any) -> str:
+    """The path by which users import a class or function, such as "stacklite.LogPool"."""
+    if str(thing.__module__).startswith("stacklite."):
+        module = _exporter(thing.__name__)
+        if module and getattr(module, thing.__name__) is thing:
+            return f"{module.__name__}.{thing.__name__}"
+    return f"{thing.__module__}.{thing.__qualname__}"
+
+
+def lasting_reference(thing: Any) -> Any:
+    """What `Pickler.reducer_override` should return for a class or function that is pickled by name."""
+    place = f"{thing.__module__}.{thing.__qualname__}"
+    if place in _LASTING_NAMES:
+        return pickled_part, (_LASTING_NAMES[place],)
+    return NotImplemented if (path := public_path(thing)) == place else (pkgutil.resolve_name, (path,))
+
+
+def from_version_1(name: str) -> Any:
+    """What a pickle of format version 1 means by this name of ours, whatever module it gives; or None."""
+    if name in MOVED:
+        return pickled_part(name)
+    gone = {"_rebuild": _value_of_version_1, "Cache": dict, "Kept": SimpleNamespace}
+    return gone.get(name) or getattr(_exporter(name), name, None)
+
+
+def _exporter(name: str) -> Any:
+    return next((module for module in map(import_module, _PUBLIC_MODULES) if name in module.__all__), None)
+
+
+def _value_of_version_1(kind: type, fields: dict[str, Any]) -> Any:
+    """A spec, or a part of a fitted stack that an estimator held. Models had two other fields then."""
+    if "seen" in fields:
+        kept, fields["class_order"] = fields.pop("_cache").get("stored"), fields.pop("seen")
+        if kept and kept.stored:
+            fields["stored"] = replace(kept.stored, estimators=kept.estimators)
+    return kind(**fields)
