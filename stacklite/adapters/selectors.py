@@ -1,25 +1,28 @@
-"""Column selectors must choose by the user's dtypes, although estimators get ours."""
+"""Estimators get a table in our dtypes, but their column selectors must choose by the user's."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import dropwhile
 from typing import Any
 
 import pandas as pd
-from sklearn.compose import ColumnTransformer, make_column_selector
-from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import FunctionTransformer
 
-from stacklite.adapters.walk import parameters, pieces_of
+from stacklite.adapters.walk import is_pipeline, lineage, parameters, pieces_of
 from stacklite.data.casting import Recast
 from stacklite.data.tables import library_of
 from stacklite.values.specs import ModelSpec, OutOfBag, StackSpec
 
+_HAND_ON = {
+    "sklearn.ColumnTransformer",
+    "sklearn.FeatureUnion",
+    "sklearn.FunctionTransformer",
+    "sklearn.Pipeline",
+}
+
 
 @dataclass(frozen=True)
 class AsGiven:
-    """A selector that is shown the user's dtypes. Saved pickles refer to this class, so it must stay."""
+    """A selector that is shown the user's dtypes. Only fitting calls it, so files hold the plain one."""
 
     selector: Any
     recast: Recast
@@ -36,58 +39,50 @@ class AsGiven:
 
 
 def selector_as_given(selector: Any, recast: Recast) -> Any:
-    """The selector itself, unless our casts may change its choice."""
+    """The selector, wrapped if our dtypes may change its choice."""
     if not recast or not callable(selector) or isinstance(selector, AsGiven):
         return selector
-    if type(selector) is make_column_selector:
-        names, ours, given = zip(*recast)
-        if selector(_header(names, ours)) == selector(_header(names, given)):
-            return selector
-    return AsGiven(selector, recast)
+    header = pd.DataFrame({name: pd.Series(dtype=ours) for name, ours, _ in recast})
+    is_by_header = lineage(selector)[0] == "sklearn.make_column_selector"
+    wrapped = AsGiven(selector, recast)
+    return selector if is_by_header and selector(header) == wrapped(header) else wrapped
 
 
 def with_selectors_as_given(estimator: Any, recast: Recast) -> Any:
-    """A spec or our own copy of an estimator, with `selector_as_given` for each selector inside."""
+    """Apply `selector_as_given` to each selector inside. A spec is copied, and an estimator is changed."""
+
+    def inside(part: Any) -> Any:
+        return with_selectors_as_given(part, recast)
+
     if not recast:
         return estimator
     if isinstance(estimator, StackSpec):
-        return replace(
-            estimator,
-            models=tuple(_model_as_given(model, recast) for model in estimator.models),
-            meta=with_selectors_as_given(estimator.meta, recast),
-            passthrough=selector_as_given(estimator.passthrough, recast),
-        )
+        models, raw = tuple(map(inside, estimator.models)), selector_as_given(estimator.passthrough, recast)
+        return replace(estimator, models=models, meta=inside(estimator.meta), passthrough=raw)
+    if isinstance(estimator, ModelSpec):
+        features = selector_as_given(estimator.features, recast)
+        return replace(estimator, estimator=inside(estimator.estimator), features=features)
     if isinstance(estimator, OutOfBag):
-        return OutOfBag(with_selectors_as_given(estimator.estimator, recast))
+        return OutOfBag(inside(estimator.estimator))
     for piece in _reached_by_x(estimator):
-        if isinstance(piece, ColumnTransformer):
+        if "sklearn.ColumnTransformer" in lineage(piece):
             piece.transformers = [
                 (name, step, selector_as_given(chosen, recast)) for name, step, chosen in piece.transformers
             ]
         for key, value in parameters(piece).items():
             if isinstance(value, StackSpec):
-                setattr(piece, key, with_selectors_as_given(value, recast))
+                setattr(piece, key, inside(value))
     return estimator
 
 
 def _reached_by_x(estimator: Any) -> list[Any]:
-    """Its pieces, but for those behind a step that is known to make new columns."""
+    """The estimator's pieces, except those behind a step that is known to make new columns."""
     pieces, behind = pieces_of(estimator), set[int]()
-    for pipeline in (piece for piece in pieces if isinstance(piece, Pipeline)):
+    for pipeline in filter(is_pipeline, pieces):
         steps = dropwhile(_may_keep_dtypes, (step for _, step in pipeline.steps))
         behind.update(map(id, pieces_of(list(steps)[1:])))
     return [piece for piece in pieces if id(piece) not in behind]
 
 
 def _may_keep_dtypes(step: Any) -> bool:
-    hands_on = (ColumnTransformer, FeatureUnion, FunctionTransformer, Pipeline)
-    return library_of(step) != "sklearn" or isinstance(step, hands_on)
-
-
-def _model_as_given(model: ModelSpec, recast: Recast) -> ModelSpec:
-    estimator = with_selectors_as_given(model.estimator, recast)
-    return replace(model, estimator=estimator, features=selector_as_given(model.features, recast))
-
-
-def _header(names: Iterable[Any], dtypes: Iterable[Any]) -> pd.DataFrame:
-    return pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in zip(names, dtypes)})
+    return library_of(step) != "sklearn" or not _HAND_ON.isdisjoint(lineage(step))

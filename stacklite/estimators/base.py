@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from stacklite.data.tables import as_table, is_sparse
 from stacklite.errors import InputError, blaming
 from stacklite.serving.predict import decision_function, meta_matrix, predict_proba
+from stacklite.types import TableLike
 from stacklite.values.artifact import StackArtifact
 
 
@@ -21,22 +22,22 @@ def _offered(method: str) -> Callable[[Any], bool]:
 
 
 class StackMixin(TransformerMixin):
-    """For an estimator whose `fit` leaves a `StackArtifact` in `stack_`."""
+    """The predicting methods of an estimator that keeps a `StackArtifact` in `stack_`."""
 
     stack_: StackArtifact
 
     @available_if(_offered("predict_proba"))
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: TableLike) -> np.ndarray:
         """Probabilities of shape (n_rows, n_classes), with columns in the order of `classes_`."""
         return predict_proba(*self._stack_and(X))
 
     @available_if(_offered("decision_function"))
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: TableLike) -> np.ndarray:
         """The meta model's scores, of shape (n_rows, n_classes), or (n_rows,) for two classes."""
         return decision_function(*self._stack_and(X))
 
-    def transform(self, X: Any) -> Any:
-        """The meta-features of new rows: an array, or a sparse matrix if sparse columns pass through."""
+    def transform(self, X: TableLike) -> Any:
+        """The meta matrix of new rows, as an array. It is sparse if sparse columns pass through."""
         return self._as_output(meta_matrix(*self._stack_and(X)).to_table(), X)
 
     @property
@@ -66,7 +67,7 @@ class StackMixin(TransformerMixin):
         return self.stack_
 
     def _stack_and(self, X: Any) -> tuple[StackArtifact, Any]:
-        """An array of the wrong shape gets scikit-learn's message, and a vector is not taken for a row."""
+        """The fitted stack and X. As in scikit-learn, a vector or an array of the wrong width is refused."""
         stack = self._stack()
         width = len(stack.schema)
         if getattr(X, "shape", ())[1:] != (width,) and _is_plain_array(X):
@@ -76,7 +77,7 @@ class StackMixin(TransformerMixin):
         return stack, X
 
     def _training_data(self, X: Any, y: Any) -> tuple[Any, Any]:
-        """X as a table, and y, after the complaints that scikit-learn's tools expect of an estimator."""
+        """Check X and y with the errors and warnings that scikit-learn's tools expect, and return them."""
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         if getattr(y, "shape", ())[1:] == (1,) and not is_sparse(y):
@@ -99,7 +100,7 @@ class StackMixin(TransformerMixin):
 
 
 def for_serving(stack: StackArtifact) -> StackArtifact:
-    """The stack without what it keeps of the training rows, which a pickle must not carry off."""
+    """A copy of the stack without its values for each training row, which a pickle must not hold."""
     members = {name: replace(member, oof=None, spec=None) for name, member in stack.members.items()}
     meta = replace(stack.meta, matrix=None, y=None, sample_weight=None)
     return replace(stack, members=members, meta=meta, spec=None)

@@ -1,4 +1,4 @@
-"""scikit-learn's two stacks, with its constructors, fitted by `fit_stack`."""
+"""Replacements for scikit-learn's two stacks, which have its constructors and are fitted by `fit_stack`."""
 
 from importlib.util import find_spec
 from typing import Any, ClassVar, Self
@@ -15,6 +15,7 @@ from stacklite.estimators.base import StackMixin, is_vector
 from stacklite.estimators.translating import final_of, members_of, spec_of, unrouted
 from stacklite.serving.predict import meta_matrix, predict
 from stacklite.steps import fit_meta, fit_stack
+from stacklite.types import ColumnLike, TableLike
 from stacklite.values.artifact import StackArtifact, assemble_stack
 
 
@@ -28,7 +29,13 @@ class _DropIn(StackMixin):
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True, "sample_weight": UNUSED}
 
     def fit(
-        self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, **fit_params: Any
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        *,
+        sample_weight: ColumnLike | None = None,
+        groups: ColumnLike | None = None,
+        **fit_params: Any,
     ) -> Self:
         """Fit the members and the final estimator.
 
@@ -38,9 +45,9 @@ class _DropIn(StackMixin):
         y : array-like of shape (n_rows,) or (n_rows, n_outputs)
         sample_weight : array-like of shape (n_rows,), optional
         groups : array-like of shape (n_rows,), optional
-            Rows of one group never stand on both sides of a split.
+            The rows of one group are kept on the same side of every split.
         **fit_params
-            For the members that request them; only with metadata routing.
+            Passed to the members that request them. This needs metadata routing.
         """
         routing = get_config()["enable_metadata_routing"]
         if fit_params and not routing:
@@ -60,12 +67,12 @@ class _DropIn(StackMixin):
             n_jobs=self.n_jobs,
             progress=bool(self.verbose and find_spec("tqdm")),
         )
-        if routing and sample_weight is not None:  # the members had their say; the final estimator has none
+        if routing and sample_weight is not None:  # scikit-learn always gives them to the meta model
             meta = fit_meta(spec.meta, stack.meta.matrix, y, sample_weight=sample_weight, n_jobs=self.n_jobs)
             stack = assemble_stack(stack.members, meta, passthrough=spec.passthrough, spec=spec)
         return self._adopt(stack)
 
-    def predict(self, X: Any, **predict_params: Any) -> Any:
+    def predict(self, X: TableLike, **predict_params: object) -> Any:
         """Labels or values of shape (n_rows,). `predict_params` go to the final estimator."""
         stack, X = self._stack_and(X)
         if not predict_params:
@@ -78,7 +85,7 @@ class _DropIn(StackMixin):
             return output
         return classes[list(stack.meta.class_order[0] or (0, 1))][output]
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: ColumnLike | None = None) -> np.ndarray:
         """The names of the columns of `transform`, spelled as scikit-learn's stacks spell them."""
         prefix, names = type(self).__name__.lower(), []
         for name, member in self._stack().members.items():
@@ -127,8 +134,8 @@ class StackingClassifier(_DropIn, ensemble.StackingClassifier):
     final_estimator : classifier, optional
         `LogisticRegression()` by default.
     cv : int, splitter, iterable of (train, test) or "prefit", optional
-        Five folds by default; an integer does not shuffle. Folds need not be a partition. "prefit" is
-        your word that the estimators are fitted, and never saw the rows given to `fit`.
+        Five folds by default; an integer does not shuffle. Folds need not be a partition. With "prefit"
+        you promise that the estimators are fitted, and never saw the rows given to `fit`.
     stack_method : {"auto", "predict_proba", "decision_function", "predict"}
     n_jobs : int, optional
         The budget of threads, as for `fit_stack`: by default every core.
@@ -139,7 +146,7 @@ class StackingClassifier(_DropIn, ensemble.StackingClassifier):
     Attributes
     ----------
     stack_ : StackArtifact
-        For `save`, `oof_matrix` and the reports.
+        The fitted stack, which `save`, `oof_matrix` and the reports take.
     classes_, estimators_, named_estimators_, final_estimator_, stack_method_
         As in scikit-learn, and so are `n_features_in_` and `feature_names_in_`.
 

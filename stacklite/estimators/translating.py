@@ -1,4 +1,4 @@
-"""The parameters of scikit-learn's stacks, as a spec."""
+"""Translating the parameters of scikit-learn's stacks into a spec."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -24,7 +24,8 @@ def spec_of(
 ) -> StackSpec:
     """The spec that gives this estimator's numbers.
 
-    Stacks inside it whose type is among `layers` become nested specs. `fit_params` are by member name.
+    Stacks inside it whose type is among `layers` become nested specs. `fit_params` maps a member's name
+    to its arguments.
     """
 
     def nested(inner: Any, features: Any) -> Any:

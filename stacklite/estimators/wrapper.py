@@ -1,4 +1,4 @@
-"""Any spec as a scikit-learn estimator."""
+"""`StackEstimator`, which makes any spec a scikit-learn estimator."""
 
 from collections import defaultdict
 from dataclasses import fields, replace
@@ -15,6 +15,7 @@ from stacklite.errors import InputError, blaming, check_choice, quote
 from stacklite.estimators.base import StackMixin
 from stacklite.serving.predict import predict
 from stacklite.steps import fit_stack
+from stacklite.types import ColumnLike, TableLike
 from stacklite.values.predictions import meta_names
 from stacklite.values.specs import ModelSpec, OutOfBag, StackSpec
 
@@ -58,7 +59,14 @@ class StackEstimator(StackMixin, BaseEstimator):
         self.spec = spec
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike | None = None,
+        *,
+        groups: ColumnLike | None = None,
+    ) -> Self:
         """Fit the spec; the arguments are those of `fit_stack`."""
         X, y = self._training_data(X, y)
         self.stack_ = fit_stack(
@@ -66,25 +74,25 @@ class StackEstimator(StackMixin, BaseEstimator):
         )
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
-        """Fit, and return the out-of-fold meta-features, so that the next step of a pipeline sees no leak.
+    def fit_transform(self, X: TableLike, y: ColumnLike, **fit_params: ColumnLike | None) -> Any:
+        """Fit, and return the out-of-fold meta matrix, so that the next step of a pipeline sees no leak.
 
-        As with `TargetEncoder`, this is not `fit(X, y).transform(X)`. A row never held out is NaN.
+        As with `TargetEncoder`, this is not `fit(X, y).transform(X)`. A row that no fold holds out is NaN.
         """
         matrix = self.fit(X, y, **fit_params).stack_.meta.matrix
         assert matrix is not None
         return self._as_output(matrix.to_table(), X)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableLike) -> np.ndarray:
         """Labels or values of shape (n_rows,), or (n_rows, n_outputs)."""
         return predict(*self._stack_and(X))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> float:
         """Accuracy for classes, and R² for regression."""
         metric = r2_score if self._stack().task == "regression" else accuracy_score
         return metric(y, self.predict(X), sample_weight=sample_weight)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: ColumnLike | None = None) -> np.ndarray:
         """The names of the columns of `transform`, as in `stacklite.transform`."""
         stack = self._stack()
         positions = list(stack.passthrough.positions) if stack.passthrough else []
@@ -96,11 +104,11 @@ class StackEstimator(StackMixin, BaseEstimator):
         return len(self._stack().schema)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters; if `deep`, also copies of those inside the spec."""
+        """Return the parameters. With `deep`, they include copies of those inside the spec."""
         own = super().get_params(deep=False)
         return _params_of(self.spec) | own if deep and isinstance(self.spec, StackSpec) else own
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         """Set parameters. The spec that was given stays as it is."""
         super().set_params(**{key: params.pop(key) for key in _OWN if key in params})
         if params:
@@ -140,7 +148,7 @@ def _params_of(thing: Any) -> dict[str, Any]:
 
 
 def _with_params(thing: Any, params: dict[str, Any]) -> Any:
-    """`thing` after `set_params`. Specs hand out copies of their estimators, so those are ours to change."""
+    """Set parameters on a spec or an estimator. Specs hand out copies, so the user's stay as they are."""
     if isinstance(thing, OutOfBag):
         return OutOfBag(_with_params(thing.estimator, params))
     if not isinstance(thing, StackSpec):

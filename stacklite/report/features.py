@@ -9,8 +9,7 @@ import numpy as np
 from sklearn import ensemble
 from sklearn.preprocessing import FunctionTransformer
 
-from stacklite.adapters import walk
-from stacklite.adapters.walk import Feature, Leaf, common_column
+from stacklite.adapters.walk import Feature, Leaf, common_column, leaves
 
 _MARK = re.compile("\ue000([0-9]+)\ue001")  # private-use characters, which no transformer writes
 # The numbers of unlike models cannot be averaged.
@@ -20,9 +19,9 @@ _MIXED = (
 )
 
 
-def leaves(estimator: Any, features: Sequence[Feature]) -> Iterator[Leaf]:
+def models_in(estimator: Any, features: Sequence[Feature]) -> Iterator[Leaf]:
     """The fitted models inside an estimator, each with what it reads."""
-    return walk.leaves(estimator, features, _named_outputs, _MIXED)
+    return leaves(estimator, features, _named_outputs, _MIXED)
 
 
 def _named_outputs(step: Any, features: Sequence[Feature]) -> Sequence[Feature] | None:

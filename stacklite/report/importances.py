@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from sklearn.svm import SVC, NuSVC
 
+from stacklite.adapters.walk import Feature, Leaf
 from stacklite.data.labels import Target
 from stacklite.data.tables import is_sparse
 from stacklite.errors import InputError, check_choice, listing, warn
 from stacklite.models import LogPool, NonNegativeBlend
 from stacklite.models.raw import RawEncoder
 from stacklite.report.answers import stack_label
-from stacklite.report.features import Feature, Leaf, leaves
+from stacklite.report.features import models_in
 from stacklite.serving.predict import checked_stack
 from stacklite.values.artifact import FittedModel, StackArtifact
 
@@ -126,7 +127,7 @@ def _read_model(
             for name, inner in _models(estimator, features).items():
                 yield from _read_model(f"{path} > {name}", *inner, reader)
         else:
-            for leaf in leaves(estimator, features):
+            for leaf in models_in(estimator, features):
                 yield from ((path, reading) for reading in reader(leaf, model.target, class_order))
 
 

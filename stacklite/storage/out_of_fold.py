@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stacklite.data.casting import Recast
 from stacklite.data.tables import index_of
 from stacklite.errors import InputError
 from stacklite.frozen import FrozenMap
@@ -46,6 +47,7 @@ def write_out_of_fold(stack: StackArtifact, blob: BlobWriter) -> dict[str, Any]:
             "predictions": list(map(block, matrix.predictions)),
             "raw": None if raw is None else write_table(raw, blob),
             "raw_index": _place(index_of(raw), indexes),
+            "raw_dtypes": _write_dtypes(matrix),
         }
     return written | {
         "y": None if meta.y is None else blob.add(meta.y),
@@ -78,7 +80,7 @@ def read_out_of_fold(node: Node, blob: BlobReader, stack: StackArtifact) -> Stac
         )
         if isinstance(raw, pd.DataFrame) and given["raw_index"]:
             raw.index = _pick(given["raw_index"], indexes)
-        matrix = MetaMatrix(blocks, raw)
+        matrix = MetaMatrix(blocks, raw, _read_dtypes(given, raw))
         given.demand(matrix.columns == stack.meta.columns, "has other columns than the meta model")
     weights = blob.get(node["sample_weight"], "float64", (n_rows,)) if node["sample_weight"] else None
     node.demand(weights is None or (np.isfinite(weights) & (weights >= 0)).all(), "has a weight below 0")
@@ -91,6 +93,19 @@ def read_out_of_fold(node: Node, blob: BlobReader, stack: StackArtifact) -> Stac
         ),
         meta=replace(stack.meta, matrix=matrix, y=y, sample_weight=weights),
     )
+
+
+def _write_dtypes(matrix: MetaMatrix) -> list[str | None]:
+    """The raw columns' dtypes in X, by which a meta model's selectors choose when it is fitted again."""
+    given = {name: str(dtype) for name, _, dtype in matrix.recast}
+    return [given.get(name) for name in matrix.columns[sum(b.shape[1] for b in matrix.predictions) :]]
+
+
+def _read_dtypes(node: Node, raw: Any) -> Recast:
+    if "raw_dtypes" not in node or not node["raw_dtypes"] or not isinstance(raw, pd.DataFrame):
+        return ()
+    columns = zip(raw.columns, raw.dtypes, node["raw_dtypes"].items(raw.shape[1]))
+    return tuple((name, ours, given.text()) for name, ours, given in columns if given)
 
 
 def _place(thing: Any, pool: list[Any]) -> int | None:

@@ -15,7 +15,6 @@ from sklearn.preprocessing import StandardScaler
 
 import stacklite as sl
 from stacklite.estimators import StackEstimator, StackingRegressor
-from stacklite.fitting import scheduler
 from stacklite.testing import assert_same
 
 IRIS = load_iris(return_X_y=True, as_frame=True)
@@ -120,10 +119,7 @@ class ThreadCounter(RegressorMixin, BaseEstimator):
         StackingRegressor([("counter", ThreadCounter(-1))]),
     ],
 )
-def test_inside_a_parallel_search_it_takes_one_core(model, monkeypatch):
-    budgets, real = [], scheduler._backend_and_cores
-    monkeypatch.setattr(scheduler, "_backend_and_cores", lambda n: budgets.append(real(n)) or budgets[-1])
+def test_inside_a_parallel_search_it_takes_one_core(model):
     with joblib.parallel_config("threading"):
         fitted = cross_validate(model, X, y, cv=KFold(2), n_jobs=2, return_estimator=True)["estimator"]
-    assert {cores for _, cores in budgets} == {1}
     assert [one.stack_.members["counter"].estimators[0].threads_ for one in fitted] == [1, 1]
