@@ -15,6 +15,14 @@ from stacklite.errors import (
 )
 from stacklite.serving.predict import decision_function, oof_matrix, predict, predict_proba, transform
 from stacklite.serving.summary import serving_summary
+from stacklite.steps import (
+    blend_predict,
+    build_meta_matrix,
+    fit_meta,
+    fit_stack,
+    oof_predict,
+    select_features,
+)
 from stacklite.storage.errors import FileFormatError, PickleError, UnusableModelError
 from stacklite.storage.load import load, read_manifest
 from stacklite.storage.save import save
@@ -40,42 +48,28 @@ if TYPE_CHECKING:
     from stacklite.report.plots import plot_calibration, plot_correlation, plot_leaderboard, plot_weights
     from stacklite.report.weights import member_weights
     from stacklite.starter import starter_spec
-    from stacklite.steps import (
-        blend_predict,
-        build_meta_matrix,
-        fit_meta,
-        fit_stack,
-        oof_predict,
-        select_features,
-    )
 
 # These need scikit-learn, which loading and predicting must not import.
 _ON_FIRST_USE = {
     "DateNumbers": "models.dates",
     "LogPool": "models",
     "NonNegativeBlend": "models",
-    "blend_predict": "steps",
-    "build_meta_matrix": "steps",
     "calibration": "report.calibration",
     "coefficients": "report.importances",
     "contributions": "report.contributions",
     "cross_validate_stack": "report.cross_validation",
     "error_correlation": "report.correlation",
     "feature_importances": "report.importances",
-    "fit_meta": "steps",
-    "fit_stack": "steps",
     "from_sklearn": "estimators",
     "leaderboard": "report.leaderboard",
     "make_folds": "fitting.splits",
     "member_weights": "report.weights",
-    "oof_predict": "steps",
     "permutation_importance": "report.permutation",
     "plot_calibration": "report.plots",
     "plot_correlation": "report.plots",
     "plot_leaderboard": "report.plots",
     "plot_weights": "report.plots",
     "prune": "fitting.prune",
-    "select_features": "steps",
     "starter_spec": "starter",
 }
 

@@ -55,14 +55,5 @@ class Value:
         object.__setattr__(self, name, value)
 
 
-class Drawn:
-    """Base of the values that a notebook shows as a diagram."""
-
-    def _repr_html_(self: Any) -> str:
-        from stacklite.values.html import render  # it knows all these values, so it stands above them
-
-        return render(self)
-
-
 def _rebuild(kind: type, fields: dict[str, Any]) -> Any:
     return kind(**fields)

@@ -1,43 +1,34 @@
-"""The five steps, and `fit_stack`, which chains them."""
+"""The five steps, and `fit_stack`, which chains them.
+
+    select_features     a table                      -> some of its columns
+    oof_predict         models, X, y and folds       -> members, each with its out-of-fold predictions
+    blend_predict       members and new rows         -> their predictions
+    build_meta_matrix   predictions and raw columns  -> the meta matrix
+    fit_meta            the meta matrix and y        -> the meta model
+
+`make_folds` comes before them, and `assemble_stack` puts their results together. Only the two that fit
+need scikit-learn.
+"""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias, overload
 
-import numpy as np
-
-from stacklite.adapters.traits import decide_task
-from stacklite.adapters.walk import is_frozen
+from stacklite import fitting
 from stacklite.data.casting import normalise, recast_columns
-from stacklite.data.labels import read_target
 from stacklite.data.selection import resolve
 from stacklite.data.tables import as_table, index_of, library_of, take_columns, training_table
-from stacklite.data.vectors import check_aligned, read_groups, read_weights
-from stacklite.errors import InputError, InputTypeError, check_choice, listing, quote, warn
-from stacklite.fitting.jobs import together
-from stacklite.fitting.plans import (
-    TITLE,
-    _covered,
-    _may_split,
-    _provenance,
-    plan_member,
-    plan_meta,
-    rehearse_meta,
-)
-from stacklite.fitting.recipe import make_recipe
-from stacklite.fitting.reuse import adopt, reusable, reuse_keys
-from stacklite.fitting.scheduler import run_plan
-from stacklite.fitting.splits import make_folds
-from stacklite.fitting.training_set import TrainingSet, read_training_set, without_columns
+from stacklite.data.vectors import check_aligned
+from stacklite.errors import InputError, InputTypeError, quote, warn
+from stacklite.fitting.training_set import read_training_set
 from stacklite.frozen import FrozenMap
 from stacklite.serving.predict import member_predictions
+from stacklite.types import CV, ColumnLike, Selector, TableLike, TableT, Task
 from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
 from stacklite.values.folds import Folds
-from stacklite.values.predictions import MetaMatrix, Predictions
+from stacklite.values.predictions import MetaMatrix, Predictions, covered_rows, provenance_of
 from stacklite.values.specs import (
-    TASKS,
+    MetaModel,
     ModelSpec,
-    Outside,
     StackSpec,
     checked_meta,
     checked_models,
@@ -45,19 +36,22 @@ from stacklite.values.specs import (
     checked_spec,
 )
 
+Earlier: TypeAlias = StackArtifact | Mapping[str, Member] | Member
+Block: TypeAlias = Member | Predictions
+
 
 def fit_stack(
     spec: StackSpec,
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: ColumnLike,
     *,
-    groups: Any = None,
-    sample_weight: Any = None,
-    reuse: Any = (),
+    groups: ColumnLike | None = None,
+    sample_weight: ColumnLike | None = None,
+    reuse: Earlier | Iterable[Earlier] = (),
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> StackArtifact:
-    """Fit a stack.
+    """Fit the members on shared folds, and the meta model on their out-of-fold predictions.
 
     Parameters
     ----------
@@ -77,6 +71,11 @@ def fit_stack(
     progress : bool
         Show a bar; needs the `progress` extra.
 
+    Returns
+    -------
+    StackArtifact
+        The fitted stack, for `predict`, `save` and the reports.
+
     Examples
     --------
     >>> import stacklite as sl
@@ -91,25 +90,30 @@ def fit_stack(
     [0, 1, 2]
     """
     spec, X = checked_spec(spec), training_table(X)
-    task = decide_task(spec.task, spec.meta, spec.models, y)
-    folds = make_folds(spec.cv, X, y, groups=groups, shuffle=spec.shuffle, seed=spec.seed, task=task)
+    task = fitting.task.decide_task(spec.task, spec.meta, spec.models, y)
     passthrough = resolve(spec.passthrough, X, "passthrough")
-    raw = take_columns(X, passthrough) if passthrough else None
-    rehearse_meta(spec, read_training_set(take_columns(X, passthrough), y, task, sample_weight, folds), folds)
 
-    shared: dict[str, Any] = {
-        "task": task,
-        "sample_weight": sample_weight,
-        "seed": spec.seed,
-        "n_jobs": n_jobs,
-    }
-    members = oof_predict(spec.models, X, y, folds, reuse=reuse, progress=progress, **shared)
-    meta = fit_meta(spec.meta, build_meta_matrix(members, raw), y, **shared)
+    # X, y and the weights are read once. The steps then take `data` in place of both X and y.
+    data = read_training_set(X, y, task, sample_weight)
+    folds = fitting.splits.make_folds(
+        spec.cv, data, data, groups=groups, shuffle=spec.shuffle, seed=spec.seed, task=task
+    )
+    data = data.split_by(folds)
+    fitting.plans.rehearse_meta(spec, data.columns(passthrough), folds)
+
+    shared: dict[str, Any] = {"task": task, "seed": spec.seed, "n_jobs": n_jobs}
+    members = oof_predict(spec.models, data, data, folds, reuse=reuse, progress=progress, **shared)
+    matrix = build_meta_matrix(members, select_features(X, passthrough) if passthrough else None)
+    meta = fit_meta(spec.meta, matrix, data, **shared)
     return assemble_stack(members, meta, passthrough=passthrough, spec=spec)
 
 
-def select_features(X: Any, features: Any) -> Any:
-    """The chosen columns of X, as the same kind of table and with their dtypes.
+@overload
+def select_features(X: TableT, features: Selector | None) -> TableT: ...
+@overload
+def select_features(X: TableLike, features: Selector | None) -> Any: ...
+def select_features(X: Any, features: Selector | None) -> Any:
+    """Return the chosen columns of X, as the same kind of table and with their dtypes.
 
     Parameters
     ----------
@@ -135,15 +139,15 @@ def select_features(X: Any, features: Any) -> Any:
 
 def oof_predict(
     models: Iterable[ModelSpec] | ModelSpec,
-    X: Any,
-    y: Any,
-    folds: Any,
+    X: TableLike,
+    y: ColumnLike,
+    folds: CV,
     *,
-    task: str | None = None,
-    groups: Any = None,
-    sample_weight: Any = None,
+    task: Task | None = None,
+    groups: ColumnLike | None = None,
+    sample_weight: ColumnLike | None = None,
     seed: int = 0,
-    reuse: Any = (),
+    reuse: Earlier | Iterable[Earlier] = (),
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> Mapping[str, Member]:
@@ -168,41 +172,24 @@ def oof_predict(
     mapping of name to Member
         Each has its out-of-fold predictions in `oof`, and the fitted `estimators` that serve.
     """
-    models, table, seed = checked_models(models), training_table(X), checked_seed(seed)
-    task, earlier = decide_task(task, None, models, y), reusable(reuse)
-    if not isinstance(folds, Folds) or groups is not None or folds.n_rows != table.shape[0]:
-        folds = make_folds(folds, table, y, groups=groups, seed=seed, task=task)
-    data = read_training_set(table, y, task, sample_weight, folds)
-    recipes = [make_recipe(model, data, seed, f"model {quote(model.name)}") for model in models]
-    keys = reuse_keys(recipes, data, folds)
-    new = [recipe for recipe, key in zip(recipes, keys) if key not in earlier]
-    fitted = iter(run_plan(together(plan_member(recipe, data, folds) for recipe in new), n_jobs, progress))
-    if not all(isinstance(recipe.estimator, Outside) or is_frozen(recipe.estimator) for recipe in recipes):
-        _warn_of_rare_classes(data, folds)
-    return FrozenMap(
-        (
-            recipe.spec.name,
-            adopt(earlier[key], recipe, data, folds) if key in earlier else replace(next(fitted), key=key),
+    models, seed = checked_models(models), checked_seed(seed)
+    task = fitting.task.decide_task(task, None, models, y)
+    data = read_training_set(X, y, task, sample_weight)
+    if not isinstance(folds, Folds) or groups is not None or folds.n_rows != data.n_rows:
+        folds = fitting.splits.make_folds(folds, data, data, groups=groups, seed=seed, task=task)
+    if folds.guessed_task not in (None, task):
+        warn(
+            f"make_folds took y for {folds.guessed_task}, but the task is {task}; "
+            f"pass task={quote(task)} to make_folds to get the folds of fit_stack"
         )
-        for recipe, key in zip(recipes, keys)
-    )
+    members = fitting.members.fit_members(models, data.split_by(folds), folds, seed, reuse, n_jobs, progress)
+    return FrozenMap((member.name, member) for member in members)
 
 
-def _warn_of_rare_classes(data: TrainingSet, folds: Folds) -> None:
-    if data.target.classes is None or not (n_classes := data.target.n_classes):
-        return
-    lacking = np.any([np.bincount(data.y[train], minlength=n_classes) == 0 for train, _ in folds], axis=0)
-    if lacking.any():
-        text = "is missing from the training rows of some folds, whose models give it probability 0"
-    elif (lacking := np.bincount(data.y) < len(folds)).any():
-        text = f"has fewer rows than there are folds ({len(folds)})"
-    else:
-        return
-    warn(f"class {listing(data.target.classes[lacking].tolist())} {text}")
+def blend_predict(fitted: Member, X: TableLike) -> Predictions:
+    """Predict new rows with a member, as it would in a stack.
 
-
-def blend_predict(fitted: Member, X: Any) -> Predictions:
-    """One model's columns on new rows: the mean of its serving estimators; a vote for multiclass labels.
+    A member that serves with its fold models gives their mean, or their vote for multiclass labels.
 
     Parameters
     ----------
@@ -218,11 +205,8 @@ def blend_predict(fitted: Member, X: Any) -> Predictions:
     return member_predictions(fitted, X)
 
 
-Block = Member | Predictions
-
-
 def build_meta_matrix(
-    predictions: Mapping[str, Block] | Iterable[Block] | Block, raw: Any = None
+    predictions: Mapping[str, Block] | Iterable[Block] | Block, raw: TableLike | None = None
 ) -> MetaMatrix:
     """Put models' columns side by side, with raw columns last.
 
@@ -279,13 +263,13 @@ def _as_predictions(block: Block) -> Predictions:
 
 
 def fit_meta(
-    meta: Any,
-    matrix: Any,
-    y: Any,
+    meta: "MetaModel | None",
+    matrix: MetaMatrix | TableLike,
+    y: ColumnLike,
     *,
-    task: str | None = None,
-    groups: Any = None,
-    sample_weight: Any = None,
+    task: Task | None = None,
+    groups: ColumnLike | None = None,
+    sample_weight: ColumnLike | None = None,
     seed: int = 0,
     unseen: bool = False,
     n_jobs: int | None = None,
@@ -314,30 +298,15 @@ def fit_meta(
     Meta
         The fitted model itself is its `estimator`.
     """
-    check_choice("task", task, (*TASKS, None))
     meta, seed = checked_meta(meta), checked_seed(seed)
     matrix = matrix if isinstance(matrix, MetaMatrix) else training_table(matrix)
-    origin = _provenance(matrix)
-    if not (unseen or origin.get("out_of_fold", True)):
+    if not (unseen or provenance_of(matrix).get("out_of_fold", True)):
         raise InputError(
             "these predictions are not out of fold, and in-sample ones would leak; use oof_predict or "
             "oof_matrix, or pass unseen=True if the members never saw these rows"
         )
-    n_rows, index = matrix.shape[0], matrix.index if isinstance(matrix, MetaMatrix) else index_of(matrix)
-    target, encoded = read_target(y, decide_task(task or origin.get("task"), meta, (), y), n_rows, index)
-    codes = read_groups(groups, n_rows, index)
-    if isinstance(matrix, MetaMatrix):
-        if target != (theirs := matrix.predictions[0].target):
-            raise InputError(f"the members were fitted for {theirs!r}, but this is {target!r}")
-        codes = matrix.groups if codes is None else codes
-    elif origin.get("grouped") and codes is None and _may_split(meta):
-        raise InputError(
-            "these predictions come from grouped folds; pass groups= for the meta model's own splits"
-        )
-    weights = read_weights(sample_weight, n_rows, index)
-    order = {key: origin[key] for key in ("time_ordered", "gap") if key in origin}
-    rows = without_columns(target, encoded, weights=weights, groups=codes, **order)
-    fitted = run_plan(plan_meta(meta, matrix, rows, seed, TITLE), n_jobs)
-    if left_out := n_rows - np.count_nonzero(_covered(matrix)):
-        warn(f"{left_out} of {n_rows} rows were never held out, so they do not train the meta model")
+    rows = fitting.meta_model.read_meta_rows(meta, matrix, y, task, groups, sample_weight)
+    fitted = fitting.scheduler.run_plan(fitting.plans.plan_meta(meta, matrix, rows, seed), n_jobs)
+    if left_out := rows.n_rows - covered_rows(matrix).sum():
+        warn(f"{left_out} of {rows.n_rows} rows were never held out, so they do not train the meta model")
     return fitted

@@ -1,5 +1,8 @@
 """Each step on its own, and the kinds of model that they take."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,7 +24,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import stacklite as sl
-from tests.support import booster, fit, table
+from tests.support import booster, fit, spec_of, table
 
 MIXED = pd.DataFrame({"a": [1, 2], "b": [0.5, 1.5], "c": pd.Categorical(["x", "y"]), "d": ["p", "q"]})
 
@@ -196,3 +199,33 @@ def test_a_constant_dummy_follows_the_encoding():
     X, y = table()
     stack = fit(X, y + 1, DummyClassifier(strategy="constant", constant=1))
     assert (sl.oof_matrix(stack)["m0_2"] == 0).all()
+
+
+def test_a_wrong_guess_of_the_task_is_reported_by_the_next_step():
+    X, y = table(n_classes=4)
+    spec = spec_of(Ridge())
+    with pytest.warns(sl.StackliteWarning, match='pass task="regression" to make_folds'):
+        sl.oof_predict(spec.models, X, y, sl.make_folds(3, X, y))
+    assert sl.make_folds(3, X, y, task="regression") == sl.fit_stack(spec, X, y).folds
+
+
+@pytest.mark.parametrize("y", [np.arange(300) % 4, np.arange(300) % 25, np.arange(300) % 25 + 18])
+def test_make_folds_and_the_starter_guess_the_same_task(y):
+    X = table(300)[0]
+    assert sl.make_folds(3, X, y).guessed_task == sl.starter_spec(X, y).task
+
+
+def test_the_steps_that_only_predict_import_no_model_library(tmp_path):
+    X, y = table()
+    sl.save(fit(X, y, LogisticRegression(), booster(), passthrough=["c"]), tmp_path / "one.stack")
+    script = """
+import sys, stacklite as sl, pandas as pd
+stack, X = sl.load(sys.argv[1]), pd.DataFrame([[0.5, 1.0, 2.0, 3.0]], columns=list("abcd"))
+blocks = [sl.blend_predict(member, X) for member in stack.members.values()]
+matrix = sl.build_meta_matrix(blocks, sl.select_features(X, ["c"])).to_frame()
+print(matrix.equals(sl.transform(stack, X)), {"sklearn", "scipy", "lightgbm", "joblib"} & {*sys.modules})
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script, tmp_path / "one.stack"], capture_output=True, text=True
+    )
+    assert done.stdout.strip() == "True set()", done.stderr

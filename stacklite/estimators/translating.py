@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from stacklite.adapters.traits import declared_task
 from stacklite.adapters.walk import is_frozen
 from stacklite.errors import InputError, check_choice, quote
+from stacklite.types import Task
 from stacklite.values.specs import ModelSpec, StackSpec
 
 STACKS = (ensemble.StackingClassifier, ensemble.StackingRegressor)
@@ -44,7 +45,7 @@ def spec_of(
         models.append(ModelSpec(name, estimator, features, stack.stack_method, **options))
     # Frozen members predict every row whatever the folds are, so the fewest will do.
     cv = 2 if prefit else 5 if stack.cv is None else stack.cv
-    task = "classification" if is_classifier(stack) else "regression"
+    task: Task = "classification" if is_classifier(stack) else "regression"
     spec = StackSpec(
         tuple(models), nested(final, None), bool(stack.passthrough), cv, shuffle=False, task=task
     )

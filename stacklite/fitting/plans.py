@@ -1,4 +1,7 @@
-"""Plans for a member, a meta model and a nested stack, which is made of both and can be either."""
+"""The plans that fit a member, a meta model and a nested stack.
+
+They call each other, because a nested stack has members and a meta model, and can itself be either.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,21 +10,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from stacklite.adapters.inputs import reads_names
-from stacklite.adapters.selectors import with_selectors_as_given
 from stacklite.adapters.traits import declared_task, methods_of
 from stacklite.adapters.walk import pieces_of
-from stacklite.data.casting import describe, normalise, recast_columns
-from stacklite.data.schema import Schema
 from stacklite.data.selection import resolve
 from stacklite.data.tables import Table, library_of, take_rows
-from stacklite.errors import InputError, InputTypeError, StackliteError, blaming, quote
+from stacklite.errors import InputError, StackliteError, blaming, quote
 from stacklite.fitting.costs import Cost
 from stacklite.fitting.jobs import Job, Plan, together
 from stacklite.fitting.learners import learn
 from stacklite.fitting.learners.generic import Fit, Part
+from stacklite.fitting.meta_model import meta_recipe
 from stacklite.fitting.recipe import Recipe, make_recipe, output_kind, resolve_method
 from stacklite.fitting.scheduler import run_plan
 from stacklite.fitting.splits import inner_folds
@@ -32,15 +31,22 @@ from stacklite.serving.predict import stack_output
 from stacklite.serving.responses import combine, member_columns
 from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
 from stacklite.values.folds import Folds
-from stacklite.values.predictions import PROVENANCE, MetaMatrix, OutputKind, Predictions, output_names
-from stacklite.values.snapshots import fresh
-from stacklite.values.specs import ModelSpec, Outside, StackSpec, summary
+from stacklite.values.predictions import MetaMatrix, OutputKind, Predictions, output_names
+from stacklite.values.specs import Outside, StackSpec, summary
+
+META_TITLE = "the meta model"
+
+_TRIAL_ROWS = 100
+_LONG_FIT = 200_000  # rows times members times folds, beside which a trial of the meta model costs little
 
 
 def plan_member(
     recipe: Recipe, data: TrainingSet, folds: Folds, rows: np.ndarray | None = None, prefix: str = ""
 ) -> Plan[Member]:
-    """Fit the folds and the refit, which is on `rows` (all, for None). `prefix` starts the parts' names."""
+    """Fit a model on each fold and, unless its fold models serve, once more on `rows` (None for all).
+
+    `prefix` starts the names of these fits in messages.
+    """
     blend = recipe.spec.serve == "blend"
     parts = [
         Part(f"{prefix}fold {number} of {len(folds)}", train, test, serves=blend)
@@ -51,7 +57,7 @@ def plan_member(
     fits = yield from _plan_fits(recipe, data, parts)
     held_out = [(fit.rows, fit.values) for fit in fits if fit.values is not None]
     kind = recipe.kind or _kind_of([values for _, values in held_out], data)
-    fields = serving_fields(recipe, data, fits)
+    fields = _shared_fields(recipe, data, fits)
     if kind == "label" and recipe.kind is None:
         fields["class_order"] = (tuple(range(data.target.n_classes)),) * len(fields["class_order"])
     values = combine(held_out, data.n_rows, kind, data.target)
@@ -64,128 +70,25 @@ def plan_member(
     )
 
 
-def serving_fields(recipe: Recipe, data: TrainingSet, fits: Sequence[Fit]) -> dict[str, Any]:
-    """The fields of a `FittedModel`."""
-    serving = [fit for fit in fits if fit.estimator is not None]
-    return {
-        "name": recipe.spec.name,
-        "inputs": recipe.inputs,
-        "target": data.target,
-        "estimators": tuple(fit.estimator for fit in serving),
-        "class_order": tuple(fit.class_order for fit in serving),
-        "spec": recipe.spec,
-        "description": summary(recipe.given),
-        "fit_seconds": sum(fit.seconds for fit in fits),
-    }
-
-
-def _kind_of(outputs: list[np.ndarray], data: TrainingSet) -> OutputKind:
-    """What a model that has only `predict`, and does not say what it is, turned out to give."""
-    codes = np.arange(data.target.n_classes or 2)
-    return "label" if all(np.isin(output, codes).all() for output in outputs) else "value"
-
-
-def _plan_fits(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
-    return (learn_nested if isinstance(recipe.estimator, StackSpec) else learn)(recipe, data, parts)
-
-
-TITLE = "the meta model"
-
-
-def plan_meta(meta: Any, matrix: MetaMatrix | Table, rows: TrainingSet, seed: int, title: str) -> Plan[Meta]:
-    """Fit the meta model, a copy of our own, on the matrix. Of `rows`, all but the table is used."""
-    if rows.target.task == "classification" and declared_task(meta) == "regression":
-        raise InputTypeError(f"{title} is a regressor, but the task is classification")
-    if not (covered := _covered(matrix)).any():
-        raise InputError(f"{title} has no rows to train on: none was held out by every model")
-    table, source = _table(meta, matrix)
-    recast = matrix.recast if isinstance(matrix, MetaMatrix) else recast_columns(matrix, table)
-    meta = with_selectors_as_given(meta, recast)  # so that it keeps them for later fits
-    data = replace(rows, X=table, schema=describe(table), recast=())
-    data = data.subset(None if covered.all() else np.flatnonzero(covered))
-    recipe = make_recipe(_spec(meta, _layout(matrix), data), data, seed, title, names=source.names)
+def plan_meta(
+    meta: Any, matrix: MetaMatrix | Table, rows: TrainingSet, seed: int, title: str = META_TITLE
+) -> Plan[Meta]:
+    """Fit our own copy of a meta model on the matrix. `rows` gives y, the weights and the groups."""
+    recipe, data, known = meta_recipe(meta, matrix, rows, seed, title)
     fits = yield from _plan_fits(recipe, data, [Part("its fit", None, None, serves=True)])
-    fields: dict[str, Any] = serving_fields(recipe, data, fits) | {
-        "inputs": replace(recipe.inputs, source=source),
-        "spec": None if meta is None else ModelSpec("meta", meta),
-        "default": meta is None,
-    }
-    if type(final := fields["estimators"][0]) in (LogPool, NonNegativeBlend):
-        fields["weights"] = dict(final.weights_)
+    fields = _shared_fields(recipe, data, fits) | known
+    if type(fitted := fields["estimators"][0]) in (LogPool, NonNegativeBlend):
+        fields["weights"] = dict(fitted.weights_)
     methods = methods_of(recipe.estimator, data.target.task)
     kept = matrix if isinstance(matrix, MetaMatrix) else None
     return Meta(**fields, methods=methods, matrix=kept, y=rows.y, sample_weight=rows.weights, seed=seed)
 
 
-def _may_split(meta: Any) -> bool:
-    """Whether we may make inner splits for it, as for our own meta models, boosters and stacks."""
-    pieces = pieces_of(meta)
-    return not pieces or any(library_of(piece) != "sklearn" for piece in pieces)
+def rehearse_meta(spec: StackSpec, raw: TrainingSet, folds: Folds, title: str = META_TITLE) -> None:
+    """Find a mistake in the meta model before the members are fitted.
 
-
-def _provenance(matrix: MetaMatrix | Table) -> dict[str, Any]:
-    return (
-        matrix.provenance
-        if isinstance(matrix, MetaMatrix)
-        else getattr(matrix, "attrs", {}).get(PROVENANCE, {})
-    )
-
-
-def _layout(matrix: MetaMatrix | Table) -> tuple[tuple[str, str, int], ...] | None:
-    """Whose the leading columns are, as (name, kind, width), if that is known."""
-    if not (origin := _provenance(matrix)):
-        return None
-    present = set(matrix.columns)
-    members = [member for member in origin["members"] if present.issuperset(member[2])]
-    leading = [column for _, _, columns in members for column in columns]
-    if not leading or list(matrix.columns[: len(leading)]) != leading:
-        return None
-    return tuple((name, kind, len(columns)) for name, kind, columns in members)
-
-
-def _covered(matrix: MetaMatrix | Table) -> np.ndarray:
-    if isinstance(matrix, MetaMatrix):
-        return matrix.covered
-    members = _provenance(matrix).get("members", ())
-    ours = [column for _, _, columns in members for column in columns if column in matrix.columns]
-    return matrix[ours].notna().all(axis=1).to_numpy() if ours else np.ones(matrix.shape[0], dtype=bool)
-
-
-def _spec(meta: Any, layout: Any, data: TrainingSet) -> ModelSpec:
-    if meta is None:
-        meta = NonNegativeBlend() if data.target.classes is None else LogPool()
-    if type(meta) not in (LogPool, NonNegativeBlend):
-        return ModelSpec("meta", meta)
-    # Ours are told which columns are whose, and what their own inner splits must respect.
-    meta = fresh(meta).set_params(members=meta.members or layout)
-    if isinstance(meta, LogPool) and data.target.n_classes:
-        meta.set_params(n_classes=data.target.n_classes)
-    groups = {} if data.groups is None else {"groups": data.groups}
-    return ModelSpec("meta", meta, fit_params={"time_ordered": data.time_ordered, "gap": data.gap, **groups})
-
-
-def _table(meta: Any, matrix: MetaMatrix | Table) -> tuple[Table, Schema]:
-    """The table to train on, and its columns by name. It is a plain array unless names or types matter."""
-    if not isinstance(matrix, MetaMatrix):
-        return normalise(matrix)
-    names_matter = isinstance(meta, StackSpec) or reads_names(pieces_of(meta), matrix.columns)
-    table = matrix.to_table()
-    if names_matter and isinstance(table, np.ndarray):
-        table = matrix.to_frame()
-    source = Schema("frame", matrix.columns, describe(table).types)
-    if isinstance(table, pd.DataFrame):
-        table.attrs = {}
-        if not names_matter and all(column.kind == "number" for column in source.types):
-            table = np.ascontiguousarray(table.to_numpy(dtype=np.float64))
-    return table, source
-
-
-_TRIAL_ROWS = 100
-_LONG_CELLS = 200_000  # rows times members times folds, from which a trial costs little beside them
-
-
-def rehearse_meta(spec: StackSpec, raw: TrainingSet, folds: Folds, title: str = TITLE) -> None:
-    """Plan the meta model on made-up predictions beside the raw columns; before long work, run it too."""
+    It is planned on made-up predictions beside the raw columns. Before a long fit it is also run on them.
+    """
     blocks = _made_up_predictions(spec, raw, folds)
 
     def plan(rows: np.ndarray | None) -> Any:
@@ -195,7 +98,7 @@ def rehearse_meta(spec: StackSpec, raw: TrainingSet, folds: Folds, title: str = 
 
     next(plan(None))
     pieces = pieces_of(spec.meta)
-    long = raw.n_rows * len(spec.models) * len(folds) > _LONG_CELLS
+    long = raw.n_rows * len(spec.models) * len(folds) > _LONG_FIT
     if long and pieces and all(library_of(piece) == "sklearn" for piece in pieces):
         covered = np.flatnonzero(folds.covered)
         with recorded_warnings([]):
@@ -205,21 +108,12 @@ def rehearse_meta(spec: StackSpec, raw: TrainingSet, folds: Folds, title: str = 
             run_plan(plan(None))  # the few rows may have been to blame
 
 
-def _made_up_predictions(spec: StackSpec, raw: TrainingSet, folds: Folds) -> list[Predictions]:
-    generator, uncovered, task, blocks = np.random.default_rng(0), ~folds.covered, raw.target.task, []
-    for model in spec.models:
-        estimator = model.estimator
-        with blaming(f"model {quote(model.name)}"):
-            kind = output_kind(estimator, resolve_method(estimator, model.method, task), task) or "label"
-        width = len(output_names(model.name, kind, raw.target))
-        values = np.resize(generator.random(1009), (raw.n_rows, width))
-        values = values.round() if kind == "label" else values
-        values[uncovered] = np.nan
-        blocks.append(Predictions(model.name, kind, raw.target, values))
-    return blocks
+def _plan_fits(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
+    return (_plan_nested if isinstance(recipe.estimator, StackSpec) else learn)(recipe, data, parts)
 
 
-def learn_nested(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
+def _plan_nested(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
+    """The learner for a `StackSpec`: it fits the whole stack on each part."""
     spec: StackSpec = recipe.estimator
     if data.target.task == "classification" and declared_task(spec) == "regression":
         raise InputError(f"{recipe.title} is a regression stack, but the task is classification")
@@ -230,11 +124,11 @@ def learn_nested(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Pl
     raw = resolve(spec.passthrough, own.X, f"{recipe.title}, passthrough")
     recipes = [make_recipe(m, own, spec.seed, f"{recipe.title} > {quote(m.name)}") for m in spec.models]
     return (
-        yield from together(_fit_stack(recipe, recipes, own, raw, part, part is parts[0]) for part in parts)
+        yield from together(_plan_stack(recipe, recipes, own, raw, part, part is parts[0]) for part in parts)
     )
 
 
-def _fit_stack(
+def _plan_stack(
     outer: Recipe, recipes: list[Recipe], data: TrainingSet, raw: Sequence[int], part: Part, first: bool
 ) -> Plan[Fit]:
     spec, where = outer.estimator, f"{outer.title}, {part.name}"
@@ -266,3 +160,38 @@ def _held_out_columns(
 ) -> np.ndarray:
     output = stack_output(stack, recipe.method, take_rows(data.X, rows), forms=False)
     return member_columns(output, recipe.kind or "label", data.target)
+
+
+def _shared_fields(recipe: Recipe, data: TrainingSet, fits: Sequence[Fit]) -> dict[str, Any]:
+    """The fields that a `Member` and a `Meta` have in common."""
+    serving = [fit for fit in fits if fit.estimator is not None]
+    return {
+        "name": recipe.spec.name,
+        "inputs": recipe.inputs,
+        "target": data.target,
+        "estimators": tuple(fit.estimator for fit in serving),
+        "class_order": tuple(fit.class_order for fit in serving),
+        "spec": recipe.spec,
+        "description": summary(recipe.given),
+        "fit_seconds": sum(fit.seconds for fit in fits),
+    }
+
+
+def _kind_of(outputs: list[np.ndarray], data: TrainingSet) -> OutputKind:
+    """Tell from its outputs whether a model that does not declare its task predicts labels or values."""
+    codes = np.arange(data.target.n_classes or 2)
+    return "label" if all(np.isin(output, codes).all() for output in outputs) else "value"
+
+
+def _made_up_predictions(spec: StackSpec, raw: TrainingSet, folds: Folds) -> list[Predictions]:
+    generator, uncovered, task, blocks = np.random.default_rng(0), ~folds.covered, raw.target.task, []
+    for model in spec.models:
+        estimator = model.estimator
+        with blaming(f"model {quote(model.name)}"):
+            kind = output_kind(estimator, resolve_method(estimator, model.method, task), task) or "label"
+        width = len(output_names(model.name, kind, raw.target))
+        values = np.resize(generator.random(1009), (raw.n_rows, width))
+        values = values.round() if kind == "label" else values
+        values[uncovered] = np.nan
+        blocks.append(Predictions(model.name, kind, raw.target, values))
+    return blocks

@@ -1,4 +1,4 @@
-"""A fitted meta model, taken further: fitted again on some members or rows, and asked whom it heeds."""
+"""Fitting a meta model again on some of its members or rows, and measuring each member's influence."""
 
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ MOST_ROWS = 20_000  # enough to measure a spread
 
 
 def refit_obstacle(meta: Meta) -> str:
-    """Why the meta model's parameters are unknown, as a loaded one's can be; empty if they are known."""
+    """Say why the meta model cannot be fitted again, as after loading. The text is empty if it can."""
     if meta.default or meta.spec is not None:
         return ""
     if any(isinstance(estimator, StackArtifact) for estimator in meta.estimators):
@@ -29,25 +29,25 @@ def refit_obstacle(meta: Meta) -> str:
 def plan_refit(
     meta: Meta, matrix: MetaMatrix, rows: np.ndarray | None = None, title: str = "the meta model"
 ) -> Plan[Meta]:
-    """Fit the same meta model on `matrix`: its own training rows, of all members or some.
+    """Fit the same meta model again on its meta matrix, from which members may have been taken out.
 
-    `rows` are the rising positions to train on; all by default.
+    `rows` are the positions to train on, in rising order. By default it trains on all rows.
     """
     assert meta.y is not None
     if obstacle := refit_obstacle(meta):
         raise InputError(f"the meta model cannot be fitted again: {obstacle}")
-    final = meta.spec.estimator if meta.spec else None
+    model = meta.spec.estimator if meta.spec else None
     whole = meta.matrix is None or len(matrix.predictions) == len(meta.matrix.predictions)
-    if isinstance(final, LogPool | NonNegativeBlend) and not whole:
-        final.set_params(members=None)  # a layout of the user's own no longer fits
+    if isinstance(model, LogPool | NonNegativeBlend) and not whole:
+        model.set_params(members=None)  # a layout of the user's own no longer fits
     order = {key: matrix.provenance[key] for key in ("time_ordered", "gap")}
     data = without_columns(meta.target, meta.y, weights=meta.sample_weight, groups=matrix.groups, **order)
     matrix = matrix if rows is None else matrix.take(rows)
-    return plan_meta(final, matrix, data.subset(rows), meta.seed, title)
+    return plan_meta(model, matrix, data.subset(rows), meta.seed, title)
 
 
 def influence(meta: Meta, matrix: MetaMatrix, sample_weight: np.ndarray | None) -> np.ndarray:
-    """How far the meta model's output moves when one member speaks of other rows; shape (n_members,).
+    """Measure for each member how far the meta model's output moves when that member's rows are shuffled.
 
     Unlike a coefficient, this does not depend on the scale of a member's predictions, and any model has it.
     """
@@ -74,12 +74,12 @@ def influence(meta: Meta, matrix: MetaMatrix, sample_weight: np.ndarray | None) 
 
 
 def spreads(values: np.ndarray) -> np.ndarray:
-    """Each column's standard deviation, or 1 where it has none."""
+    """Return each column's standard deviation, or 1 where it has none."""
     deviations = values.std(axis=0)
     return np.where(deviations > 0, deviations, 1.0)
 
 
 def outcomes(y: np.ndarray, target: Target) -> np.ndarray:
-    """Targets or labels in the layout of a member's probabilities or values."""
+    """Put encoded targets or labels into the layout of a member's probabilities or values."""
     columns = y.reshape(len(y), -1)
     return (columns == np.arange(target.n_classes) if target.n_classes > 2 else columns).astype(np.float64)

@@ -1,4 +1,4 @@
-"""Step two: making folds, and the inner splits that keep the outer ones' groups and time order."""
+"""Making folds, and the inner splits that keep the outer ones' groups and time order."""
 
 from itertools import pairwise
 from typing import Any
@@ -8,25 +8,26 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold, TimeSeriesSplit
 
 from stacklite.adapters.clones import fill_seeds
-from stacklite.data.labels import is_numeric, read_target
-from stacklite.data.tables import Table, index_of, take_rows, training_table
-from stacklite.data.vectors import read_groups, read_numbers, read_rows
-from stacklite.errors import InputError, blaming, check_choice
-from stacklite.fitting.training_set import TrainingSet
+from stacklite.data.tables import Table, index_of, take_rows
+from stacklite.data.vectors import read_groups
+from stacklite.errors import InputError, blaming
+from stacklite.fitting.task import decide_task
+from stacklite.fitting.training_set import TrainingSet, read_training_set
 from stacklite.process import warnings_once
+from stacklite.types import CV, ColumnLike, TableLike, Task
 from stacklite.values.folds import Folds, Split
-from stacklite.values.specs import TASKS, checked_cv, checked_seed
+from stacklite.values.specs import checked_cv, checked_seed
 
 
 def make_folds(
-    cv: Any,
-    X: Any,
-    y: Any,
+    cv: CV,
+    X: TableLike,
+    y: ColumnLike,
     *,
-    groups: Any = None,
+    groups: ColumnLike | None = None,
     shuffle: bool = True,
     seed: int = 0,
-    task: str | None = None,
+    task: Task | None = None,
 ) -> Folds:
     """Compute and check the folds that all models share.
 
@@ -43,8 +44,8 @@ def make_folds(
     seed : int
         Seeds an integer `cv`, and our copy of a splitter that has no `random_state`.
     task : {"classification", "regression"}, optional
-        By default y counts as classes unless it holds fractions, or more distinct numbers than both 20
-        and the square root of the number of rows.
+        Without it, the task is guessed from y as `starter_spec` does. If the members then turn out to
+        be for the other task, `oof_predict` warns that `fit_stack` would have made other folds.
 
     Examples
     --------
@@ -52,16 +53,13 @@ def make_folds(
     >>> [test.tolist() for _, test in folds]
     [[0, 3], [1, 4], [2, 5]]
     """
-    check_choice("task", task, (*TASKS, None))
-    table, cv = training_table(X), checked_cv(cv)
-    n_rows, index = table.shape[0], index_of(table)
-    task = task or _likely_task(read_rows("y", y, n_rows, index))
-    target, encoded = read_target(y, task, n_rows, index)
+    cv, data = checked_cv(cv), read_training_set(X, y, decide_task(task, None, None, y))
+    n_rows, index = data.n_rows, index_of(data.X)
     codes = read_groups(groups, n_rows, index)
     if isinstance(cv, Folds):
         if cv.n_rows != n_rows:
             raise InputError(f"the folds were made for {cv.n_rows} rows, but X has {n_rows}")
-        return cv if codes is None else Folds(cv.splits, n_rows, codes)
+        return cv if codes is None else Folds(cv.splits, n_rows, codes, cv.guessed_task)
     if (
         isinstance(cv, TimeSeriesSplit)
         and isinstance(index, pd.DatetimeIndex)
@@ -69,15 +67,18 @@ def make_folds(
     ):
         raise InputError("TimeSeriesSplit goes by row order, but X's dates do not rise; sort X and y by them")
     if isinstance(cv, int):
-        cv = _k_folds(cv, n_rows, encoded if target.n_classes else None, codes, shuffle, checked_seed(seed))
-    elif not isinstance(cv, tuple):
-        # A splitter of the user's own may read meaning into the groups, such as their dates.
-        cv = _ask_splitter(cv, table, encoded, None if groups is None else _plain(groups, codes), seed)
-    return Folds(cv, n_rows, codes)
+        labels = data.y if data.target.n_classes else None
+        guessed = data.target.task if task is None and not data.target.outputs else None
+        return Folds(_k_folds(cv, n_rows, labels, codes, shuffle, checked_seed(seed)), n_rows, codes, guessed)
+    if isinstance(cv, tuple):
+        return Folds(cv, n_rows, codes)
+    # A splitter of the user's own may read meaning into the groups, such as their dates.
+    given = np.array(groups) if np.ndim(groups) == 1 else codes  # type: ignore[arg-type]
+    return Folds(_ask_splitter(cv, data.X, data.y, given, seed), n_rows, codes)
 
 
 def inner_folds(cv: Any, data: TrainingSet, rows: np.ndarray, shuffle: bool, seed: int) -> Folds:
-    """Folds over some rows of a training set, as positions in the whole of it."""
+    """Make folds over some rows of a training set. They hold positions in the whole set."""
     rows = np.unique(rows)
     groups = None if data.groups is None else data.groups[rows]
     if isinstance(cv, int) and data.time_ordered:
@@ -106,7 +107,7 @@ def inner_cut(data: TrainingSet, rows: np.ndarray, fraction: float, seed: int) -
     # A repeated row is a unit like a group, so that it never stands on both sides.
     _, first, unit = np.unique(rows if groups is None else groups, return_index=True, return_inverse=True)
     strata = data.y[rows[first]] if data.target.n_classes else np.zeros(len(first), dtype=np.intp)
-    strata = strata * (np.bincount(strata).max() > 1)  # or no class could spare a unit
+    strata = strata * (np.bincount(strata).max() > 1)  # classes of one unit each cannot be stratified
     order = np.lexsort((generator.random(len(first)), strata))
     sizes = np.bincount(strata)
     quota = np.minimum(np.ceil(sizes * fraction), sizes - 1)
@@ -117,20 +118,6 @@ def inner_cut(data: TrainingSet, rows: np.ndarray, fraction: float, seed: int) -
             f"its training rows are too few {'rows' if groups is None else 'groups'} to cut again"
         )
     return rows[~held], rows[held]
-
-
-def _likely_task(y: Any) -> str:
-    if not is_numeric(y):
-        return "classification"
-    distinct = np.unique(read_numbers("y", y))
-    if y.ndim == 2:
-        return "regression"  # neither kind of several outputs is stratified
-    few = 1 < len(distinct) <= max(20, len(y) ** 0.5)
-    return "classification" if few and (distinct % 1 == 0).all() else "regression"
-
-
-def _plain(groups: Any, codes: np.ndarray | None) -> np.ndarray | None:
-    return np.array(groups) if np.ndim(groups) == 1 else codes
 
 
 def _ask_splitter(splitter: Any, X: Table, y: np.ndarray, groups: Any, seed: int) -> tuple[Split, ...]:
@@ -162,7 +149,7 @@ def _k_folds(
 
 
 def _deal_groups(k: int, labels: np.ndarray | None, groups: np.ndarray, seed: int) -> np.ndarray:
-    """Each row's fold. Groups go, roughly largest first, to the fold with the least of their classes.
+    """Return each row's fold. Roughly largest first, each group joins the fold that has least of its classes.
 
     scikit-learn's shuffling group splitters ignore sizes, or are slow and can leave a fold empty.
     """
@@ -182,7 +169,10 @@ def _deal_groups(k: int, labels: np.ndarray | None, groups: np.ndarray, seed: in
 def _forward_splits(
     starts: np.ndarray, n_rows: int, groups: np.ndarray | None, gap: int
 ) -> tuple[Split, ...]:
-    """Folds that train on all earlier rows and begin near these fractions, between groups where possible."""
+    """Make folds that train on all earlier rows.
+
+    Their held-out rows begin near the fractions in `starts`, and between two groups where that is possible.
+    """
     borders = np.arange(1 + gap, n_rows)
     if groups is not None:
         last_row = np.zeros(groups.max() + 1, dtype=np.intp)

@@ -11,16 +11,20 @@ import pandas as pd
 from stacklite.data.casting import Recast, normalise, recast_columns
 from stacklite.data.labels import Target, read_target
 from stacklite.data.schema import Schema
-from stacklite.data.tables import Table, index_of, is_sparse, take_columns, take_rows
+from stacklite.data.tables import Table, index_of, is_sparse, take_columns, take_rows, training_table
 from stacklite.data.vectors import read_weights
 from stacklite.errors import InputError
+from stacklite.types import ColumnLike, TableLike, Task
 from stacklite.values.folds import Folds
 from stacklite.values.predictions import MetaMatrix, Predictions
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """X with its schema, encoded targets, and what inner splits and column selectors must respect."""
+    """X, y and the weights after reading, with the groups and time order that inner splits must respect.
+
+    The steps take it in place of X and of y, so that `fit_stack` reads those only once.
+    """
 
     X: Table
     schema: Schema
@@ -31,6 +35,10 @@ class TrainingSet:
     time_ordered: bool = False
     gap: int = 0
     recast: Recast = ()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_rows, len(self.schema)
 
     @property
     def n_rows(self) -> int:
@@ -46,6 +54,12 @@ class TrainingSet:
         if is_sparse(self.X):
             return frozenset(self.X.indices[np.isnan(self.X.data)].tolist())
         return frozenset(np.flatnonzero(np.asarray(pd.isna(self.X)).any(axis=0)).tolist())
+
+    def split_by(self, folds: Folds) -> "TrainingSet":
+        """The set with the groups and time order of these folds."""
+        if self.weights is not None and not all(self.weights[train].any() for train, _ in folds):
+            raise InputError("sample_weight is zero for all the training rows of a fold")
+        return replace(self, groups=folds.groups, time_ordered=folds.time_ordered, gap=folds.gap)
 
     def subset(self, rows: np.ndarray | None) -> "TrainingSet":
         """A copy of these rows; the set itself for None."""
@@ -66,16 +80,19 @@ class TrainingSet:
 
 
 def without_columns(target: Target, y: np.ndarray, **rest: Any) -> TrainingSet:
-    """All but the table, which a meta model gets from its meta matrix."""
+    """A training set without X, for a meta model, which gets its table from the meta matrix."""
     return TrainingSet(None, Schema("array", (), ()), target, y, **rest)
 
 
-def read_training_set(table: Table, y: Any, task: str, sample_weight: Any, folds: Folds) -> TrainingSet:
+def read_training_set(
+    X: TableLike, y: ColumnLike, task: Task, sample_weight: ColumnLike | None = None
+) -> TrainingSet:
+    """Check and convert X, y and the weights. A set that has been read already is returned as it is."""
+    if isinstance(X, TrainingSet):
+        return X
+    table = training_table(X)
     n_rows, index = table.shape[0], index_of(table)
     target, encoded = read_target(y, task, n_rows, index)
     weights = read_weights(sample_weight, n_rows, index)
-    if weights is not None and not all(weights[train].any() for train, _ in folds):
-        raise InputError("sample_weight is zero for all the training rows of a fold")
-    X, schema = normalise(table)
-    order = folds.groups, folds.time_ordered, folds.gap
-    return TrainingSet(X, schema, target, encoded, weights, *order, recast=recast_columns(table, X))
+    normalised, schema = normalise(table)
+    return TrainingSet(normalised, schema, target, encoded, weights, recast=recast_columns(table, normalised))

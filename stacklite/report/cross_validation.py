@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
-from stacklite.adapters.traits import decide_task
 from stacklite.data.tables import take_rows, training_table
 from stacklite.errors import InputError, listing
 from stacklite.fitting.splits import make_folds
+from stacklite.fitting.task import decide_task
 from stacklite.fitting.training_set import read_training_set
 from stacklite.report.answers import (
     Sample,
@@ -25,7 +25,7 @@ from stacklite.report.scoring import read_metric
 from stacklite.report.weights import weights_on
 from stacklite.serving.predict import meta_matrix
 from stacklite.steps import oof_predict
-from stacklite.types import CV, ColumnLike, MetricLike, TableLike
+from stacklite.types import CV, ColumnLike, MetricLike, TableLike, Task
 from stacklite.values.folds import Folds
 from stacklite.values.specs import ModelSpec, Outside, StackSpec, checked_cv, checked_spec
 
@@ -80,7 +80,7 @@ def cross_validate_stack(
         )
     table, task = training_table(X), decide_task(spec.task, spec.meta, spec.models, y)
     folds = _outer_folds(spec, cv, table, y, groups, task)
-    data = read_training_set(table, y, task, sample_weight, folds)
+    data = read_training_set(table, y, task, sample_weight)
     judge = None if metric is None else read_metric(metric, data.target, data.y).forgiving()
 
     inner = replace(spec, cv=5) if isinstance(spec.cv, Folds | tuple | PredefinedSplit) else spec
@@ -105,7 +105,7 @@ def cross_validate_stack(
     return ranking(stacks[0].members, judge, scores, np.mean(weights, axis=0), seconds)
 
 
-def _outer_folds(spec: StackSpec, cv: Any, X: Any, y: Any, groups: Any, task: str) -> Folds:
+def _outer_folds(spec: StackSpec, cv: Any, X: Any, y: Any, groups: Any, task: Task) -> Folds:
     def folds(cv: Any) -> Folds:
         return make_folds(cv, X, y, groups=groups, shuffle=spec.shuffle, seed=spec.seed, task=task)
 

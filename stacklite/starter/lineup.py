@@ -18,6 +18,7 @@ from stacklite.data.labels import Target
 from stacklite.data.schema import Container
 from stacklite.starter import preprocessing
 from stacklite.starter.roles import Columns
+from stacklite.types import Serve
 from stacklite.values.specs import ModelSpec, OutOfBag
 
 
@@ -50,7 +51,7 @@ class Problem:
 
     def member(self, name: str, estimator: Any, refit: bool = False, **options: Any) -> ModelSpec:
         # The fold models' mean is steadier than a refit, but in time order they lack the latest rows.
-        serve = "refit" if refit or self.time_ordered else "blend"
+        serve: Serve = "refit" if refit or self.time_ordered else "blend"
         return ModelSpec(name, estimator, self.features, serve=serve, **options)
 
 

@@ -144,7 +144,7 @@ def model_specs(
     serves : sequence of {"refit", "blend"}
     """
     estimator = draw(st.sampled_from(_quick_members(data) if estimators is None else estimators))
-    method = draw(st.sampled_from(("auto", *methods_of(estimator, data.task))))
+    method: Any = draw(st.sampled_from(("auto", *methods_of(estimator, data.task))))
     features = draw(st.none() | _drawn_selectors(data))
     return sl.ModelSpec(name, estimator, features, method, draw(st.sampled_from(serves)))
 

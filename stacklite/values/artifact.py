@@ -4,7 +4,7 @@ import operator
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -13,11 +13,13 @@ from stacklite.data.schema import Inputs, Schema
 from stacklite.data.selection import resolve
 from stacklite.data.tables import header
 from stacklite.errors import InputError, InputTypeError, listing, quote
-from stacklite.frozen import Drawn, FrozenMap, Value
+from stacklite.frozen import FrozenMap, Value
+from stacklite.types import Selector, Serve, Task
+from stacklite.values.diagrams import ELSEWHERE, Card, Columns, Diagram, Drawn, counted
 from stacklite.values.folds import Folds
 from stacklite.values.once import Once
 from stacklite.values.predictions import MetaMatrix, OutputKind, Predictions, meta_names, output_names
-from stacklite.values.specs import ModelSpec, StackSpec
+from stacklite.values.specs import ModelSpec, StackSpec, details_of
 from stacklite.values.stored import Stored
 
 
@@ -78,6 +80,11 @@ class FittedModel(Value):
         """How messages call it."""
         return f"model {quote(self.name)}"
 
+    def _details(self) -> Diagram | str:
+        if self.estimators and isinstance(self.estimators[0], StackArtifact):
+            return self.estimators[0]._diagram()
+        return details_of(self.spec and self.spec.estimator)
+
 
 def _same_objects(these: tuple[Any, ...], those: tuple[Any, ...]) -> bool:
     return len(these) == len(those) and all(map(operator.is_, these, those))
@@ -103,7 +110,7 @@ class Member(FittedModel, Drawn):
 
     method: str
     kind: OutputKind
-    serve: str
+    serve: Serve | Literal["outside"]
     oof: Predictions | None = None
     key: str | None = None
     _engines: Once = field(default_factory=Once, init=False)
@@ -115,6 +122,13 @@ class Member(FittedModel, Drawn):
 
     def __repr__(self) -> str:
         return f"Member({self.name!r}, {len(self.inputs.positions)} columns, {self.method}, {self.serve})"
+
+    def _diagram(self) -> Diagram:
+        if self.serve == "outside":
+            return Diagram(members=[Card(self.name, self.description, ELSEWHERE, [self.method])])
+        notes = [self.method, f"blend of {len(self.class_order)}" if self.serve == "blend" else self.serve]
+        card = Card(self.name, self.description, Columns.of(self.inputs), notes, self._details())
+        return Diagram(members=[card])
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -190,7 +204,7 @@ class StackArtifact(Value, Drawn):
         return self.meta.target
 
     @property
-    def task(self) -> str:
+    def task(self) -> Task:
         return self.target.task
 
     @property
@@ -213,12 +227,32 @@ class StackArtifact(Value, Drawn):
         raw = f", {len(self.passthrough.positions)} raw columns" if self.passthrough else ""
         return f"StackArtifact({self.task}, members {listing(self.members, 6)}{raw}, {self.meta!r})"
 
+    def _diagram(self) -> Diagram:
+        facts = [self.task, counted(len(self.members), "member")]
+        if self.folds is not None:
+            facts += [counted(self.folds.n_rows, "row"), counted(len(self.folds), "fold")]
+        cards = (member._diagram().members[0] for member in self.members.values())
+        readers = [*(member.inputs for member in self.members.values()), self.passthrough]
+        read = {place for inputs in readers if inputs for place in inputs.positions}
+        footnotes = {
+            "predicts": self.target.outputs or (() if self.classes is None else self.classes.tolist()),
+            "not read": [name for place, name in enumerate(self.schema.names) if place not in read],
+        }
+        return Diagram(
+            "StackArtifact",
+            facts,
+            [replace(card, weight=(self.meta.weights or {}).get(card.name)) for card in cards],
+            Card("meta model", self.meta.description, details=self.meta._details()),
+            Columns.of(self.passthrough) if self.passthrough else None,
+            [(caption, Columns(names)) for caption, names in footnotes.items() if names],
+        )
+
 
 def assemble_stack(
     members: Mapping[str, Member] | Iterable[Member],
     meta: Meta,
     *,
-    passthrough: Any = None,
+    passthrough: Selector | bool | None = None,
     spec: StackSpec | None = None,
 ) -> StackArtifact:
     """Put the results of the steps together, after checking that they belong together.

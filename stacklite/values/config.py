@@ -6,12 +6,14 @@ from typing import Any
 
 from stacklite.data.selection import freeze_selector
 from stacklite.errors import InputError, InputTypeError, blaming, check_choice, quote
-from stacklite.values.specs import ModelSpec, StackSpec, checked_estimator
+from stacklite.values.specs import MetaModel, ModelSpec, StackSpec, checked_estimator
 
 _KEYS = ("feature_names", "estimators", "hyperparameters", "method", "serve")
 
 
-def spec_from_config(config: Mapping[str, Mapping[str, Any]], meta: Any = None, **options: Any) -> StackSpec:
+def spec_from_config(
+    config: Mapping[str, Mapping[str, Any]], meta: "MetaModel | None" = None, **options: Any
+) -> StackSpec:
     """Build a `StackSpec` from a dict.
 
     Parameters

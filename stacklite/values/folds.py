@@ -9,6 +9,7 @@ import numpy as np
 
 from stacklite.errors import InputError, InputTypeError, blaming
 from stacklite.frozen import Value, read_only
+from stacklite.types import Task
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -23,15 +24,18 @@ class Folds(Value):
     n_rows : int
     groups : ndarray of shape (n_rows,) or None
         An integer code for each row's group. Inner splits keep these groups whole too.
+    guessed_task : {"classification", "regression"} or None
+        The task that `make_folds` guessed from y, if the guess decided whether the folds are stratified.
     time_ordered : bool
         Every fold's training rows precede its held-out rows. Inner splits then keep that order too.
     fingerprint : str
-        SHA-256 of the above; folds compare by it.
+        SHA-256 of the splits, the number of rows and the groups. Folds compare by it.
     """
 
     splits: tuple[Split, ...]
     n_rows: int
     groups: np.ndarray | None = None
+    guessed_task: Task | None = None
     time_ordered: bool = field(init=False)
     fingerprint: str = field(init=False)
 
@@ -61,7 +65,7 @@ class Folds(Value):
 
     @property
     def gap(self) -> int:
-        """The fewest rows that time-ordered folds skip before the held-out ones; inner splits do too."""
+        """The fewest rows that a time-ordered fold skips between training and held-out rows."""
         return (
             min(int(test.min() - train.max()) for train, test in self.splits) - 1 if self.time_ordered else 0
         )

@@ -90,7 +90,7 @@ class MetaMatrix(Value):
 
     @property
     def recast(self) -> Recast:
-        """The raw columns whose dtypes were others in X, under their names here."""
+        """The raw columns that had another dtype in X: their names in this matrix, our dtype and X's."""
         return tuple((meta_names((), [name])[0], ours, given) for name, ours, given in self._recast)
 
     @property
@@ -171,6 +171,22 @@ class MetaMatrix(Value):
 
     def __repr__(self) -> str:
         return f"MetaMatrix(shape {self.shape}{', out of fold' * self.out_of_fold})"
+
+
+def provenance_of(matrix: MetaMatrix | Table) -> dict[str, Any]:
+    """What a meta matrix, or a frame that was made from one, knows of its columns. Else it is empty."""
+    if isinstance(matrix, MetaMatrix):
+        return matrix.provenance
+    return getattr(matrix, "attrs", {}).get(PROVENANCE, {})
+
+
+def covered_rows(matrix: MetaMatrix | Table) -> np.ndarray:
+    """Boolean mask of the rows that every member predicted, as far as the table knows of members."""
+    if isinstance(matrix, MetaMatrix):
+        return matrix.covered
+    members = provenance_of(matrix).get("members", ())
+    ours = [column for _, _, columns in members for column in columns if column in matrix.columns]
+    return matrix[ours].notna().all(axis=1).to_numpy() if ours else np.ones(matrix.shape[0], dtype=bool)
 
 
 def output_names(name: str, kind: OutputKind, target: Target) -> tuple[str, ...]:

@@ -3,16 +3,19 @@
 import copy
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from stacklite.frozen import Drawn, Value
+from stacklite.frozen import Value
+from stacklite.values.diagrams import Card, Diagram, Drawn
 from stacklite.values.fingerprints import fingerprint
+
+T = TypeVar("T")
 
 _REQUIRED = object()
 
 
 class Spec(Value, Drawn):
-    """Base of the specs. They compare by class and parameters; where that is in doubt, they differ."""
+    """Base of the specs. Two are equal only if their classes and parameters are known to be the same."""
 
     def __eq__(self, other: object) -> bool:
         if self is other or type(self) is not type(other):
@@ -26,6 +29,9 @@ class Spec(Value, Drawn):
     def __deepcopy__(self, memo: dict[int, Any]) -> "Spec":
         return self
 
+    def _diagram(self) -> Diagram:
+        return Diagram(members=[Card(type(self).__name__, details=repr(self))])
+
     def __repr__(self) -> str:
         shown = []
         for field in fields(self):  # type: ignore[arg-type]
@@ -37,6 +43,7 @@ class Spec(Value, Drawn):
 
 
 def brief(value: Any) -> str:
+    """A field's value in a few characters, for a repr."""
     if isinstance(value, tuple):
         names = [getattr(item, "name", item) for item in value[:6]]
         if any(isinstance(name, tuple) for name in names):
@@ -48,10 +55,10 @@ def brief(value: Any) -> str:
     return text if len(text) <= 80 else f"{type(value).__name__}(...)"
 
 
-class _CopiedField:
-    """A field that hands out copies, so that what a caller does to one never reaches the spec."""
+class Copied(Generic[T]):
+    """A field that takes a `T` and hands out copies, so that a caller cannot change the spec through it."""
 
-    def __init__(self, duplicate: Callable[[Any], Any], default: Any = _REQUIRED) -> None:
+    def __init__(self, duplicate: Callable[[Any], Any], default: object = _REQUIRED) -> None:
         self.duplicate, self.default = duplicate, default
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -64,12 +71,8 @@ class _CopiedField:
             raise AttributeError(self.name)  # how a dataclass learns that there is no default
         return self.default
 
-    def __set__(self, spec: object, value: Any) -> None:
+    def __set__(self, spec: object, value: T) -> None:
         vars(spec)[self.name] = value
-
-
-def copied_field(duplicate: Callable[[Any], Any], default: Any = _REQUIRED) -> Any:
-    return _CopiedField(duplicate, default)
 
 
 def fresh(estimator: Any) -> Any:

@@ -3,18 +3,22 @@
 import copy
 import numbers
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from stacklite.data.selection import freeze_selector
 from stacklite.errors import InputError, InputTypeError, blaming, check_choice, listing, quote
 from stacklite.frozen import FrozenMap
+from stacklite.types import CV, Estimator, Method, Selector, Serve, TableLike, Task
+from stacklite.values.diagrams import ELSEWHERE, Card, Columns, Diagram, counted
 from stacklite.values.folds import Folds, freeze_splits
-from stacklite.values.snapshots import Spec, brief, copied_field, fresh
+from stacklite.values.snapshots import Copied, Spec, brief, fresh
 
-METHODS = ("predict_proba", "decision_function", "predict")
+METHODS: tuple[Method, ...] = ("predict_proba", "decision_function", "predict")
 TASKS = ("classification", "regression")
+
+MetaModel: TypeAlias = "Estimator | StackSpec"
 
 
 def summary(estimator: Any) -> str:
@@ -26,7 +30,7 @@ def summary(estimator: Any) -> str:
 
 
 def has_method(estimator: Any, method: str) -> bool:
-    """`hasattr`; but scikit-learn's stacks hide their methods until they have a meta model."""
+    """Like `hasattr`, but also right for scikit-learn's stacks, which hide methods until they are fitted."""
     undecided = getattr(estimator, "final_estimator", False) is None
     return hasattr(type(estimator) if undecided else estimator, method)
 
@@ -85,12 +89,12 @@ class ModelSpec(Spec):
     """
 
     name: str
-    estimator: Any = copied_field(fresh)
-    features: Any = copied_field(copy.deepcopy, None)
-    method: str = "auto"
-    serve: str = "refit"
+    estimator: Copied["Estimator | StackSpec | OutOfBag | Outside"] = Copied(fresh)
+    features: Copied[Selector | None] = Copied(copy.deepcopy, None)
+    method: Method | Literal["auto"] = "auto"
+    serve: Serve = "refit"
     _: KW_ONLY
-    fit_params: Mapping[str, Any] | None = copied_field(copy.deepcopy, None)
+    fit_params: Copied[Mapping[str, Any] | None] = Copied(copy.deepcopy, None)
     stop_fraction: float = 0.1
     unseen: bool = False
 
@@ -105,6 +109,13 @@ class ModelSpec(Spec):
             check_choice("serve", self.serve, ("refit", "blend"))
             if not 0 < self.stop_fraction < 1:
                 raise InputError(f"stop_fraction must lie between 0 and 1, not {self.stop_fraction}")
+
+    def _diagram(self) -> Diagram:
+        estimator, notes = vars(self)["estimator"], [self.method] * (self.method != "auto")
+        if isinstance(estimator, Outside):
+            return Diagram(members=[Card(self.name, summary(estimator), ELSEWHERE, notes)])
+        columns, details = _chosen_columns(self.features), details_of(estimator)
+        return Diagram(members=[Card(self.name, summary(estimator), columns, [*notes, self.serve], details)])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -127,13 +138,13 @@ class StackSpec(Spec):
         By default it follows from the meta model, else from the members and y.
     """
 
-    models: tuple[ModelSpec, ...]
-    meta: Any = copied_field(fresh, None)
-    passthrough: Any = copied_field(copy.deepcopy, ())
-    cv: Any = copied_field(_copy_splitter, 5)
+    models: Sequence[ModelSpec]
+    meta: Copied["MetaModel | None"] = Copied(fresh, None)
+    passthrough: Copied[Selector | bool | None] = Copied(copy.deepcopy, ())
+    cv: Copied[CV] = Copied(_copy_splitter, 5)
     shuffle: bool = True
     seed: int = 0
-    task: str | None = None
+    task: Task | None = None
 
     def __post_init__(self) -> None:
         given = vars(self)
@@ -149,6 +160,19 @@ class StackSpec(Spec):
         check_choice("shuffle", self.shuffle, (True, False))
         check_choice("task", self.task, (*TASKS, None))
 
+    def _diagram(self) -> Diagram:
+        cv, meta = self.cv, self.meta
+        folds = counted(cv, "fold") if isinstance(cv, int) else type(cv).__name__
+        folds = counted(len(cv), "given fold") if isinstance(cv, tuple) else folds
+        facts = [*filter(None, [self.task]), counted(len(self.models), "member"), folds, f"seed {self.seed}"]
+        return Diagram(
+            "StackSpec",
+            facts,
+            [card for model in self.models for card in model._diagram().members],
+            Card("meta model", "default" if meta is None else summary(meta), details=details_of(meta)),
+            None if self.passthrough == () else _chosen_columns(self.passthrough),
+        )
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OutOfBag(Spec):
@@ -160,7 +184,7 @@ class OutOfBag(Spec):
         It may end a pipeline whose earlier steps do not look at y.
     """
 
-    estimator: Any = copied_field(fresh)
+    estimator: Copied[Estimator] = Copied(fresh)
 
     def __post_init__(self) -> None:
         with blaming("OutOfBag"):
@@ -178,10 +202,31 @@ class Outside(Spec):
         index and columns to classes by name; an array is read by position.
     """
 
-    predictions: Any = copied_field(copy.deepcopy)
+    predictions: Copied[TableLike] = Copied(copy.deepcopy)
 
     def __post_init__(self) -> None:
         self._set("predictions", self.predictions)
+
+
+def details_of(estimator: Any) -> Diagram | str:
+    """What a diagram shows when a model is unfolded."""
+    if isinstance(estimator, StackSpec):
+        return estimator._diagram()
+    return "" if estimator is None else repr(estimator)
+
+
+def _chosen_columns(features: Any) -> Columns:
+    if features is None or features is True:
+        return Columns(caption="all columns")
+    if isinstance(features, slice):
+        ends = (features.start, features.stop, *[features.step] * (features.step is not None))
+        return Columns(caption=f"columns {':'.join('' if end is None else str(end) for end in ends)}")
+    if callable(features):
+        return Columns(caption=f"chosen by {getattr(features, '__name__', type(features).__name__)}")
+    items = features if isinstance(features, tuple) else (features,)
+    if items and isinstance(items[0], bool):
+        items = tuple(place for place, chosen in enumerate(items) if chosen)
+    return Columns(items)
 
 
 def checked_spec(spec: Any) -> StackSpec:

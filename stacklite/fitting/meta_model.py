@@ -1,0 +1,121 @@
+"""Preparing a meta model's fit: its rows, the table that it reads, and what our own are told about it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stacklite.adapters.inputs import reads_names
+from stacklite.adapters.selectors import with_selectors_as_given
+from stacklite.adapters.traits import declared_task
+from stacklite.adapters.walk import pieces_of
+from stacklite.data.casting import describe, normalise, recast_columns
+from stacklite.data.labels import read_target
+from stacklite.data.schema import Schema
+from stacklite.data.tables import Table, index_of, library_of
+from stacklite.data.vectors import read_groups, read_weights
+from stacklite.errors import InputError, InputTypeError
+from stacklite.fitting.recipe import Recipe, make_recipe
+from stacklite.fitting.task import decide_task
+from stacklite.fitting.training_set import TrainingSet, without_columns
+from stacklite.models import LogPool, NonNegativeBlend
+from stacklite.types import ColumnLike, Task
+from stacklite.values.predictions import MetaMatrix, covered_rows, provenance_of
+from stacklite.values.snapshots import fresh
+from stacklite.values.specs import ModelSpec, StackSpec
+
+Layout = tuple[tuple[str, str, int], ...]
+
+
+def read_meta_rows(
+    meta: Any,
+    matrix: MetaMatrix | Table,
+    y: ColumnLike,
+    task: Task | None,
+    groups: ColumnLike | None,
+    sample_weight: ColumnLike | None,
+) -> TrainingSet:
+    """Read y, the groups and the weights for the rows of a meta matrix, which knows their time order."""
+    if isinstance(y, TrainingSet):
+        return y
+    known, n_rows = provenance_of(matrix), matrix.shape[0]
+    index = matrix.index if isinstance(matrix, MetaMatrix) else index_of(matrix)
+    target, encoded = read_target(y, decide_task(task or known.get("task"), meta, (), y), n_rows, index)
+    codes = read_groups(groups, n_rows, index)
+    if isinstance(matrix, MetaMatrix):
+        if target != (theirs := matrix.predictions[0].target):
+            raise InputError(f"the members were fitted for {theirs!r}, but this is {target!r}")
+        codes = matrix.groups if codes is None else codes
+    elif known.get("grouped") and codes is None and _may_split(meta):
+        raise InputError(
+            "these predictions come from grouped folds; pass groups= for the meta model's own splits"
+        )
+    weights = read_weights(sample_weight, n_rows, index)
+    order = {key: known[key] for key in ("time_ordered", "gap") if key in known}
+    return without_columns(target, encoded, weights=weights, groups=codes, **order)
+
+
+def meta_recipe(
+    meta: Any, matrix: MetaMatrix | Table, rows: TrainingSet, seed: int, title: str
+) -> tuple[Recipe, TrainingSet, dict[str, Any]]:
+    """Return the meta model's recipe, the rows that every member predicted, and the `Meta` fields so far."""
+    if rows.target.task == "classification" and declared_task(meta) == "regression":
+        raise InputTypeError(f"{title} is a regressor, but the task is classification")
+    if not (covered := covered_rows(matrix)).any():
+        raise InputError(f"{title} has no rows to train on: none was held out by every model")
+    table, source = _meta_table(meta, matrix)
+    recast = matrix.recast if isinstance(matrix, MetaMatrix) else recast_columns(matrix, table)
+    meta = with_selectors_as_given(meta, recast)  # here, so that its spec keeps them for later fits
+    data = replace(rows, X=table, schema=describe(table), recast=())
+    data = data.subset(None if covered.all() else np.flatnonzero(covered))
+    recipe = make_recipe(_meta_spec(meta, _layout(matrix), data), data, seed, title, names=source.names)
+    spec = None if meta is None else ModelSpec("meta", meta)
+    return recipe, data, {"inputs": replace(recipe.inputs, source=source), "spec": spec, "default": not spec}
+
+
+def _may_split(meta: Any) -> bool:
+    """Whether we may make inner splits for it, as for our own meta models, boosters and stacks."""
+    pieces = pieces_of(meta)
+    return not pieces or any(library_of(piece) != "sklearn" for piece in pieces)
+
+
+def _layout(matrix: MetaMatrix | Table) -> Layout | None:
+    """Each member's name, kind and number of columns, if the members' columns are known and come first."""
+    if not (known := provenance_of(matrix)):
+        return None
+    present = set(matrix.columns)
+    members = [member for member in known["members"] if present.issuperset(member[2])]
+    leading = [column for _, _, columns in members for column in columns]
+    if not leading or list(matrix.columns[: len(leading)]) != leading:
+        return None
+    return tuple((name, kind, len(columns)) for name, kind, columns in members)
+
+
+def _meta_spec(meta: Any, layout: Layout | None, data: TrainingSet) -> ModelSpec:
+    if meta is None:
+        meta = NonNegativeBlend() if data.target.classes is None else LogPool()
+    if type(meta) not in (LogPool, NonNegativeBlend):
+        return ModelSpec("meta", meta)
+    # Our own models are told which member gave each column, and what their inner splits must respect.
+    meta = fresh(meta).set_params(members=meta.members or layout)
+    if isinstance(meta, LogPool) and data.target.n_classes:
+        meta.set_params(n_classes=data.target.n_classes)
+    groups = {} if data.groups is None else {"groups": data.groups}
+    return ModelSpec("meta", meta, fit_params={"time_ordered": data.time_ordered, "gap": data.gap, **groups})
+
+
+def _meta_table(meta: Any, matrix: MetaMatrix | Table) -> tuple[Table, Schema]:
+    """The table to train on, and its columns by name. It is a plain array unless names or types matter."""
+    if not isinstance(matrix, MetaMatrix):
+        return normalise(matrix)
+    names_matter = isinstance(meta, StackSpec) or reads_names(pieces_of(meta), matrix.columns)
+    table = matrix.to_table()
+    if names_matter and isinstance(table, np.ndarray):
+        table = matrix.to_frame()
+    source = Schema("frame", matrix.columns, describe(table).types)
+    if isinstance(table, pd.DataFrame):
+        table.attrs = {}
+        if not names_matter and all(column.kind == "number" for column in source.types):
+            table = np.ascontiguousarray(table.to_numpy(dtype=np.float64))
+    return table, source
