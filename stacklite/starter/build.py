@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import TimeSeriesSplit
 
-from stacklite.data.labels import is_numeric, read_target
+from stacklite.data.labels import read_target
 from stacklite.data.tables import Table, container_of, index_of, training_table
-from stacklite.data.vectors import read_groups, read_numbers, read_rows
+from stacklite.data.vectors import read_groups, read_rows
 from stacklite.errors import InputError, check_choice, quote
+from stacklite.fitting.task import decide_task
 from stacklite.starter.lineup import Problem, starter_members
 from stacklite.starter.roles import sort_columns
-from stacklite.values.specs import TASKS, StackSpec
+from stacklite.values.specs import StackSpec
 
 FEWEST_ROWS = 10
 
@@ -45,14 +46,13 @@ def starter_spec(
     >>> spec.task, [model.name for model in spec.models]
     ('classification', ['linear', 'trees', 'network', 'boosted', 'rotated'])
     """
-    check_choice("task", task, (*TASKS, None))
     check_choice("time_ordered", time_ordered, (True, False))
     table = training_table(X)
     n_rows, index = table.shape[0], index_of(table)
     if n_rows < FEWEST_ROWS:
         raise InputError(f"a starter stack needs at least {FEWEST_ROWS} rows, and X has {n_rows}")
     values = read_rows("y", y, n_rows, index)
-    target, encoded = read_target(values, task or _guess_task(values), n_rows, None)
+    target, encoded = read_target(values, decide_task(task, None, None, values), n_rows, None)
     _refuse_target_in(table, values)
     codes = read_groups(groups, n_rows, index)
     units = n_rows if codes is None else int(codes.max()) + 1
@@ -75,20 +75,3 @@ def _refuse_target_in(table: Table, values: pd.Series | pd.DataFrame) -> None:
         for name, own in pd.DataFrame(values).items():
             if isinstance(name, str) and name in table and table[name].tolist() == own.tolist():
                 raise InputError(f"X holds the target, as column {quote(name)}, which would leak; drop it")
-
-
-def _guess_task(y: Any) -> str:
-    if not is_numeric(y):
-        return "classification"
-    distinct, counts = np.unique(read_numbers("y", y), return_counts=True)
-    if y.ndim == 2:
-        return "classification" if set(distinct) <= {0, 1} else "regression"
-    if (distinct % 1).any() or not 1 < len(distinct) <= len(y) / 2:
-        return "regression"
-    # A count or an age thins out towards its ends; class codes do not.
-    codes = (
-        distinct[0] in (0, 1)
-        and np.ptp(distinct) < len(distinct)
-        and counts.min() >= max(10, counts.max() / 5)
-    )
-    return "classification" if len(distinct) <= 20 or codes else "regression"
