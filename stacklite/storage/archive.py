@@ -1,4 +1,4 @@
-"""The zip around everything: the same bytes each time, and no entry trusted before it is measured."""
+"""Writing and opening the zip. Equal content gives equal bytes, and sizes are checked before inflating."""
 
 import copy
 import hashlib
@@ -23,7 +23,7 @@ PathOrFile: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 
 def is_path(path: Any, verb: str) -> bool:
-    """Whether this is a path; if not, it is a binary file with the method `verb`."""
+    """Tell a path from a binary file that has the method `verb`, and refuse anything else."""
     if isinstance(path, str | os.PathLike):
         return True
     if isinstance(path, io.TextIOBase) or not hasattr(path, verb):
@@ -35,12 +35,12 @@ def is_path(path: Any, verb: str) -> bool:
 
 
 def listed(entries: Mapping[str, bytes]) -> dict[str, Any]:
-    """The manifest's list of entries."""
+    """Give each entry's size and hash, as the manifest lists them."""
     return {name: {"size": len(data), "sha256": _sha256(data)} for name, data in entries.items()}
 
 
 def pack(manifest: Mapping[str, Any], entries: Mapping[str, bytes]) -> bytes:
-    """The bytes of a file."""
+    """Zip the manifest and the entries, without compression if a reader would refuse the ratio."""
     everything = {MANIFEST: dump_json(manifest, indent=2), **entries}
     _check_manifest_size(len(everything[MANIFEST]))
     data = _zip(everything, zipfile.ZIP_DEFLATED)
@@ -101,7 +101,7 @@ class Archive:
             raise FileFormatError(f"it is a zip, but not a stack file: its {MANIFEST} is something else's")
 
     def entries(self) -> Entries:
-        """Every entry, held to the size and hash that the manifest states."""
+        """Read every entry, and check it against the size and hash that the manifest states."""
         files, found = Node(self.manifest, MANIFEST, Counter())["files"], {}
         if odd := sorted({MANIFEST, *files.mapping()} ^ set(self._infos)):
             raise FileFormatError(f"its manifest and its zip disagree about the entry {listing(odd, 3)}")
@@ -130,7 +130,7 @@ class Archive:
 
 @contextmanager
 def open_archive(path: Any) -> Iterator[Archive]:
-    """Open a path or a binary file. A fault that is found meanwhile is said to be this file's."""
+    """Open a path or a binary file. Any `FileFormatError` in the block gets the file's name."""
     with ExitStack() as cleanup:
         file = cleanup.enter_context(open(path, "rb")) if is_path(path, "read") else path
         if not (hasattr(file, "seekable") and file.seekable()):
@@ -176,7 +176,7 @@ def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             if old:
-                draft.chmod(mode)  # the umask has cut it
+                draft.chmod(mode)  # the umask may have cleared some of its bits
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

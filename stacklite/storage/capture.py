@@ -15,8 +15,8 @@ from stacklite.serving.synthetic_checks import check_rows
 from stacklite.storage.errors import PickleError
 from stacklite.storage.hints import hinted_rows
 from stacklite.storage.limits import MAX_CHECK_ROWS
+from stacklite.storage.model_json import describe_estimator
 from stacklite.storage.pickles import make_pickle
-from stacklite.storage.stored import describe_estimator
 from stacklite.storage.verifying import alone, quiet, record
 from stacklite.values.artifact import FittedModel, Member, Meta, StackArtifact
 from stacklite.values.predictions import MetaMatrix, Predictions
@@ -83,9 +83,11 @@ def capture(model: FittedModel, rows: CheckRows, pickles: bool) -> Stored:
         forms = _forms(model)
         stored = stored or Stored(describe_estimator(_typical(model)), forms)
         if not isinstance(forms, NoForm):
-            stored = replace(stored, form_check=_check(replace(model, estimators=(), stored=stored), rows))
+            stored = replace(
+                stored, form_check=_recorded_check(replace(model, estimators=(), stored=stored), rows)
+            )
         if pickles and model.estimators:
-            check = _check(model, rows, by_hints=isinstance(forms, NoForm))
+            check = _recorded_check(model, rows, by_hints=isinstance(forms, NoForm))
             stored = replace(stored, pickle=_pickle(model, forms), pickle_check=check)
     if not pickles and isinstance(stored.forms, NoForm):
         raise InputError(
@@ -121,7 +123,7 @@ def _pickle(model: FittedModel, forms: Forms | NoForm) -> Pickle:
         raise PickleError(f"{model.title}: {error}{hint}") from error.__cause__
 
 
-def _check(model: FittedModel, rows: CheckRows, by_hints: bool = False) -> Check | Unchecked:
+def _recorded_check(model: FittedModel, rows: CheckRows, by_hints: bool = False) -> Check | Unchecked:
     """Its answers on the user's rows; else on the stack's synthetic ones, or on some made for it alone."""
     if rows.origin == "user":
         return record(model, rows.of(model).table, rows.origin)

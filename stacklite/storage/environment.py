@@ -28,7 +28,7 @@ def changes_since(then: Environment) -> list[str]:
 
 
 def environment_of(packages: Iterable[str]) -> Environment:
-    """This process, with those of the packages that it has."""
+    """Describe this process, with the versions of those packages that are installed."""
     versions = {name: _version(name) for name in sorted(packages) if _is_installed(name)}
     return Environment(platform.python_version(), f"{sys.platform}-{platform.machine()}", versions)
 
@@ -52,7 +52,7 @@ def _is_installed(name: str) -> bool:
 
 
 def _version(name: str) -> str | None:
-    # The module that is running knows best: an upgrade on disk does not change it.
+    # Ask the imported module first, because the package on disk may have been upgraded since.
     if isinstance(version := getattr(sys.modules.get(name), "__version__", None), str):
         return version
     from importlib import metadata  # here, as a sound load never needs it

@@ -1,4 +1,4 @@
-"""Array forms as JSON and arrays: each form by its name, each field by its annotation."""
+"""Array forms as JSON and arrays. A form's dataclass fields say what is written and read."""
 
 import dataclasses
 from typing import Any
@@ -17,21 +17,21 @@ from stacklite.values.stored import Forms
 
 
 def write_forms(forms: Forms, blob: BlobWriter) -> dict[str, Any]:
-    return {method: [_write_model(model, blob) for model in models] for method, models in forms.items()}
+    return {method: [_write_array_model(model, blob) for model in models] for method, models in forms.items()}
 
 
 def read_forms(node: Node, blob: BlobReader, model: FittedModel, n_check_rows: int) -> Forms:
-    """The model's forms, each one sound and of the right widths."""
+    """Read a model's forms, and check that each is sound and has the right widths."""
     return {
         method: tuple(
-            _read_model(entry, blob, model, method, class_order, n_check_rows)
+            _read_array_model(entry, blob, model, method, class_order, n_check_rows)
             for entry, class_order in zip(node[method].items(len(model.class_order)), model.class_order)
         )
         for method in served_methods(model)
     }
 
 
-def _write_model(model: ArrayModel, blob: BlobWriter) -> dict[str, Any]:
+def _write_array_model(model: ArrayModel, blob: BlobWriter) -> dict[str, Any]:
     return {
         "vocabularies": [
             {"column": own.column, "words": write_values(own.words)} for own in model.vocabularies
@@ -51,7 +51,7 @@ def _write_form(form: Any, blob: BlobWriter) -> dict[str, Any]:
     return written
 
 
-def _read_model(
+def _read_array_model(
     node: Node, blob: BlobReader, owner: FittedModel, method: str, class_order: tuple[int, ...], n_rows: int
 ) -> ArrayModel:
     schema = owner.inputs.schema
@@ -83,7 +83,7 @@ def _read_form(node: Node, blob: BlobReader, nesting: int) -> Form:
 
 
 def _values(form: Form, width: int) -> int:
-    """How many values all the forms in this one put out for a row."""
+    """Count the values that a form and all the forms inside it compute for one row."""
     if isinstance(form, Concat):
         return sum(_values(branch, width) for branch in form.branches) + form.outputs(width)
     if not isinstance(form, Chain):

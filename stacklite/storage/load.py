@@ -25,7 +25,8 @@ _ALLOW_PICKLE = (
 def load(path: PathOrFile, *, allow_pickle: bool = False) -> StackArtifact:
     """Open a stack that `save` wrote, in this environment or any other.
 
-    Each model must answer its check rows as it did when it was saved; what does not is never used.
+    Each array form and each pickle must answer its check rows as it did when it was saved. One that does
+    not is never used.
 
     Parameters
     ----------
@@ -55,7 +56,7 @@ def load(path: PathOrFile, *, allow_pickle: bool = False) -> StackArtifact:
 
 
 def read_manifest(path: PathOrFile) -> dict[str, Any]:
-    """A stack file's manifest, whatever its format version or its models. Nothing else is read.
+    """Read a stack file's manifest and nothing else. This works for any format version and any models.
 
     Parameters
     ----------
@@ -111,7 +112,7 @@ class _Reviver:
         return opened or model
 
     def _opened(self, model: Model, stored: Stored, title: str) -> tuple[Model | None, str]:
-        """The model with its estimators, or why not."""
+        """Return the model with the estimators from its pickle, or None and the reason why not."""
         if stored.pickle is None:
             return None, "the file has no pickle of it"
         if not self.allow_pickle:
@@ -126,7 +127,7 @@ class _Reviver:
         opened = replace(
             model,
             estimators=estimators,
-            spec=_spec(model, template),
+            spec=_meta_spec(model, template),
             stored=replace(stored, estimators=estimators),
         )
         if fault := difference(opened, stored.pickle_check):
@@ -139,7 +140,7 @@ class _Reviver:
         return opened, ""
 
 
-def _spec(model: FittedModel, template: Any) -> ModelSpec | None:
+def _meta_spec(model: FittedModel, template: Any) -> ModelSpec | None:
     """The meta model's spec, with which `prune` and the reports fit it again."""
     if template is None or not isinstance(model, Meta):
         return None

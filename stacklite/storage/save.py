@@ -12,12 +12,13 @@ from stacklite.storage.capture import CheckRows, capture, first_rows
 from stacklite.storage.environment import LIBRARIES, environment_of, write_environment
 from stacklite.storage.errors import FileFormatError
 from stacklite.storage.limits import FORMAT, MAX_STACK_DEPTH, VERSION
+from stacklite.storage.model_json import write_stored
 from stacklite.storage.out_of_fold import write_out_of_fold
 from stacklite.storage.schema_json import write_inputs, write_schema, write_target
-from stacklite.storage.stored import write_stored
 from stacklite.storage.strict_json import dump_json, parse_json
 from stacklite.storage.structure import read_file
 from stacklite.storage.value_json import write_value
+from stacklite.types import TableLike
 from stacklite.values.artifact import FittedModel, Member, Meta, StackArtifact
 
 
@@ -27,7 +28,7 @@ def save(
     *,
     oof: bool | None = None,
     pickles: bool = True,
-    check_rows: Any = None,
+    check_rows: TableLike | None = None,
 ) -> None:
     """Write a stack as one zip: a manifest, the array forms, and a pickle of each model.
 
@@ -107,7 +108,7 @@ def _write_all(file: Any, data: bytes) -> None:
 
 
 def _without_unread_levels(stack: StackArtifact) -> Schema:
-    """The stack's schema. The levels of a column that no model reads are nothing but training data."""
+    """Drop the levels of the columns that no model reads, since they would only give training data away."""
     schema = stack.schema
     if not any(column.levels for column in schema.distinct):
         return schema

@@ -74,7 +74,7 @@ def _read_type(node: Node, kind: Kind) -> ColumnType:
 
 
 def write_names(names: Sequence[Hashable]) -> list[Any]:
-    """The names; among very many, a run such as x0, x1, x2 becomes ["x", 0, 3]."""
+    """Write names. Among very many, a run such as x0, x1, x2 becomes ["x", 0, 3]."""
     if len(names) <= _READABLE:
         return write_values(names)
     entries: list[Any] = []
@@ -106,7 +106,7 @@ def read_names(node: Node, length: int | None = None) -> tuple[Any, ...]:
 
 
 def write_inputs(inputs: Inputs) -> dict[str, Any]:
-    """All but the source, which the stack has."""
+    """Write a model's inputs without their source, which the stack holds once for all its members."""
     source, positions = inputs.source, inputs.positions
     if source.container == "frame" and len(positions) <= _READABLE:
         columns = {"names": write_names(inputs.columns)}

@@ -17,7 +17,7 @@ _TYPE_NAMES = {dict: "an object", list: "a list", str: "text", bool: "true or fa
 
 def dump_json(value: Any, indent: int | None = None) -> bytes:
     text = json.dumps(value, ensure_ascii=False, allow_nan=False, indent=indent)
-    # UTF-8 has no lone surrogates. Values keep theirs (see values.py); this touches descriptions alone.
+    # UTF-8 has no lone surrogates. Values keep theirs (see value_json.py), so only descriptions change.
     return (text + "\n").encode("utf-8", "replace")
 
 
@@ -97,7 +97,7 @@ class Node:
         return self.value if type(self.value) is float else float(self.integer(-(2**53)))
 
     def spend(self, what: str, amount: int) -> None:
-        """Count towards one of the file's `TOTALS`, before the memory or time is taken."""
+        """Add to one of the file's `TOTALS` and check its limit. Call this before doing the work."""
         self.spent[what] += amount
         self.demand(
             self.spent[what] <= TOTALS[what], f"passes the limit of {TOTALS[what]:,} {what} in a file"
@@ -112,7 +112,7 @@ class Node:
 
     @contextmanager
     def constructing(self) -> Iterator[None]:
-        """Blame this node for whatever a constructor refuses; each library has its own errors for that."""
+        """Turn any error that a library's constructor raises in the block into a fault of this node."""
         try:
             yield
         except (FileFormatError, MemoryError):

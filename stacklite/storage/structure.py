@@ -1,4 +1,4 @@
-"""From a manifest to a stack: parse, check, construct. Nothing is run, and no model can serve yet."""
+"""Building a stack from a manifest. Every rule of the format is checked here, and no model is run."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,21 +9,21 @@ from stacklite.frozen import FrozenMap
 from stacklite.storage.archive import Entries
 from stacklite.storage.blobs import BlobReader
 from stacklite.storage.limits import COLUMNS_PER_NAME, MAX_STACK_DEPTH
+from stacklite.storage.model_json import read_stored
 from stacklite.storage.out_of_fold import read_out_of_fold
 from stacklite.storage.schema_json import read_inputs, read_schema, read_stored_target
-from stacklite.storage.stored import read_stored
 from stacklite.storage.strict_json import Node
 from stacklite.storage.value_json import read_text
 from stacklite.values.artifact import Member, Meta, Model, StackArtifact
 from stacklite.values.predictions import meta_names, output_names
 from stacklite.values.specs import METHODS
 
-_DIGEST = "[0-9a-f]{64}"
+_FINGERPRINT = "[0-9a-f]{64}"
 _KINDS = {"predict_proba": ["probability"], "decision_function": ["score"], "predict": ["label", "value"]}
 
 
 def read_file(entries: Entries) -> StackArtifact:
-    """The stack, whose models keep what the file holds of them."""
+    """Build the stack. Each model has its unchecked forms and its unopened pickle in `stored`."""
     manifest = entries.manifest
     stack = _read_stack(manifest["stack"], entries, 0)
     if kept := manifest["out_of_fold"]:
@@ -43,7 +43,7 @@ def _read_stack(node: Node, entries: Entries, depth: int) -> StackArtifact:
     )
     raw = read_inputs(node["passthrough"], schema) if node["passthrough"] else None
     node.demand(raw is None or raw.positions, "has a passthrough of no columns")
-    folds = node["folds"].text(_DIGEST) if node["folds"] else None
+    folds = node["folds"].text(_FINGERPRINT) if node["folds"] else None
     meta = _read_meta(node["meta"], entries, target, depth, folds)
 
     raw_names = raw.schema.names if raw else ()
@@ -60,7 +60,7 @@ def _read_member(node: Node, entries: Entries, source: Schema, target: Target, d
     method = node["method"].choice(METHODS)
     kind = node["kind"].choice(_KINDS[method])
     serve = node["serve"].choice(("refit", "blend") + ("outside",) * (depth == 0))
-    key = node["key"].text(_DIGEST) if node["key"] else None
+    key = node["key"].text(_FINGERPRINT) if node["key"] else None
     fields = _read_fields(node, entries, source, target, depth, [method])
     endings = output_names("", kind, target)
     characters = len(fields["name"]) * len(endings) + sum(map(len, endings))
@@ -93,7 +93,7 @@ def _read_meta(node: Node, entries: Entries, target: Target, depth: int, folds: 
 def _read_fields(
     node: Node, entries: Entries, source: Schema, target: Target, depth: int, methods: Any
 ) -> dict[str, Any]:
-    """Those of a `FittedModel`."""
+    """Read the fields that members and the meta model have in common."""
     inputs = read_inputs(node["inputs"], source)
     class_order = tuple(_read_seen(own, target) for own in node["seen"].items())
     node.demand(inputs.positions or not class_order, "must read a column")

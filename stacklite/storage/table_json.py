@@ -19,7 +19,7 @@ _NAMED = r"object|string|boolean|U?Int(8|16|32|64)|Float(32|64)"
 
 
 def write_table(table: Table, blob: BlobWriter) -> dict[str, Any]:
-    """A table without its index."""
+    """Write a table without its index."""
     container = container_of(table)
     if container == "sparse":
         parts = {part: blob.add(getattr(table, part)) for part in ("data", "indices", "indptr")}
@@ -115,7 +115,7 @@ def _read_column(node: Node, blob: BlobReader, n_rows: int | None) -> pd.Series 
     if "array" in node:
         array = blob.get(node["array"], f"{NUMBERS}|{TIMES}", (n_rows,)).copy()
         if array.dtype.kind not in "Mm" and not node["zone"]:
-            return array  # a wide table's would take long to become Series
+            return array  # making a Series of each column of a wide table would be slow
         column = pd.Series(array)
         return column.dt.tz_localize("UTC").dt.tz_convert(node["zone"].text(ZONE)) if node["zone"] else column
     dtype = node["dtype"].text(_NAMED) if node["dtype"] else None

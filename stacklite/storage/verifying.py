@@ -23,13 +23,13 @@ TOLERANCE, FLOAT32_TOLERANCE = 1e-7, 1e-4
 
 
 def alone(model: Model) -> Model:
-    """The model as if its estimators' table were all of X. Its check rows then hold in any later stack."""
+    """Treat the model's own columns as the whole table, so that its check rows hold in any later stack."""
     schema = model.inputs.schema
     return replace(model, inputs=replace(model.inputs, source=schema, positions=range(len(schema))))
 
 
 def quiet(model: FittedModel) -> AbstractContextManager[None]:
-    """Keep from the user what the model's estimators have to say about made-up rows."""
+    """Hide the warnings that the model's estimators raise about synthetic rows."""
     if not model.estimators:
         return nullcontext()
     from stacklite.process import recorded_warnings  # here, as it needs more than numpy and pandas
@@ -38,7 +38,7 @@ def quiet(model: FittedModel) -> AbstractContextManager[None]:
 
 
 def record(model: FittedModel, rows: Table, origin: str) -> Check:
-    """The answers of the model's estimators; of its forms, where it has no estimators."""
+    """Record what the model's estimators answer on the rows, or its forms if it has no estimators."""
     answers = {method: _answer(model, method, rows) for method in served_methods(model)}
     if isinstance(model, Member) and model.kind == "label":
         # Labels hide a drift that the probabilities behind them show.
@@ -52,7 +52,7 @@ def record(model: FittedModel, rows: Table, origin: str) -> Check:
 
 
 def difference(model: FittedModel, check: Check | Unchecked) -> str:
-    """How its answers now differ from the recorded ones, to end a sentence; empty if they do not."""
+    """Say how its answers differ from the recorded ones, as in "is off by 0.1 ...", or return ""."""
     if isinstance(check, Unchecked):
         return ""
     classifies = model.target.classes is not None and getattr(model, "kind", "") != "value"
@@ -94,7 +94,7 @@ def _allowed(then: np.ndarray, classifies: bool, by_estimators: bool) -> np.ndar
 
 
 def _near_ties(check: Check, model: FittedModel) -> np.ndarray:
-    """Where a last bit of the recorded probabilities or scores decides the label."""
+    """Mark the rows whose recorded probabilities or scores are so close that rounding decides the label."""
     for method, border in (("predict_proba", 0.5), ("decision_function", 0.0)):
         if (scores := check.answers.get(method)) is not None:
             if model.target.outputs or scores.shape[1] == 1:
@@ -104,7 +104,7 @@ def _near_ties(check: Check, model: FittedModel) -> np.ndarray:
 
 
 def write_check(check: Check | Unchecked, blob: BlobWriter) -> tuple[dict[str, Any], dict[str, Any] | None]:
-    """What the manifest says of it, and its data."""
+    """Return a check's summary for the manifest, and its data for the model's JSON entry."""
     if isinstance(check, Unchecked):
         return {"rows": "none", "reason": check.reason}, None
     answers = {method: blob.add(values) for method, values in check.answers.items()}

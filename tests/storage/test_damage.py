@@ -8,18 +8,17 @@ import subprocess
 import sys
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.sparse import csr_matrix
 from sklearn.linear_model import Ridge
 
 import stacklite as sl
-from stacklite.storage import archive
 from stacklite.storage.errors import FileFormatError
 from tests.storage.support import array_in, form_in, loaded, manifest_of, sample_file, saved, unzipped, zipped
-from tests.support import fit
+from tests.support import fit, table
 
 
 def refused(data, message):
@@ -106,13 +105,13 @@ def test_stated_sizes_past_the_limits_are_refused_unread():
     refused(data, "the manifest has 2,147,483,648 bytes")
 
 
-def test_a_stack_that_would_inflate_too_far_is_stored_as_it_is(monkeypatch):
-    X = csr_matrix((np.arange(30.0), np.arange(30) % 2, np.arange(31)), shape=(30, 200_000))
-    stack = fit(X, np.arange(30.0), Ridge(), cv=2)
-    deflated = saved(stack, pickles=False)
-    monkeypatch.setattr(archive, "FREE_BYTES", 0)
-    refused(deflated, "past the limit")
-    np.testing.assert_array_equal(sl.predict(loaded(saved(stack, pickles=False)), X), sl.predict(stack, X))
+def test_a_stack_that_would_inflate_too_far_is_stored_as_it_is():
+    X, y = table(30, 0)
+    stack = fit(X, y, Ridge(), cv=2)
+    member = replace(stack.members["m0"], description="a" * 60_000_000)
+    data = saved(replace(stack, members={"m0": member}), pickles=False)
+    np.testing.assert_array_equal(sl.predict(loaded(data), X), sl.predict(stack, X))
+    refused(zipped(unzipped(data), compression=zipfile.ZIP_DEFLATED), "past the limit")
 
 
 @pytest.mark.parametrize(

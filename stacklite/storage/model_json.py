@@ -73,11 +73,11 @@ def describe_estimator(estimator: Any, depth: int = 0) -> dict[str, Any]:
         given = dict(estimator.get_params(deep=False))
     except Exception:  # an estimator needs no get_params, and a description must not stop a save
         given = {}
-    parameters = {str(name): _describe(value, depth + 1) for name, value in given.items()}
+    parameters = {str(name): _describe_value(value, depth + 1) for name, value in given.items()}
     return {"class": public_path(type(estimator)), "parameters": parameters}
 
 
-def _describe(value: Any, depth: int) -> Any:
+def _describe_value(value: Any, depth: int) -> Any:
     # Arrays and long lists may be training rows or their positions, and a repr may hold those or an address.
     if value is None or isinstance(value, str | bool):
         return value
@@ -93,7 +93,7 @@ def _describe(value: Any, depth: int) -> Any:
         if hasattr(value, "get_params"):
             return describe_estimator(value, depth)
         if isinstance(value, list | tuple) and len(value) <= _MAX_ITEMS:
-            return [_describe(item, depth + 1) for item in value]
+            return [_describe_value(item, depth + 1) for item in value]
         if isinstance(value, dict) and len(value) <= _MAX_ITEMS:
-            return [[_describe(part, depth + 1) for part in pair] for pair in value.items()]
+            return [[_describe_value(part, depth + 1) for part in pair] for pair in value.items()]
     return f"<{type(value).__name__}>"
