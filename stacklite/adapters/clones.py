@@ -1,39 +1,27 @@
-"""What we change on our own copy of an estimator: its seed, its labels' spelling, its threads."""
+"""What we change on our own copy of an estimator: its seed, the spelling of its labels, and its threads."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 from sklearn.dummy import DummyClassifier
-from sklearn.model_selection import KFold, StratifiedKFold
-from sklearn.preprocessing import TargetEncoder
 
-from stacklite.adapters.traits import BOOSTERS, family
+from stacklite.adapters.contract import assign
+from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.walk import is_frozen, parameters, pieces_of
 from stacklite.data.tables import library_of
 from stacklite.errors import InputError, listing, quote
 
-_THREAD_PARAMETERS = ("n_jobs", "num_threads", "num_thread", "nthread", "nthreads", "thread_count")
 _WEIGHTS_BY_CLASS = ("class_weight", "class_weights")
 
 
 def fill_seeds(estimator: Any, seed: int, stratified: bool = False) -> None:
-    """Give `seed` to each `random_state=None`, in splitters too. The boosters' defaults are fixed already."""
+    """Give the seed to every estimator and splitter inside that has none of its own."""
     for part in _changeable(estimator):
-        if family(part) not in BOOSTERS and parameters(part).get("random_state", 0) is None:
-            _assign(part, random_state=seed)
-        elif hasattr(part, "split") and getattr(part, "random_state", 0) is None:
+        if hasattr(part, "split") and getattr(part, "random_state", 0) is None:
             part.random_state = seed
-        elif isinstance(part, TargetEncoder) and _shuffles_unseeded(given := parameters(part)):
-            kind = StratifiedKFold if stratified and given["target_type"] != "continuous" else KFold
-            _assign(part, cv=kind(given["cv"], shuffle=True, random_state=seed))
-
-
-def _shuffles_unseeded(given: dict[str, Any]) -> bool:
-    """From scikit-learn 1.9 on, a target encoder can be seeded only through its splitter."""
-    untouched = all(given.get(key, "deprecated") == "deprecated" for key in ("random_state", "shuffle"))
-    return untouched and isinstance(given["cv"], int)
+        else:
+            assign(part, adapter_of(part).seeded(part, seed, stratified))
 
 
 def encode_labels(estimator: Any, classes: Sequence[Any], class_order: Sequence[int]) -> None:
@@ -59,16 +47,17 @@ def encode_labels(estimator: Any, classes: Sequence[Any], class_order: Sequence[
         if changes := {
             key: encode(given[key]) for key in _WEIGHTS_BY_CLASS if isinstance(given.get(key), Mapping)
         }:
-            _assign(part, **changes)
+            assign(part, changes)
         if isinstance(part, DummyClassifier) and given["strategy"] == "constant":
-            _assign(part, constant=code_of("constant", given["constant"]))
+            assign(part, {"constant": code_of("constant", given["constant"])})
         if given.get("pos_label") is not None:
-            _assign(part, pos_label=code_of("pos_label", given["pos_label"]))
+            assign(part, {"pos_label": code_of("pos_label", given["pos_label"])})
         if len(class_order) < len(classes):
-            _assign(part, **_for_fewer_classes(part, given, len(classes), class_order))
+            assign(part, adapter_of(part).for_classes(part, class_order, len(classes)))
         scoring = given.get("scoring")
         for scorer in scoring.values() if isinstance(scoring, dict) else [scoring]:
-            options = getattr(scorer, "_kwargs", {})  # what `make_scorer` was given; it has no public name
+            # What `make_scorer` was given has no public name. If this one goes, the fit fails loudly.
+            options = vars(scorer)["_kwargs"] if library_of(scorer) == "sklearn" else {}
             if options.get("pos_label") is not None:
                 options["pos_label"] = code_of("pos_label", options["pos_label"])
             if options.get("labels") is not None:
@@ -80,67 +69,14 @@ def encode_labels(estimator: Any, classes: Sequence[Any], class_order: Sequence[
                     grid[key] = [encode(choice) for choice in choices]
 
 
-def _for_fewer_classes(
-    part: Any, given: dict[str, Any], n_classes: int, class_order: Sequence[int]
-) -> dict[str, Any]:
-    """Changes to the parameters that count the classes, for a fold that lacks some."""
-    changes: dict[str, Any] = {}
-    for key in ("priors", "class_prior", "class_weights"):
-        if np.asarray(given.get(key)).shape == (n_classes,):
-            kept = np.asarray(given[key])[list(class_order)]
-            changes[key] = (kept if key == "class_weights" else kept / kept.sum()).tolist()
-    if given.get("num_class") is not None:
-        changes["num_class"] = len(class_order) if len(class_order) > 2 else 1
-    if len(class_order) == 2 and str(given.get("objective")).startswith(("multi", "softmax", "ova")):
-        changes["objective"] = "binary:logistic" if family(part) == "xgboost" else "binary"
-    return changes
-
-
-def uses_threads(estimator: Any) -> bool:
-    """Whether `n_jobs` makes this one estimator's own fit or prediction faster, on threads."""
-    if library_of(estimator) == "sklearn":
-        return type(estimator).__module__.startswith(("sklearn.ensemble._forest", "sklearn.neighbors"))
-    return family(estimator) in BOOSTERS or (
-        "n_jobs" in parameters(estimator) and len(pieces_of(estimator)) == 1
-    )
-
-
 @contextmanager
 def thread_budget(estimator: Any, threads: int) -> Iterator[None]:
     """Hold the estimator to a number of threads, then give it the user's settings back."""
-    restore = []
-    for part in _changeable(estimator):
-        given = parameters(part)
-        asked = {key: given[key] for key in _THREAD_PARAMETERS if key in given}
-        if family(part) == "catboost":
-            # It cannot be changed once fitted, and writes logs to the working folder.
-            quiet = (
-                {} if {"train_dir", "allow_writing_files"} & set(given) else {"allow_writing_files": False}
-            )
-            _assign(part, thread_count=capped(given.get("thread_count"), threads), **quiet)
-            continue
-        if uses_threads(part):
-            granted = {key: capped(value, threads) for key, value in asked.items()}
-        else:
-            granted = {key: 1 for key, value in asked.items() if isinstance(value, int)}
-        if granted := {key: value for key, value in granted.items() if value != asked[key]}:
-            _assign(part, **granted)
-            restore.append((part, {key: asked[key] for key in granted}))
+    own = [(part, adapter_of(part).limit_threads(part, threads)) for part in _changeable(estimator)]
     yield
-    for part, asked in restore:
-        _assign(part, **asked)
-
-
-def capped(asked: int | None, threads: int) -> int:
-    return min(asked, threads) if asked is not None and asked > 0 else threads
+    for part, settings in own:
+        assign(part, settings)
 
 
 def _changeable(estimator: Any) -> list[Any]:
     return [part for part in pieces_of(estimator) if not is_frozen(part)]
-
-
-def _assign(part: Any, **changes: Any) -> None:
-    if changes and hasattr(part, "set_params"):
-        part.set_params(**changes)
-    else:
-        vars(part).update(changes)

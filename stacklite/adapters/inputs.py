@@ -1,16 +1,14 @@
 """The shape in which an estimator wants its columns."""
 
-import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
 from sklearn.compose import ColumnTransformer
-from sklearn.preprocessing import FunctionTransformer
 
-from stacklite.adapters.traits import BOOSTERS, family, tags
+from stacklite.adapters.libraries import adapter_of
+from stacklite.adapters.traits import tags
 from stacklite.adapters.walk import first_step, is_frozen, parameters, pieces_of
 from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.data.tables import Table, library_of, take_columns
@@ -18,33 +16,32 @@ from stacklite.errors import InputError
 from stacklite.models.dates import DateNumbers, with_dates
 from stacklite.values.specs import StackSpec
 
-_REFUSED_BY_BOOSTERS = re.compile(r'[",:\[\]{}<\x00-\x1f]|^$')
-
 
 def shape_inputs(
     estimator: Any, table: Table, source: Schema, positions: Sequence[int], scalar: bool
 ) -> Inputs:
-    """How this estimator gets these columns. `scalar`: they were chosen by a bare name or position."""
+    """How this estimator gets the columns at these positions of the table.
+
+    `scalar` says that one column was chosen by a bare name or position, and not by a list.
+    """
     schema = source.select(positions)
     if isinstance(estimator, StackSpec):
         return Inputs(source, positions, schema)
+
+    def values(place: int) -> list[Any]:
+        return sorted(table.iloc[:, positions[place]].dropna().unique().tolist())
+
     pieces, reader = pieces_of(estimator), first_step(estimator)
-    types = schema.types
+    adapter, types = adapter_of(reader), schema.types
     if ColumnType("number", "object") in schema.distinct and not any(map(_selects_by_dtype, pieces)):
         types = tuple(replace(t, dtype="float64") if t.dtype == "object" else t for t in types)
     if schema.container == "frame" and any(type(piece) is DateNumbers for piece in pieces):
         types = with_dates(reader, take_columns(table, positions), types)
-    if schema.container == "frame" and _wants_categories(reader):
-        chosen = take_columns(table, positions)
-        types = tuple(_as_category(chosen.iloc[:, p]) if t.kind == "text" else t for p, t in enumerate(types))
-    if schema.container == "sparse" and family(reader) == "lightgbm" and "float" not in types[0].dtype:
-        types = (ColumnType("number", "float64"),) * len(types)
-    if family(reader) in BOOSTERS and any(t.levels for t in schema.distinct):
-        types = tuple(map(_with_plain_levels, types))
+    types = adapter.wanted_types(reader, replace(schema, types=types), values)
     names = _accepted_names(schema.names, pieces) if schema.container == "frame" else schema.names
     flat = _wants_vector(reader, pieces, schema, scalar)
     seen_as = Schema(schema.container, names, types)
-    return Inputs(source, positions, seen_as, flat, family(reader) == "xgboost", any(map(_may_write, pieces)))
+    return Inputs(source, positions, seen_as, flat, adapter.known_levels_only, any(map(_may_write, pieces)))
 
 
 def reads_names(pieces: list[Any], names: Sequence[Hashable] = ()) -> bool:
@@ -58,36 +55,17 @@ def _selects_by_dtype(piece: Any) -> bool:
     return isinstance(piece, ColumnTransformer) and any(callable(entry[-1]) for entry in piece.transformers)
 
 
-def _wants_categories(reader: Any) -> bool:
-    """Whether the estimator refuses text columns, but understands the same values as categoricals."""
-    given = parameters(reader)
-    return (
-        family(reader) == "lightgbm"
-        or bool(given.get("enable_categorical"))
-        or (isinstance(given.get("categorical_features"), str))
-    )
-
-
-def _as_category(column: pd.Series) -> ColumnType:
-    return ColumnType("category", levels=tuple(sorted(column.dropna().unique().tolist())))
-
-
-def _with_plain_levels(column: ColumnType) -> ColumnType:
-    """Boosters store levels as JSON, which has no intervals or dates."""
-    plain = all(isinstance(level, str | int | float) for level in column.levels)
-    return column if plain else replace(column, levels=tuple(map(str, column.levels)))
-
-
 def _accepted_names(names: Sequence[Hashable], pieces: list[Any]) -> Sequence[Hashable]:
+    """Names that all the pieces accept. The user's own stay wherever a piece may look columns up by them."""
     texts = [str(name) for name in names]
-    if any(family(piece) in ("lightgbm", "xgboost") for piece in pieces):
-        # LightGBM turns spaces into underscores, so two names can collide.
+    for odd in filter(None, (adapter_of(piece).refused_in_names for piece in pieces)):
+        # A booster turns spaces into underscores, so two names can collide.
         spelled = Counter(text.replace(" ", "_") for text in texts)
-        refused = [_REFUSED_BY_BOOSTERS.search(text) or spelled[text.replace(" ", "_")] > 1 for text in texts]
+        refused = [odd.search(text) or spelled[text.replace(" ", "_")] > 1 for text in texts]
         if any(refused) and not (reads_names(pieces) or any(map(_may_run_user_code, pieces))):
             return tuple(
-                f"{_REFUSED_BY_BOOSTERS.sub('_', text)}#{place}" if odd else text
-                for place, (text, odd) in enumerate(zip(texts, refused))
+                f"{odd.sub('_', text)}#{place}" if bad else text
+                for place, (text, bad) in enumerate(zip(texts, refused))
             )
     if len(set(map(type, names))) > 1:  # scikit-learn refuses a mix of integer and text names
         return tuple(f"{name}_{p}" if isinstance(name, int) else name for p, name in enumerate(names))
@@ -95,7 +73,7 @@ def _accepted_names(names: Sequence[Hashable], pieces: list[Any]) -> Sequence[Ha
 
 
 def _may_run_user_code(piece: Any) -> bool:
-    return isinstance(piece, FunctionTransformer) or library_of(piece) not in ("sklearn", *BOOSTERS)
+    return adapter_of(piece).runs_user_code(piece)
 
 
 def _may_write(piece: Any) -> bool:

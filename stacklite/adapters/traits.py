@@ -1,43 +1,18 @@
 """What can be told about an estimator without fitting it."""
 
-import inspect
 from collections.abc import Iterable
 from typing import Any
 
 from sklearn.utils import Tags, get_tags
 
-from stacklite.adapters.walk import last_step, parameters, pieces_of, wrapped
+from stacklite.adapters.walk import last_step
 from stacklite.data.labels import is_numeric
-from stacklite.errors import InputTypeError, check_choice
+from stacklite.errors import check_choice
 from stacklite.values.specs import METHODS, TASKS, ModelSpec, OutOfBag, Outside, StackSpec, has_method
-
-BOOSTERS = ("lightgbm", "xgboost", "catboost")
-
-_PATIENCE = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change")
-# Wrappers that hand their fit's keywords on as they are.
-_FORWARDERS = (
-    *("sklearn.calibration", "sklearn.compose._target", "sklearn.feature_selection._rfe"),
-    *("sklearn.model_selection._search", "sklearn.multioutput"),
-)
-_FORGETFUL = (
-    *("lightgbm.", "sklearn.ensemble", "sklearn.linear_model", "sklearn.naive_bayes", "sklearn.tree"),
-    *("sklearn.compose", "sklearn.pipeline", "sklearn.preprocessing"),
-)
-
-
-def family(estimator: Any) -> str:
-    """The booster library that the estimator comes from or builds on, else its own library."""
-    libraries = [kind.__module__.partition(".")[0] for kind in type(estimator).__mro__]
-    return next((library for library in libraries if library in BOOSTERS), libraries[0])
-
-
-def forgets_rows(estimator: Any) -> bool:
-    """Whether it is known to keep no reference to the table that it was fitted on; k-NN keeps one."""
-    return all(type(piece).__module__.startswith(_FORGETFUL) for piece in pieces_of(estimator))
 
 
 def tags(estimator: Any) -> Tags | None:
-    """scikit-learn's tags, where the estimator and all that it defers to have them."""
+    """scikit-learn's tags, or None if the estimator or one that it wraps has none."""
     if not hasattr(last_step(estimator)[1], "__sklearn_tags__"):
         return None
     try:
@@ -81,36 +56,3 @@ def methods_of(estimator: Any, task: str) -> tuple[str, ...]:
         return methods_of(estimator.meta, task)
     useful = METHODS if task == "classification" else ("predict",)
     return tuple(m for m in useful if isinstance(estimator, StackSpec | Outside) or has_method(estimator, m))
-
-
-def patience_keys(booster: Any) -> list[str]:
-    """The parameters by which a LightGBM or XGBoost model is set to stop early."""
-    given = parameters(booster)
-    stops = any(map(is_stopper, given.get("callbacks") or ()))
-    return [key for key in _PATIENCE if given.get(key)] + ["callbacks"] * stops
-
-
-def is_stopper(callback: Any) -> bool:
-    return "EarlyStopping" in type(callback).__name__
-
-
-def weight_keywords(estimator: Any) -> tuple[str, ...]:
-    """The arguments of `fit` that bring sample weights to the model at the end."""
-    prefix, last = last_step(estimator)
-    module, arguments = type(last).__module__, inspect.signature(last.fit).parameters
-    if module.startswith(_FORWARDERS) and wrapped(last) is not None and "Chain" not in type(last).__name__:
-        own = ("sample_weight",) * (module == "sklearn.calibration")
-        return tuple(prefix + key for key in dict.fromkeys([*own, *weight_keywords(wrapped(last))]))
-    if module.startswith(("sklearn.ensemble._voting", "sklearn.ensemble._stacking")):
-        takes = all(
-            weight_keywords(model) == ("sample_weight",) for _, model in last.estimators if model != "drop"
-        )
-    else:  # scikit-learn's other wrappers take keywords only to route them
-        takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values())
-        takes = "sample_weight" in arguments or (takes_any and wrapped(last) is None)
-    if not takes:
-        name = type(last).__name__
-        raise InputTypeError(
-            f"{name}.fit cannot take sample_weight to its end; drop the weights or this model"
-        )
-    return (f"{prefix}sample_weight",)

@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from stacklite.adapters.clones import uses_threads
-from stacklite.adapters.traits import BOOSTERS, family
+from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.walk import parameters, pieces_of
 from stacklite.data.schema import Inputs
+from stacklite.data.tables import library_of
 from stacklite.fitting.training_set import TrainingSet
 
 
@@ -47,16 +47,16 @@ def guess_cost(estimator: Any, data: TrainingSet, n_rows: int, inputs: Inputs) -
     }[kind]
     native, light = kind == "boosted", compiled < in_python
     # A booster's threads meet at every split, which on a small table costs more than it brings.
-    threaded = uses_threads(estimator) and not light and not (native and cells < 30_000)
+    threaded = adapter_of(estimator).uses_threads(estimator) and not light and not (native and cells < 30_000)
     return Cost(in_python + compiled, threaded, native, light)
 
 
 def _cost_class(estimator: Any) -> str:
-    if family(estimator) in BOOSTERS:
+    if adapter_of(estimator).boosts:
         return "boosted"
     if "kernel" in parameters(estimator):
         return "pairwise"
-    if family(estimator) not in ("sklearn", "stacklite") or len(pieces_of(estimator)) > 1:
+    if library_of(estimator) not in ("sklearn", "stacklite") or len(pieces_of(estimator)) > 1:
         return "unknown"
     return "iterative" if {"n_estimators", "n_iter_no_change"} & set(parameters(estimator)) else "quick"
 

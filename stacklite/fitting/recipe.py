@@ -11,9 +11,11 @@ import pandas as pd
 
 from stacklite.adapters.clones import fill_seeds
 from stacklite.adapters.inputs import shape_inputs
+from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.selectors import selector_as_given, with_selectors_as_given
-from stacklite.adapters.traits import declared_task, forgets_rows, methods_of, tags, weight_keywords
-from stacklite.adapters.walk import is_frozen
+from stacklite.adapters.sklearn.adapter import weight_keywords
+from stacklite.adapters.traits import declared_task, methods_of, tags
+from stacklite.adapters.walk import first_step, is_frozen, pieces_of
 from stacklite.data.casting import read
 from stacklite.data.schema import Inputs
 from stacklite.data.selection import resolve
@@ -35,13 +37,17 @@ class Recipe:
     Attributes
     ----------
     title
-        How messages call the model.
-    given, estimator
-        The spec's estimator; and the same seeded, with an `OutOfBag` unwrapped. Each fit takes a copy.
+        What messages call the model.
+    given
+        The estimator as the spec has it.
+    estimator
+        The same estimator with its seeds set, and taken out of its `OutOfBag`. Each fit takes a copy.
     kind
-        None where only its output can tell whether it predicts labels or values.
-    fit_params, row_params
-        Arguments of `fit`: those passed whole, and those cut to the rows of each fit, the weights among them.
+        What its columns mean. None if only its output can tell whether it predicts labels or values.
+    fit_params
+        The arguments of `fit` that are passed whole.
+    row_params
+        The arguments of `fit` that are cut to the rows of each fit, such as the weights.
     """
 
     spec: ModelSpec
@@ -68,9 +74,9 @@ class Recipe:
 
     @cached_property
     def may_borrow(self) -> bool:
-        """Whether a fit on all rows needs no copy of X. scipy tidies a sparse matrix in place."""
+        """Whether a fit on all rows needs no copy of X. A sparse one does, as scipy tidies it in place."""
         is_safe = not self.inputs.may_write and self.inputs.schema.container != "sparse"
-        return is_safe and forgets_rows(self.estimator)
+        return is_safe and all(adapter_of(piece).forgets_rows(piece) for piece in pieces_of(self.estimator))
 
     @property
     def classifies(self) -> bool:
@@ -79,7 +85,10 @@ class Recipe:
     def table(
         self, data: TrainingSet, rows: np.ndarray | None, trained_on: np.ndarray | None = None
     ) -> Table:
-        """These rows (all, for None) as the estimator reads them, once it is `trained_on` those."""
+        """These rows, or all for None, as the estimator reads them.
+
+        A precomputed kernel keeps only the columns for the rows that the estimator is `trained_on`.
+        """
         table = take_columns(data.X, self.inputs.positions) if self.uncast else read(self.inputs, data.X, "X")
         table = table if rows is None and self.may_borrow else copy_rows(table, rows)
         if self.pairwise and trained_on is not None:
@@ -98,7 +107,7 @@ class Recipe:
 def make_recipe(
     spec: ModelSpec, data: TrainingSet, seed: int, title: str, names: Sequence[Hashable] = ()
 ) -> Recipe:
-    """Resolve and check a model. `names` name the columns in messages, where `data` has lost them."""
+    """Resolve and check a model. Messages call the columns by `names`, if `data` has lost its own."""
     given = with_selectors_as_given(spec.estimator, data.recast)
     features = selector_as_given(spec.features, data.recast)
     positions = () if isinstance(given, Outside) else resolve(features, data.X, title)
@@ -129,16 +138,15 @@ def make_recipe(
         by_row |= {
             key: np.asarray(by_row[key]) * data.weights if key in by_row else data.weights for key in keywords
         }
-        recipe = Recipe(
-            spec, title, given, estimator, inputs, method, kind, seed, _respelled(whole, inputs), by_row
-        )
+        whole = adapter_of(estimator).fit_arguments(whole, dict(zip(inputs.columns, inputs.schema.names)))
+        recipe = Recipe(spec, title, given, estimator, inputs, method, kind, seed, whole, by_row)
         if recipe.pairwise and (spec.serve == "blend" or len(positions) != data.n_rows):
             raise InputError('a precomputed kernel needs one column per row of X, and serve="refit"')
         return recipe
 
 
 def resolve_method(estimator: Any, method: str, task: str) -> str:
-    """The method that the estimator will answer with, if it suits the task at all."""
+    """The method that the estimator will answer with. An estimator that does not suit the task is refused."""
     if task == "regression" and declared_task(estimator) == "classification":
         raise InputTypeError(f"{type(estimator).__name__} is a classifier, but the task is regression")
     methods = methods_of(estimator, task)
@@ -161,11 +169,12 @@ def output_kind(estimator: Any, method: str, task: str) -> OutputKind | None:
 
 def _as_it_was_fitted(frozen: Any, names: Sequence[Hashable], positions: Sequence[int]) -> Sequence[int]:
     """The columns in a frozen model's own order, which not every library checks."""
-    own = [str(name) for name in getattr(frozen, "feature_names_in_", ())]
-    # LightGBM spells spaces as underscores, and makes names up for an array.
-    places = {str(names[p]).replace(" ", "_"): p for p in positions} | {str(names[p]): p for p in positions}
-    if not own or (own[0] == "Column_0" and own[0] not in places):
+    own = adapter_of(first_step(frozen.estimator)).fitted_names(
+        frozen.estimator, [str(names[p]) for p in positions]
+    )
+    if not own:
         return positions
+    places = {str(names[p]): p for p in positions}
     if missing := [name for name in own if name not in places]:
         raise InputError(f"it was fitted on column {listing(missing)}, which is not among its features in X")
     return tuple(places[name] for name in own)
@@ -182,16 +191,3 @@ def _split_by_row(fit_params: Mapping[str, Any], data: TrainingSet) -> tuple[dic
         else:
             whole[key] = value
     return whole, by_row
-
-
-def _respelled(fit_params: dict[str, Any], inputs: Inputs) -> dict[str, Any]:
-    """LightGBM's list of categorical columns, under the names by which it gets them."""
-    chosen = fit_params.get("categorical_feature")
-    if not isinstance(chosen, list | tuple):
-        return fit_params
-    names = {
-        own: class_order
-        for own, class_order in zip(inputs.columns, inputs.schema.names)
-        if isinstance(own, str)
-    }
-    return fit_params | {"categorical_feature": [names.get(name, name) for name in chosen]}

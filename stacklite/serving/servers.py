@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stacklite.adapters.walk import pieces_of
 from stacklite.data.casting import read
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table
@@ -58,10 +59,9 @@ def _work(form: Form, dense: bool) -> int:
 
 
 def _has_threads(estimator: Any) -> bool:
-    parameters = estimator.get_params()
-    names = [type(part).__name__ for part in (estimator, *parameters.values())]
-    jobs = [value for key, value in parameters.items() if key.endswith("n_jobs")]
-    return any(name.startswith(("LGBM", "HistGradient")) for name in names) or bool(set(jobs) - {None, 1})
+    from stacklite.adapters.libraries import adapter_of  # here, since it imports scikit-learn
+
+    return any(adapter_of(piece).predicts_on_threads(piece) for piece in pieces_of(estimator))
 
 
 class Server:

@@ -14,7 +14,7 @@ import sklearn
 from threadpoolctl import threadpool_info
 
 import stacklite as sl
-from stacklite.adapters.traits import BOOSTERS, family
+from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.walk import pieces_of
 from stacklite.data.casting import read
 from stacklite.data.tables import as_table, is_sparse, take_rows
@@ -178,7 +178,7 @@ def _check_shape(what: str, output: Any, expected: tuple[int, ...]) -> None:
 def _check_input_is_left_alone(model: sl.ModelSpec, stack: sl.StackArtifact, data: Dataset) -> None:
     """Fit an unknown estimator outside a stack, because inside one it gets a copy and cannot harm X."""
     estimator, member = model.estimator, stack.members[model.name]
-    if model.fit_params or all(family(part) in ("sklearn", *BOOSTERS) for part in pieces_of(estimator)):
+    if model.fit_params or all(adapter_of(part).library for part in pieces_of(estimator)):
         return
     table = read(member.inputs, data.X, member.title).copy()
     before = _table_fingerprint(table)

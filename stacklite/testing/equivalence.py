@@ -14,7 +14,9 @@ from sklearn.utils.metaestimators import available_if
 
 import stacklite as sl
 from stacklite.adapters.clones import fill_seeds
-from stacklite.adapters.traits import declared_task, family, weight_keywords
+from stacklite.adapters.libraries import adapter_of
+from stacklite.adapters.sklearn.adapter import weight_keywords
+from stacklite.adapters.traits import declared_task
 from stacklite.adapters.walk import pieces_of
 from stacklite.data.casting import read
 from stacklite.data.schema import Inputs
@@ -51,7 +53,7 @@ def check_sklearn_equivalence(subject: Subject, data: Dataset, *, tolerance: flo
         raise InputError("stacks are compared with scikit-learn's on a single output only")
     stack = data.fit(spec)
     has_float32 = any(column.dtype == "float32" for column in stack.schema.types)
-    if has_float32 or "xgboost" in map(family, pieces_of(inner)):
+    if has_float32 or any(adapter_of(piece).computes_in_float32 for piece in pieces_of(inner)):
         tolerance = max(tolerance, 1e-4)
     theirs = _sklearn_stack(spec, stack, data)
     with config_context(enable_metadata_routing=False):

@@ -3,12 +3,10 @@
 from unittest import mock
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 from sklearn import ensemble
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
@@ -19,8 +17,8 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 import stacklite as sl
 from stacklite.fitting import learners
-from stacklite.fitting.learners import least_squares, shared_bins
-from tests.support import booster, fit, table
+from stacklite.fitting.learners import least_squares
+from tests.support import fit, table
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -139,56 +137,6 @@ def test_least_squares_refuses_infinity_as_a_plain_fit_does():
     X.iloc[3, 1] = np.inf
     with pytest.raises(ValueError, match='"m0".*inf'):
         fit(X, y, Ridge())
-
-
-LIGHTGBM_OPTIONS = st.sampled_from(
-    [
-        {},
-        {"num_leaves": 3, "learning_rate": 0.3},
-        {"subsample": 0.7, "subsample_freq": 1, "colsample_bytree": 0.6},
-        {"subsample": 0.7, "subsample_freq": 1, "random_state": 4},
-        {"max_bin": 7},
-        {"min_child_samples": 25},
-        {"boosting_type": "dart"},
-        {"extra_trees": True, "max_cat_to_onehot": 1},
-        {"num_iterations": 3},
-        {"linear_tree": True},
-    ]
-)
-
-
-@settings(max_examples=40)
-@given(
-    st.lists(LIGHTGBM_OPTIONS, min_size=1, max_size=3),
-    st.sampled_from([(0, "auto"), (2, "auto"), (3, "auto"), (2, "predict"), (3, "predict")]),
-    st.sampled_from([*AWKWARD, "mixed", "sparse"]),
-    FOLDS,
-    st.booleans(),
-)
-def test_lightgbm_on_shared_bins(options, task, shape, cv, weighted):
-    (n_classes, method), (X, y) = task, table(120, task[0])
-    shapes = AWKWARD | {
-        "mixed": lambda X: X.assign(
-            b=X["b"].where(X["c"] < 1), d=pd.cut(X["a"], 4, labels=list("pqrs")).astype(str)
-        ),
-        "sparse": lambda X: sparse.csr_matrix(X.clip(lower=0)),
-    }
-    kind = "classification" if n_classes else "regression"
-    models = [sl.ModelSpec(f"m{n}", booster(kind, **own), method=method) for n, own in enumerate(options)]
-    against_generic(models, shapes[shape](X), y, cv, sample_weight=weights_for(120, weighted))
-
-
-def test_models_with_the_same_binning_bin_each_fold_once():
-    models = [sl.ModelSpec(str(n), booster(num_leaves=n)) for n in (3, 5, 7)]
-    with mock.patch.object(shared_bins.lightgbm, "Dataset", wraps=shared_bins.lightgbm.Dataset) as binned:
-        against_generic(models, *table(), 3, n_jobs=2)
-    assert [len(call.args[1]) for call in binned.call_args_list] == [80] * 3
-
-
-@pytest.mark.parametrize("library", ["XGBClassifier", "XGBRegressor"])
-def test_xgboost_without_early_stopping(library):
-    model = getattr(pytest.importorskip("xgboost"), library)(n_estimators=3)
-    against_generic([sl.ModelSpec("m", model)], *table(), 3)
 
 
 def test_a_subclass_takes_the_generic_path():

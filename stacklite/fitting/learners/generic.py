@@ -1,7 +1,7 @@
 """The generic learner: one plain fit per part. Every other learner is held to its results."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,8 +10,10 @@ import numpy as np
 from sklearn.dummy import DummyClassifier
 
 from stacklite.adapters.clones import encode_labels, thread_budget
-from stacklite.adapters.traits import family
-from stacklite.adapters.walk import last_step, parameters, pieces_of
+from stacklite.adapters.contract import Rows
+from stacklite.adapters.libraries import adapter_of
+from stacklite.adapters.sklearn.adapter import draws_from_svm_generator
+from stacklite.adapters.walk import last_step
 from stacklite.data.tables import copy_rows
 from stacklite.fitting.costs import guess_cost
 from stacklite.fitting.jobs import Done, Job, Plan
@@ -49,7 +51,8 @@ class Fit:
     rounds: int | None = None
 
 
-Train = Callable[[Any, Any, np.ndarray, dict[str, Any], tuple[int, ...]], int | None]
+#: Stands in for `fit`. It is given the estimator, its rows and their classes, and returns the rounds it took.
+Train = Callable[[Any, Rows, tuple[int, ...]], int]
 
 
 def learn_generic(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
@@ -69,7 +72,7 @@ def timed(done: Sequence[Done]) -> list[Fit]:
 
 
 def fit_part(recipe: Recipe, part: Part, data: TrainingSet, threads: int, train: Train | None = None) -> Fit:
-    """Fit a fresh copy on the part's rows and predict its held-out ones. `train` stands in for `fit`."""
+    """Fit a fresh copy on the part's rows and predict its held-out ones."""
     estimator, y, rounds = fresh(recipe.estimator), copy_rows(data.y, part.train), None
     class_order: tuple[int, ...] = ()
     if recipe.classifies and data.target.classes is not None and data.target.n_classes:
@@ -83,11 +86,12 @@ def fit_part(recipe: Recipe, part: Part, data: TrainingSet, threads: int, train:
         return finish_part(recipe, part, data, threads, DummyClassifier().fit(y[:, None], y), class_order)
     with thread_budget(estimator, threads):
         X, arguments = recipe.table(data, part.train, part.train), recipe.arguments(data, part.train)
-        with _turn_at_generator(estimator):
+        draws = draws_from_svm_generator(estimator)
+        with nullcontext() if draws is None else svm_generator(draws):
             if train is None:
                 estimator.fit(X, y, **arguments)
             else:
-                rounds = train(estimator, X, y, arguments, class_order)
+                rounds = train(estimator, Rows(X, y, arguments), class_order)
         del X  # before the held-out rows are copied
         if class_order and hasattr(estimator, "classes_"):
             class_order = tuple(class_order[int(code)] for code in estimator.classes_)
@@ -97,10 +101,10 @@ def fit_part(recipe: Recipe, part: Part, data: TrainingSet, threads: int, train:
 def finish_part(
     recipe: Recipe, part: Part, data: TrainingSet, threads: int, estimator: Any, class_order: tuple[int, ...]
 ) -> Fit:
-    """A fitted estimator's `Fit`, with its columns for the held-out rows."""
+    """The `Fit` of an estimator that is already fitted, with its predictions for the held-out rows."""
     values = None
     if part.test is not None:
-        limit = {"thread_count": threads} if family(last_step(estimator)[1]) == "catboost" else {}
+        limit = adapter_of(last_step(estimator)[1]).predict_options(threads)
         raw = respond(
             estimator, recipe.method, recipe.table(data, part.test, part.train), class_order, **limit
         )
@@ -113,14 +117,3 @@ def as_columns(recipe: Recipe, data: TrainingSet, raw: np.ndarray, class_order: 
     return member_columns(
         align(raw, recipe.method, class_order, data.target), recipe.kind or "value", data.target
     )
-
-
-def _turn_at_generator(estimator: Any) -> AbstractContextManager[None]:
-    draws = []
-    for piece in pieces_of(estimator):
-        given, bases = parameters(piece), {kind.__name__ for kind in type(piece).__mro__}
-        if "BaseLibSVM" in bases:
-            draws.append(given.get("probability") is True)
-        elif bases & {"LinearSVC", "LinearSVR"} or given.get("solver") == "liblinear":
-            draws.append(True)
-    return svm_generator(any(draws)) if draws else nullcontext()

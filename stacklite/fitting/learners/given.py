@@ -37,7 +37,7 @@ def learn_frozen(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Pl
 
 
 def seen_classes(estimator: object, target: Target) -> tuple[int, ...]:
-    """Where the classes of an estimator that was fitted on the user's own labels are among ours."""
+    """The position among the stack's classes of each class of a frozen estimator."""
     if target.classes is None or not target.n_classes:
         return ()
     own = np.asarray(getattr(estimator, "classes_", target.classes)).tolist()
@@ -48,7 +48,7 @@ def seen_classes(estimator: object, target: Target) -> tuple[int, ...]:
 
 
 def learn_outside(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
-    """No jobs: the predictions are only lined up and checked."""
+    """Line the predictions up with the rows and check them. That takes no job."""
     rows = _held_out(parts, data)
     with blaming(recipe.title):
         given = recipe.estimator.predictions

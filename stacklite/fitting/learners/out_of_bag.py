@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 from sklearn import ensemble
+from sklearn.feature_selection import VarianceThreshold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import TargetEncoder
 
+from stacklite.adapters.sklearn.adapter import FORESTS, package_of
 from stacklite.adapters.walk import last_step, pieces_of
 from stacklite.data.tables import is_sparse, take_columns, take_rows
 from stacklite.errors import InputError, blaming
@@ -18,24 +20,10 @@ from stacklite.fitting.jobs import Plan
 from stacklite.fitting.learners.generic import Fit, Part, as_columns, fit_part, job_for, timed
 from stacklite.fitting.recipe import Recipe
 from stacklite.fitting.training_set import TrainingSet
+from stacklite.models.dates import DateNumbers
 from stacklite.serving.responses import respond
 
-_FORESTS = (
-    ensemble.RandomForestClassifier,
-    ensemble.RandomForestRegressor,
-    ensemble.ExtraTreesClassifier,
-    ensemble.ExtraTreesRegressor,
-)
-_BLIND_TO_Y = (
-    "sklearn.compose",
-    "sklearn.decomposition",
-    "sklearn.feature_extraction",
-    "sklearn.feature_selection._variance_threshold",
-    "sklearn.impute",
-    "sklearn.pipeline",
-    "sklearn.preprocessing",
-    "stacklite.models.dates",
-)
+_BLIND_TO_Y = ("compose", "decomposition", "feature_extraction", "impute", "pipeline", "preprocessing")
 _BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
 
 
@@ -47,7 +35,7 @@ def learn_out_of_bag(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -
 
 
 def _own_rows(parts: Sequence[Part], n_rows: int) -> np.ndarray | None:
-    """None for all rows. Inside a nested stack there are only some."""
+    """The rows to fit on: None for all, or those that the enclosing fold gives a nested stack."""
     if any(part.train is None for part in parts):
         return None
     rows = np.unique(np.concatenate([r for part in parts for r in (part.train, part.test) if r is not None]))
@@ -61,15 +49,16 @@ def _check(estimator: Any, data: TrainingSet) -> None:
         raise InputError(
             f"OutOfBag would leak with {cause}, since trees draw single rows; use the plain model"
         )
-    if not isinstance(bag, _FORESTS + _BAGGING):
+    if not isinstance(bag, FORESTS + _BAGGING):
         raise InputError(
             f"OutOfBag needs a scikit-learn forest or bagging ensemble, not {type(bag).__name__}"
         )
-    if not bag.bootstrap and (isinstance(bag, _FORESTS) or bag.max_samples in (None, 1.0)):
+    if not bag.bootstrap and (isinstance(bag, FORESTS) or bag.max_samples in (None, 1.0)):
         raise InputError("OutOfBag needs bootstrap=True; without it every tree sees every row")
     pieces = pieces_of(estimator)
     for step in pieces[: next(place for place, piece in enumerate(pieces) if piece is bag)]:
-        if not type(step).__module__.startswith(_BLIND_TO_Y) or isinstance(step, TargetEncoder):
+        blind = package_of(step) in _BLIND_TO_Y or type(step) in (VarianceThreshold, DateNumbers)
+        if not blind or isinstance(step, TargetEncoder):
             raise InputError(
                 f"OutOfBag could leak through {type(step).__name__}, which is fitted on all rows and sees y"
             )
@@ -100,7 +89,7 @@ def _fit_once(recipe: Recipe, part: Part, data: TrainingSet, threads: int) -> Fi
 def _sum_out_of_bag(
     bag: Any, X: Any, class_order: tuple[int, ...], threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    dtype = np.float32 if isinstance(bag, _FORESTS) else None
+    dtype = np.float32 if isinstance(bag, FORESTS) else None
     X = X.tocsr().astype(dtype or X.dtype) if is_sparse(X) else np.asarray(X, dtype=dtype, order="C")
     columns = getattr(bag, "estimators_features_", [range(X.shape[1])] * len(bag.estimators_))
 

@@ -1,0 +1,136 @@
+"""The questions that we ask of a library, with the answers for one that we know nothing about.
+
+An adapter answers for one estimator, not for the estimators inside it. It imports its library only in a
+method that is given one of that library's estimators, so that a stack imports just what its members need.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from stacklite.adapters.walk import parameters, pieces_of
+from stacklite.data.schema import ColumnType, Schema
+from stacklite.data.tables import Table, library_of
+
+#: Parameters of an estimator, or keyword arguments of one of its methods.
+Settings: TypeAlias = dict[str, Any]
+#: Gives the distinct values of the column at a position of a frame, sorted and without the missing ones.
+Values: TypeAlias = Callable[[int], list[Any]]
+Refused: TypeAlias = Literal["dates", "text", "NaN", "several targets"]
+
+NUMBER, TEXT = ColumnType("number", "float64"), ColumnType("text")
+
+
+class Rows(NamedTuple):
+    """What one call of `fit` is given."""
+
+    X: Table
+    y: np.ndarray
+    arguments: Settings
+
+
+class Adapter:
+    """What we know of one library's estimators."""
+
+    #: The name of the library's top-level package.
+    library = ""
+    #: It fits in compiled code, on threads of its own, and releases the GIL meanwhile.
+    boosts = False
+    #: It computes in float32, whatever it is given.
+    computes_in_float32 = False
+    #: It reads an absent entry of a sparse matrix as missing, and not as zero.
+    zeros_differ_if_sparse = False
+    #: It refuses a level that it was not fitted on, so that such a level must reach it as missing.
+    known_levels_only = False
+    #: What it refuses in the name of a column.
+    refused_in_names: re.Pattern[str] | None = None
+    #: The parameters that say how many threads or processes to use.
+    thread_parameters: tuple[str, ...] = ("n_jobs", "num_threads", "nthread", "thread_count")
+
+    def runs_user_code(self, estimator: Any) -> bool:
+        """Whether it may run code that we know nothing about. A subclass of a library's estimator does."""
+        return library_of(estimator) != self.library
+
+    def forgets_rows(self, estimator: Any) -> bool:
+        """Whether it is known to keep no reference to the table that it was fitted on."""
+        return False
+
+    def uses_threads(self, estimator: Any) -> bool:
+        """Whether more threads make its own fit or prediction faster."""
+        return self.boosts or ("n_jobs" in parameters(estimator) and len(pieces_of(estimator)) == 1)
+
+    def limit_threads(self, estimator: Any, threads: int) -> Settings:
+        """Hold it to this many threads, and return the parameters that undo that after the fit."""
+        given, threaded = parameters(estimator), self.uses_threads(estimator)
+        asked = {key: given[key] for key in self.thread_parameters if key in given}
+        if not threaded:  # its jobs would be processes, or threads beside those of the estimators inside it
+            asked, threads = {key: value for key, value in asked.items() if isinstance(value, int)}, 1
+        assign(estimator, {key: capped(value, threads) for key, value in asked.items()})
+        return asked
+
+    def predicts_on_threads(self, estimator: Any) -> bool:
+        """Whether it predicts on several threads, as the user has set it up."""
+        return self.boosts or parameters(estimator).get("n_jobs") not in (None, 1)
+
+    def predict_options(self, threads: int) -> Settings:
+        """The keyword arguments that hold its predictions to this many threads."""
+        return {}
+
+    def seeded(self, estimator: Any, seed: int, stratified: bool) -> Settings:
+        """The parameters that give it this seed, unless the user has set one."""
+        return {"random_state": seed} if parameters(estimator).get("random_state", 0) is None else {}
+
+    def for_classes(self, estimator: Any, kept: Sequence[int], n_classes: int) -> Settings:
+        """The parameters that fit it to a fold in which only these of the classes occur."""
+        changes = {}
+        for key in ("priors", "class_prior"):
+            if np.shape(shares := parameters(estimator).get(key, ())) == (n_classes,):
+                changes[key] = (np.take(shares, kept) / np.take(shares, kept).sum()).tolist()
+        return changes
+
+    def refuses(self, estimator: Any) -> set[Refused]:
+        """What it is certain to refuse, so that we can say so before other members' long work."""
+        return set()
+
+    def wanted_types(self, estimator: Any, schema: Schema, values: Values) -> tuple[ColumnType, ...]:
+        """The types in which it must get the columns of this schema."""
+        return schema.types
+
+    def fitted_types(self, estimator: Any, width: int) -> Sequence[ColumnType] | None:
+        """The types of the columns that it was fitted on, or None if it does not show them."""
+        return None
+
+    def fitted_names(self, estimator: Any, names: Sequence[str]) -> list[str]:
+        """The names of the columns that it was fitted on, spelled as in `names`. Empty after an array."""
+        return [str(name) for name in getattr(estimator, "feature_names_in_", ())]
+
+    def fit_arguments(self, arguments: Settings, names: dict[Any, Any]) -> Settings:
+        """The user's arguments of `fit`, for a table whose columns have been given these new names."""
+        return arguments
+
+    def stops_early(self, estimator: Any, arguments: Settings) -> bool:
+        """Whether it needs rows to stop on. Only then are the two methods below called."""
+        return False
+
+    def fit_and_stop(self, estimator: Any, train: Rows, stop: Rows) -> int:
+        """Fit until the loss on `stop` no longer falls, and return the best number of rounds."""
+        raise NotImplementedError
+
+    def fix_rounds(self, estimator: Any, arguments: Settings, rounds: int) -> Settings:
+        """Set it to run just this many rounds and not to stop, and return the arguments of such a fit."""
+        raise NotImplementedError
+
+
+def assign(estimator: Any, changes: Settings) -> None:
+    """Set parameters, also of a splitter or a model that has no `set_params`."""
+    if changes and hasattr(estimator, "set_params"):
+        estimator.set_params(**changes)
+    elif changes:
+        vars(estimator).update(changes)
+
+
+def capped(asked: int | None, threads: int) -> int:
+    """The threads that the user asked for, but at most the budget. None and -1 ask for all."""
+    return min(asked, threads) if asked is not None and asked > 0 else threads
