@@ -47,8 +47,7 @@ def write_out_of_fold(stack: StackArtifact, blob: BlobWriter) -> dict[str, Any]:
             "predictions": list(map(block, matrix.predictions)),
             "raw": None if raw is None else write_table(raw, blob),
             "raw_index": _place(index_of(raw), indexes),
-            "raw_dtypes": _write_dtypes(matrix),
-        }
+        } | ({"raw_dtypes": _write_dtypes(matrix)} if matrix.recast else {})
     return written | {
         "y": None if meta.y is None else blob.add(meta.y),
         "sample_weight": None if meta.sample_weight is None else blob.add(meta.sample_weight),

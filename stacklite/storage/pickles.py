@@ -2,11 +2,13 @@
 
 import gzip
 import io
+import operator
 import pickle
 import sys
 import types
 from typing import Any
 
+from stacklite.adapters.selectors import AsGiven
 from stacklite.errors import listing
 from stacklite.storage.environment import environment_of, missing_packages
 from stacklite.storage.errors import PickleError
@@ -29,6 +31,8 @@ def make_pickle(estimators: tuple[Any, ...], template: Any) -> Pickle:
 
     class Watcher(cloudpickle.Pickler):
         def reducer_override(self, thing: Any) -> Any:
+            if isinstance(thing, AsGiven):
+                return operator.getitem, ([thing.selector], 0)  # it opens as the user's own selector
             reduced = super().reducer_override(thing)
             if hasattr(type(thing), "reset_n_calls"):
                 thing.reset_n_calls()  # a neighbour tree counts its work, so each pickle would differ

@@ -1,7 +1,7 @@
 """The values between the steps: one model's columns, and several models' columns side by side."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -134,7 +134,8 @@ class MetaMatrix(Value):
     def take(self, rows: np.ndarray) -> "MetaMatrix":
         """The rows at these positions, without the index and the folds."""
         blocks = (Predictions(b.name, b.kind, b.target, b.values[rows]) for b in self.predictions)
-        return MetaMatrix(tuple(blocks), None if self._raw is None else take_rows(self._raw, rows))
+        raw = None if self._raw is None else take_rows(self._raw, rows)
+        return replace(self, predictions=tuple(blocks), _raw=raw)
 
     def to_table(self) -> Table:
         """The cheapest table that keeps the raw columns' types: an array, a DataFrame or a CSR matrix."""

@@ -102,3 +102,5 @@ def test_a_loaded_final_pipeline_selects_by_the_dtypes_that_it_was_given():
     spec = sl.StackSpec(models("binary")[:1], make_pipeline(chosen, LogisticRegression()), ["hint"], cv=3)
     loaded = reloaded(sl.fit_stack(spec, X, y), oof=True, allow_pickle=True)
     assert sl.leaderboard(loaded, metric="accuracy").loc["stack", "score"] == 1
+    for pipeline in (loaded.meta.estimator, loaded.meta.spec.estimator):
+        assert type(pipeline[0].transformers[0][2]) is make_column_selector
