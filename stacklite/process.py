@@ -9,15 +9,10 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any
-
-_SPURIOUS = (
-    "`sklearn.utils.parallel.delayed` should be used",  # when two threads pass scikit-learn's filters at once
-    "X does not have valid feature names, but LGBM",  # LightGBM 4.6 makes names up for an array
-)
-
 
 _recording_lock, _recording = threading.Lock(), ExitStack()
 _recorders: dict[object, tuple[int, list[warnings.WarningMessage]]] = {}
@@ -56,31 +51,6 @@ def _record(
         into.append(warnings.WarningMessage(message, category, filename, lineno))
 
 
-@contextmanager
-def warnings_once(*muted: str) -> Iterator[list[warnings.WarningMessage]]:
-    """Hold warnings back, then raise each kind once. Those that differ only in numbers are one kind.
-
-    Messages that start with one of `muted` are dropped.
-    """
-    caught: list[warnings.WarningMessage] = []
-    with recorded_warnings(caught):
-        yield caught
-    kinds = {(w.category, re.sub(r"[-+]?\d[\d.e+-]*", "", str(w.message))): w for w in reversed(caught)}
-    for warning in reversed(kinds.values()):
-        if not str(warning.message).startswith((*_SPURIOUS, *muted)):
-            module = _module_at(warning.filename)
-            warnings.warn_explicit(
-                warning.message, warning.category, warning.filename, warning.lineno, module
-            )
-
-
-def _module_at(filename: str) -> str:
-    modules = tuple(sys.modules.items())
-    return next(
-        (name for name, m in modules if getattr(m, "__dict__", {}).get("__file__") == filename), filename
-    )
-
-
 class _OnOneThread(type):
     """The type of a warning category that matches every warning of one thread, and none of any other."""
 
@@ -108,35 +78,40 @@ def muted(*beginnings: str) -> Iterator[None]:
             filters.remove(entry)
 
 
-class _FilterRepair:
-    """Repairs the warning filters after jobs that ran side by side.
+@dataclass
+class _Watch:
+    """The warning filters as they were before the jobs that are running now."""
+
+    filters: Any
+    entries: list[Any]
+    jobs: int = 0
+    concurrent: bool = False
+
+
+_watch_lock, _watch = threading.Lock(), _Watch([], [])
+
+
+@contextmanager
+def filters_repaired(threads: int) -> Iterator[None]:
+    """Run a job that has this many threads, and repair the warning filters once no job is running.
 
     scikit-learn calls `warnings.catch_warnings`, which leaves its temporary filters behind if two threads
-    exit it out of order. Nothing is touched unless jobs overlapped and the filters show that damage.
+    exit it out of order. Nothing is touched unless we ran several threads and the filters show that damage.
     """
-
-    def __init__(self) -> None:
-        self._lock, self._running = threading.Lock(), 0
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._running:
-                self._filters: Any = warnings.filters
-                self._entries = list(self._filters)
-            self._overlapped = self._running > 0
-            self._running += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._running -= 1
-            if self._running or not self._overlapped:
-                return
-            if warnings.filters is not self._filters or not set(self._entries) <= set(self._filters):
-                self._filters[:] = self._entries
-                warnings.filters = self._filters
-
-
-filter_repair = _FilterRepair()
+    global _watch
+    with _watch_lock:
+        watch = _watch = _watch if _watch.jobs else _Watch(warnings.filters, list(warnings.filters))
+        watch.jobs += 1
+        watch.concurrent |= watch.jobs > 1 or threads > 1
+    try:
+        yield
+    finally:
+        with _watch_lock:
+            watch.jobs -= 1
+            intact = warnings.filters is watch.filters and set(watch.entries) <= set(watch.filters)
+            if watch.concurrent and not watch.jobs and not intact:
+                watch.filters[:] = watch.entries
+                warnings.filters = watch.filters
 
 
 _blas_owner = threading.Lock()

@@ -26,7 +26,7 @@ from stacklite.fitting.scheduler import run_plan
 from stacklite.fitting.splits import inner_folds
 from stacklite.fitting.training_set import TrainingSet
 from stacklite.models import LogPool, NonNegativeBlend
-from stacklite.process import recorded_warnings
+from stacklite.process import muted
 from stacklite.serving.predict import stack_output
 from stacklite.serving.responses import combine, member_columns
 from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
@@ -101,7 +101,7 @@ def rehearse_meta(spec: StackSpec, raw: TrainingSet, folds: Folds, title: str = 
     long = raw.n_rows * len(spec.models) * len(folds) > _LONG_FIT
     if long and pieces and all(library_of(piece) == "sklearn" for piece in pieces):
         covered = np.flatnonzero(folds.covered)
-        with recorded_warnings([]):
+        with muted():
             with suppress(StackliteError):
                 run_plan(plan(covered[:: max(1, len(covered) // _TRIAL_ROWS)]), n_jobs=1)
                 return

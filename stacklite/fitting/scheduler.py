@@ -18,7 +18,7 @@ from stacklite.errors import InputError, StackliteError, blaming, import_extra
 from stacklite.fitting.cancellation import Cancellation
 from stacklite.fitting.jobs import Done, Job, Plan
 from stacklite.fitting.training_set import TrainingSet
-from stacklite.process import filter_repair, native_threads
+from stacklite.process import filters_repaired, native_threads
 
 T = TypeVar("T")
 
@@ -83,7 +83,7 @@ def _execute(
 ) -> _Outcome:
     with (
         blaming(label),
-        filter_repair,
+        filters_repaired(threads),
         native_threads(threads),
         joblib.parallel_config("threading", n_jobs=1, prefer=None, require=None),
         sklearn.config_context(**config),

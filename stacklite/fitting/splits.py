@@ -13,7 +13,7 @@ from stacklite.data.vectors import read_groups
 from stacklite.errors import InputError, blaming
 from stacklite.fitting.task import decide_task
 from stacklite.fitting.training_set import TrainingSet, read_training_set
-from stacklite.process import warnings_once
+from stacklite.process import muted
 from stacklite.types import CV, ColumnLike, TableLike, Task
 from stacklite.values.folds import Folds, Split
 from stacklite.values.specs import checked_cv, checked_seed
@@ -124,7 +124,7 @@ def _ask_splitter(splitter: Any, X: Table, y: np.ndarray, groups: Any, seed: int
     fill_seeds(splitter, seed)
     # `oof_predict` says more about rare classes, and groups that a splitter ignores are still checked.
     known = ("The least populated class", "The groups parameter is ignored")
-    with blaming(f"cv ({type(splitter).__name__})"), warnings_once(*known):
+    with blaming(f"cv ({type(splitter).__name__})"), muted(*known):
         return tuple(splitter.split(X, y) if groups is None else splitter.split(X, y, groups))
 
 
