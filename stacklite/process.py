@@ -10,9 +10,11 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from typing import Any
+
+import numpy as np
 
 _recording_lock, _recording = threading.Lock(), ExitStack()
 _recorders: dict[object, tuple[int, list[warnings.WarningMessage]]] = {}
@@ -170,3 +172,13 @@ def svm_generator(draws: bool) -> Iterator[None]:
         with _svm_turn:
             _svm_fits.pop(me, None)
             _svm_turn.notify_all()
+
+
+@cache
+def keep_pages() -> None:
+    """Make the C allocator keep freed memory, by allocating and freeing one large array.
+
+    glibc then keeps freed memory up to twice that size. Otherwise it hands each block's temporaries back to
+    the system and faults them in again, which takes as long as the arithmetic.
+    """
+    np.empty(2**25 - 2**16, np.uint8)

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import cache
 
 import numpy as np
 
@@ -21,16 +20,6 @@ def thread_count() -> int:
     if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         limits.append(int(asked))
     return max(1, min(limits + native_thread_counts()))
-
-
-@cache
-def keep_pages() -> None:
-    """Make the C allocator keep freed memory, by allocating and freeing one large array.
-
-    glibc then keeps freed memory up to twice that size. Otherwise it hands each block's temporaries back to
-    the system and faults them in again, which takes as long as the arithmetic.
-    """
-    np.empty(2**25 - 2**16, np.uint8)
 
 
 def in_blocks(answer: Callable[[slice], np.ndarray], n_rows: int, size: int, threads: int = 1) -> np.ndarray:

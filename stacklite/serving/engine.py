@@ -1,4 +1,4 @@
-"""A stack at work on a batch: by the short path if the rows allow it, in blocks if they are many."""
+"""Predicting a batch with a whole stack: without pandas if the rows allow it, in blocks if they are many."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +13,8 @@ from stacklite.data.rows import Layout, Rows
 from stacklite.data.schema import Inputs
 from stacklite.data.selection import locate
 from stacklite.data.tables import Table, is_sparse, slice_rows, table_to_predict
-from stacklite.serving.blocks import in_blocks, keep_pages, thread_count
+from stacklite.process import keep_pages
+from stacklite.serving.blocks import in_blocks, thread_count
 from stacklite.serving.encoding import NeedsTable
 from stacklite.serving.responses import blend
 from stacklite.serving.servers import Server
@@ -25,14 +26,14 @@ _BLOCK_ROWS, _BLOCK_VALUES = 2**16, 2**21
 # An estimator, which may not be fit for threads and pays more for each call, gets a span of several blocks
 # in the caller's thread.
 _SPAN_ROWS, _BLOCKS_IN_SPAN = 2**17, 8
-# What pays for another thread: so many rows, and so much of `Server.work`.
+# Another thread is worth starting for this many rows and this much of `Server.work`.
 _ONE_THREAD_ROWS, _ONE_THREAD_WORK = 4096, 2**21
 
 Given = Mapping[str, np.ndarray]
 
 
 def engine_for(stack: StackArtifact, method: str | None, forms: bool = True) -> "Engine":
-    """The stack's engine for a method of its meta model; for None, one that stops at the members' columns."""
+    """The stack's engine for a method of its meta model. For None, it stops at the members' columns."""
 
     def build() -> Engine:
         meta = None if method is None else model_server(stack.meta, method, forms)
@@ -54,7 +55,7 @@ def _nested(forms: bool, stack: StackArtifact, method: str, X: Any) -> np.ndarra
 
 
 class Engine:
-    """All that can be worked out about serving before the rows are known."""
+    """Predicts with members and a meta model. All that does not depend on the rows is worked out once."""
 
     def __init__(
         self, members: Sequence[Member], raw: Inputs | None, meta: Server | None, forms: bool
@@ -78,7 +79,7 @@ class Engine:
         self.small = min(self.block, _ONE_THREAD_ROWS)
 
     def run(self, X: Any, given: Given) -> np.ndarray:
-        """The meta model's aligned answer, or without one the members' columns. `given` are outside ones'."""
+        """The meta model's aligned answer, or else the members' columns. `given` has outside members'."""
         small = type(X) is dict or (type(X) in (pd.DataFrame, list, np.ndarray) and len(X) <= self.small)
         if small and (values := self.layout.values(X)) is not None:
             rows = Rows(X, self.layout, values)
@@ -105,7 +106,7 @@ class Engine:
 
     @cached_property
     def work(self) -> int:
-        """That of all its models, nested ones too."""
+        """The sum of `Server.work` over its models and those of nested stacks."""
         servers = [server for server in (*self.servers.values(), self.meta) if server]
         nested = (engine_for(stack, s.method, s.forms) for s in servers for stack in s.stacks)
         return sum(server.work for server in servers) + sum(engine.work for engine in nested)
@@ -168,7 +169,7 @@ class Engine:
 
 
 def _on_forms(server: Server, n_rows: int) -> bool:
-    """Whether a batch of this size meets no estimator in this model."""
+    """Whether the model serves a batch of this size from array forms alone."""
     if not server.stacks or not server.forms:
         return n_rows <= server.most_rows
     return all(engine_for(stack, server.method).uses_forms_for(n_rows) for stack in server.stacks)

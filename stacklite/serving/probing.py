@@ -1,16 +1,19 @@
 """A fitted model's array forms: built on first use, and trusted only once they match its estimators."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from stacklite.data.casting import cast
 from stacklite.data.schema import Inputs
-from stacklite.data.tables import Table, is_sparse, take_rows
-from stacklite.forms import Affine, ArrayModel, RejectedValue, Select, chain
+from stacklite.data.tables import is_sparse, take_rows
+from stacklite.forms import Affine, ArrayModel, Select, chain
+from stacklite.process import muted
 from stacklite.serving.encoding import Encoder
 from stacklite.serving.responses import respond
-from stacklite.serving.synthetic import synthetic_rows
+from stacklite.serving.synthetic import Reader, accepted_rows, synthetic_rows
 from stacklite.values.artifact import FittedModel, Member, Meta, StackArtifact
 from stacklite.values.stored import NoForm
 
@@ -47,14 +50,26 @@ def _probed(model: FittedModel, method: str) -> list[tuple[ArrayModel | NoForm, 
     return model._forms.get(method, lambda: [_build(e, method, order, model.inputs) for e, order in pairs])
 
 
-def accepted_rows(model: ArrayModel, x: Any) -> np.ndarray:
-    """A mask of the rows that an array model answers with finite numbers."""
-    try:
-        return np.isfinite(model.apply(x)).all(axis=1)
-    except RejectedValue:
-        if not (half := x.shape[0] // 2):
-            return np.zeros(1, bool)
-        return np.concatenate([accepted_rows(model, x[:half]), accepted_rows(model, x[half:])])
+def readers_of(models: Iterable[FittedModel]) -> list[Reader]:
+    """What reads X in these models and the stacks inside them: array forms, or estimators that have none."""
+    readers: list[Reader] = []
+    for model in models:
+        inputs, forms = model.inputs, [f for m in served_methods(model) for f in array_forms(model, m)]
+        readers += [(form, inputs) for form in forms if isinstance(form, ArrayModel)]
+        for estimator, form in zip(model.estimators, forms):
+            if isinstance(estimator, StackArtifact):
+                readers += [
+                    (
+                        reader,
+                        replace(
+                            own, source=inputs.source, positions=[inputs.positions[p] for p in own.positions]
+                        ),
+                    )
+                    for reader, own in readers_of(estimator.members.values())
+                ]
+            elif isinstance(form, NoForm):
+                readers.append((estimator, inputs))
+    return readers
 
 
 def _build(
@@ -67,12 +82,11 @@ def _build(
         return ArrayModel(zero, len(inputs.schema)), False
     if estimator is None:
         return NoForm("it came without one"), False
-    # Here, so that a stack that was loaded with its forms pays for neither.
+    # Imported here, because a stack that was loaded with its forms needs no converter.
     from stacklite.adapters.convert import convert
     from stacklite.adapters.flow import CannotConvert
-    from stacklite.process import recorded_warnings
 
-    with recorded_warnings([]), np.errstate(all="ignore"):
+    with muted(), np.errstate(all="ignore"):
         try:
             model, float32 = convert(estimator, method, inputs.schema)
             doubt = _probe(model, float32, estimator, method, class_order, inputs)
@@ -91,9 +105,11 @@ def _probe(
     class_order: tuple[int, ...],
     inputs: Inputs,
 ) -> str:
-    """What speaks against the form on made-up rows; empty if nothing does."""
+    """Compare the form with its estimator on made-up rows. Return how they differ, or an empty string."""
     schema = inputs.schema
-    table = synthetic_rows(schema, _PROBE_ROWS, [(model, schema, range(len(schema)))], _ODD_ROWS)
+    table = synthetic_rows(
+        schema, _PROBE_ROWS, [(model, Inputs(schema, range(len(schema)), schema))], _ODD_ROWS
+    )
     table = cast(table, schema, schema.names, inputs.known_levels_only)
     x = Encoder(inputs, model).from_table(table)
     accepted = accepted_rows(model, x)
@@ -101,8 +117,7 @@ def _probe(
         return "its form takes none of the probe rows"
 
     def theirs(rows: np.ndarray) -> np.ndarray:
-        own: Table = take_rows(table, rows)
-        return respond(estimator, method, own, class_order)
+        return respond(estimator, method, take_rows(table, rows), class_order)
 
     if not accepted.all():
         try:

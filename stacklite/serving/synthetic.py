@@ -1,82 +1,99 @@
-"""Made-up rows for a schema, placed where array models do something."""
+"""Made-up rows on which array forms are probed and saved models are checked.
+
+Random values would mostly get one dull answer, which checks nothing. So the rows come from what the models
+have learned: numbers lie around their thresholds and centres, and text is what they know.
+"""
 
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stacklite.data.casting import cast
-from stacklite.data.schema import ColumnType, Schema
-from stacklite.data.tables import Table
+from stacklite.adapters.walk import Feature, leaves
+from stacklite.data.casting import cast, read
+from stacklite.data.schema import ColumnType, Inputs, Schema
+from stacklite.data.tables import Table, take_rows
 from stacklite.forms import ArrayModel, Chain, Columnwise, Concat, Finite, Form, Link, Lookup, Select, Trees
-from stacklite.forms.base import starts_of
+from stacklite.forms.base import RejectedValue, starts_of
+from stacklite.serving.encoding import Encoder
 
-# An array model, the schema of its estimator, and the places of that schema's columns in the table to make.
-Reader = tuple[ArrayModel, Schema, Sequence[int]]
+#: An array model, or an estimator that has none, with the columns that it reads.
+Reader = tuple[Any, Inputs]
+#: A column, values that matter in it, and whether it should hold these very values or numbers near them.
+Hint = tuple[int, list[Any], bool]
 
 _MOST_MARKS, _MOST_ENTRIES = 64, 64
 _DATES = ("1999-12-31", "2011-06-15", "2020-02-29", "2024-10-06")
+_WORDS = ("one", "two words", "three more words")
 
 
-def synthetic_rows(schema: Schema, n_rows: int, readers: Iterable[Reader] = (), odd_rows: int = 0) -> Table:
-    """A table of this schema, the same at every call. No value comes from anywhere but the forms.
+def check_row_count(schema: Schema) -> int:
+    """How many check rows a file keeps for a table of this width."""
+    return 16 if len(schema) <= 2**10 else 4 if len(schema) <= 2**21 else 1
 
-    Numbers lie around the readers' thresholds and centres, and text is what they all know. Each of the last
-    `odd_rows` has missing values or, every third, new categories.
+
+def check_rows(schema: Schema, readers: Sequence[Reader]) -> Table:
+    """At most `check_row_count` synthetic rows that every array model among the readers accepts."""
+    n_rows = check_row_count(schema)
+    table = synthetic_rows(schema, 2 * n_rows, readers)
+    accepted = np.ones(2 * n_rows, bool)
+    for model, inputs in readers:
+        if isinstance(model, ArrayModel):
+            accepted &= accepted_rows(
+                model, Encoder(inputs, model).from_table(read(inputs, table, "a check"))
+            )
+    return take_rows(table, np.flatnonzero(accepted)[:n_rows])
+
+
+def accepted_rows(model: ArrayModel, x: Any) -> np.ndarray:
+    """A mask of the rows that an array model answers with finite numbers."""
+    try:
+        return np.isfinite(model.apply(x)).all(axis=1)
+    except RejectedValue:
+        if not (half := x.shape[0] // 2):
+            return np.zeros(1, bool)
+        return np.concatenate([accepted_rows(model, x[:half]), accepted_rows(model, x[half:])])
+
+
+def synthetic_rows(schema: Schema, n_rows: int, readers: Sequence[Reader] = (), odd_rows: int = 0) -> Table:
+    """A table of this schema that suits the readers, and is the same at every call.
+
+    Each of the last `odd_rows` has missing values or, every third, new categories.
     """
+    random = np.random.default_rng(0)
     near: dict[int, list[float]] = defaultdict(list)
-    known: dict[int, list[Any]] = {}
-    dates: dict[int, list[str]] = {}  # for text that a model reads as dates
-    for model, own, positions in readers:
-        words = {entry.column: entry.words for entry in model.vocabularies}
-        for place, fitted in zip(positions, own.types):
-            if fitted.levels:
-                known.setdefault(place, list(fitted.levels))
-            elif fitted.kind == "datetime" and schema.types[place].kind != "datetime":
-                dates[place] = [f"{date}T00:00:00Z" if "," in fitted.dtype else date for date in _DATES]
-        for column, marks, exact in _landmarks(model.form, np.arange(model.width)):
-            place, values = positions[column], marks.tolist()
-            if own.types[column].kind in ("category", "text") and column not in model.by_value:
-                spelled = (*own.types[column].levels, *words.get(column, ()))
-                values, exact = [spelled[int(v)] for v in values if exact and 0 <= v < len(spelled)], True
+    choices = {p: t.levels or (0, 1) for p, t in enumerate(schema.types) if t.levels or t.dtype == "bool"}
+    for model, inputs in readers:
+        hints = _form_hints if isinstance(model, ArrayModel) else _estimator_hints
+        for column, values, exact in hints(model, inputs):
+            place = inputs.positions[column]
             if not exact:
                 near[place] += values
-            elif values:
-                shared = set(values)
-                known[place] = [v for v in known.get(place, values) if v in shared] or values
-    random = np.random.default_rng(0)
+            elif shared := tuple(filter(set(values).__contains__, choices.get(place, values))):
+                choices[place] = shared
     if schema.container == "sparse":
         return _sparse_rows(schema, n_rows, near, random)
     # A row's numbers share a size, so that a linear model is not saturated in all the rows.
-    sizes = 10.0 ** random.uniform(-3, 3, n_rows)
-    signed = np.arange(n_rows) % 2 == 1
-    columns = {}
+    rows, sizes, columns = np.arange(n_rows), 10.0 ** random.uniform(-3, 3, n_rows), {}
     for place, fitted in enumerate(schema.types):
         noise = random.standard_normal(n_rows)
-        numbers = np.where(signed, noise, np.abs(noise)) * sizes
+        numbers = np.where(rows % 2, noise, np.abs(noise)) * sizes
         if near.get(place):
-            around = random.choice(near[place], n_rows) * (1 + 0.05 * noise)
-            numbers = np.where(np.arange(n_rows) % 4 < 3, around, numbers)
-        values = _column(fitted, numbers, known.get(place, []), random)
-        if place in dates and fitted.kind == "text":
-            values = random.choice(dates[place], n_rows).astype(object)
+            numbers = np.where(rows % 4 < 3, random.choice(near[place], n_rows) * (1 + 0.05 * noise), numbers)
+        columns[place] = values = _made_up_column(fitted, numbers, choices.get(place, ()), random)
         for row in range(n_rows - odd_rows, n_rows):
-            if row % 3 == 0 and fitted.kind in ("category", "text"):
-                values[row] = _new_value(fitted) if random.random() < 0.5 else values[row]
+            if row % 3 == 0 and fitted.kind in ("category", "text") and random.random() < 0.5:
+                values[row] = _new_value(fitted)
             elif row % 3 and random.random() < 0.3:
                 values[row] = None
-        columns[place] = values
     return cast(pd.DataFrame(columns), schema, schema.names)
 
 
-def _column(fitted: ColumnType, numbers: np.ndarray, known: list[Any], random: Any) -> np.ndarray:
-    if fitted.kind == "category":  # not the words that only an imputer gives
-        known = list(filter(set(fitted.levels).__contains__, known))
-    choices = (
-        known or list(fitted.levels) or (["one", "two words", "three more words"] * (fitted.kind == "text"))
-    )
+def _made_up_column(fitted: ColumnType, numbers: np.ndarray, choices: Sequence[Any], random: Any) -> Any:
+    choices = choices or (_WORDS if fitted.kind == "text" else ())
     if choices:
         values = np.fromiter(choices, object)[random.integers(len(choices), size=len(numbers))]
         return values.astype(np.float64) if fitted.kind == "number" else values
@@ -85,8 +102,6 @@ def _column(fitted: ColumnType, numbers: np.ndarray, known: list[Any], random: A
         return np.array(pd.to_datetime(seconds.astype(np.int64), unit="s", utc="," in fitted.dtype), object)
     if fitted.kind != "number":
         return np.full(len(numbers), None)
-    if fitted.dtype == "bool":
-        return random.integers(2, size=len(numbers)).astype(np.float64)
     whole = np.dtype(fitted.dtype).kind in "iu"
     return np.round(numbers) if whole else numbers.clip(-6e4, 6e4) if fitted.dtype == "float16" else numbers
 
@@ -102,17 +117,66 @@ def _sparse_rows(schema: Schema, n_rows: int, near: dict[int, list[float]], rand
     pool = np.fromiter(near, np.intp) if near else np.arange(len(schema))
     each = min(_MOST_ENTRIES, (len(pool) + 1) // 2)
     columns = np.concatenate([np.sort(random.choice(pool, each, replace=False)) for _ in range(n_rows)])
-    data = np.array([random.choice(near[c]) if near else 1.0 for c in columns]) * random.lognormal(
+    data = np.array([random.choice(near.get(c, [1.0])) for c in columns]) * random.lognormal(
         size=len(columns)
     )
     rows = csr_matrix((data, columns, np.arange(n_rows + 1) * each), shape=(n_rows, len(schema)))
     return cast(rows, schema, schema.names)
 
 
-def _landmarks(form: Form, sources: np.ndarray) -> Generator[tuple[int, np.ndarray, bool], None, np.ndarray]:
-    """(input, values, exact): values of an input that the form looks up, or else compares with or subtracts.
+def first_readers(estimator: Any, schema: Schema) -> list[tuple[Any, list[Any]]]:
+    """The transformers in a fitted estimator that get the table's own values, each with its columns."""
+    readers: list[tuple[Any, list[Any]]] = []
+    changed: set[Any] = {None}
 
-    `sources` says which input each of the form's columns still is, or -1. Returns the same for its outputs.
+    def outputs(step: Any, features: Sequence[Feature]) -> Sequence[Feature] | None:
+        if hasattr(step, "statistics_"):  # an imputer leaves the values that are there
+            return features
+        if changed.isdisjoint(columns := [feature.column for feature in features]):
+            readers.append((step, columns))
+        changed.update(columns)
+        return None
+
+    if schema.container != "sparse":
+        with suppress(IndexError):  # an imputer added or dropped columns
+            list(leaves(estimator, [Feature(str(name), p) for p, name in enumerate(schema.names)], outputs))
+    return readers
+
+
+def _estimator_hints(estimator: Any, inputs: Inputs) -> Iterator[Hint]:
+    """Hints from the scalers, encoders and text vectorizers that read an estimator's columns first."""
+    random = np.random.default_rng(0)
+    for step, columns in first_readers(estimator, inputs.schema):
+        if hasattr(step, "categories_"):
+            yield from ((c, own[pd.notna(own)].tolist(), True) for c, own in zip(columns, step.categories_))
+        elif hasattr(step, "scale_") and hasattr(step, "inverse_transform"):
+            usual = np.asarray(step.inverse_transform(random.uniform(-1, 1, (32, step.n_features_in_))))
+            yield from ((c, values, True) for c, values in zip(columns, usual.T.tolist()))
+        elif hasattr(step, "vocabulary_") and len(columns) == 1:
+            sentences = random.choice(np.array(sorted(step.vocabulary_), object), (32, 5))
+            yield columns[0], list(map(" ".join, sentences)), True
+
+
+def _form_hints(model: ArrayModel, inputs: Inputs) -> Iterator[Hint]:
+    types, words = inputs.schema.types, {entry.column: entry.words for entry in model.vocabularies}
+    for column, (fitted, place) in enumerate(zip(types, inputs.positions)):
+        if fitted.levels:
+            yield column, list(fitted.levels), True
+        elif fitted.kind == "datetime" and inputs.source.types[place].kind == "text":
+            yield column, [f"{date}T00:00:00Z" if "," in fitted.dtype else date for date in _DATES], True
+    for column, marks, exact in _landmarks(model.form, np.arange(model.width)):
+        if types[column].kind not in ("category", "text") or column in model.by_value:
+            yield column, marks.tolist(), exact
+        elif exact:
+            spelled = (*types[column].levels, *words.get(column, ()))
+            yield column, [spelled[int(code)] for code in marks if 0 <= code < len(spelled)], True
+
+
+def _landmarks(form: Form, sources: np.ndarray) -> Generator[tuple[int, np.ndarray, bool], None, np.ndarray]:
+    """Yield, like hints, the values that a form looks up in an input, compares it with or subtracts from it.
+
+    `sources` says for each of the form's columns which input it still holds unchanged, or else is -1. The
+    generator returns the same for the form's outputs.
     """
     if isinstance(form, Chain):
         for step in form.steps:

@@ -1,6 +1,7 @@
 """From a live model to what a file holds of it: forms, pickle, and the answers of each on check rows."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,10 +11,9 @@ from stacklite.data.casting import read
 from stacklite.data.tables import Table, as_table
 from stacklite.errors import InputError, blaming
 from stacklite.serving.predict import member_predictions
-from stacklite.serving.probing import array_forms, served_methods
-from stacklite.serving.synthetic_checks import check_rows
+from stacklite.serving.probing import array_forms, readers_of, served_methods
+from stacklite.serving.synthetic import check_row_count, check_rows
 from stacklite.storage.errors import PickleError
-from stacklite.storage.hints import hinted_rows
 from stacklite.storage.limits import MAX_CHECK_ROWS
 from stacklite.storage.model_json import describe_estimator
 from stacklite.storage.pickles import make_pickle
@@ -68,7 +68,9 @@ class CheckRows:
 def first_rows(stack: StackArtifact, given: Any) -> CheckRows:
     """The user's rows, or else synthetic ones that all the stack's forms take."""
     if given is None:
-        return CheckRows((), "synthetic").then(lambda _: check_rows(stack, _how_many(len(stack.schema))))
+        return CheckRows((), "synthetic").then(
+            lambda _: check_rows(stack.schema, readers_of(stack.members.values()))
+        )
     with blaming("check_rows"):
         table = as_table(given, like=stack.schema)
     if not 1 <= table.shape[0] <= MAX_CHECK_ROWS:
@@ -87,8 +89,7 @@ def capture(model: FittedModel, rows: CheckRows, pickles: bool) -> Stored:
                 stored, form_check=_recorded_check(replace(model, estimators=(), stored=stored), rows)
             )
         if pickles and model.estimators:
-            check = _recorded_check(model, rows, by_hints=isinstance(forms, NoForm))
-            stored = replace(stored, pickle=_pickle(model, forms), pickle_check=check)
+            stored = replace(stored, pickle_check=_recorded_check(model, rows), pickle=_pickle(model, forms))
     if not pickles and isinstance(stored.forms, NoForm):
         raise InputError(
             f"{model.title} has no array form ({stored.forms.reason}), "
@@ -123,32 +124,18 @@ def _pickle(model: FittedModel, forms: Forms | NoForm) -> Pickle:
         raise PickleError(f"{model.title}: {error}{hint}") from error.__cause__
 
 
-def _recorded_check(model: FittedModel, rows: CheckRows, by_hints: bool = False) -> Check | Unchecked:
-    """Its answers on the user's rows; else on the stack's synthetic ones, or on some made for it alone."""
+def _recorded_check(model: FittedModel, rows: CheckRows) -> Check | Unchecked:
+    """The model's answers on the stack's check rows or, if synthetic ones do not suit it, on its own."""
+    shared, schema = rows.of(model).table, model.inputs.schema
     if rows.origin == "user":
-        return record(model, rows.of(model).table, rows.origin)
-    n_rows, reason = _how_many(len(model.inputs.schema)), "no synthetic row suits it"
-    sources: list[Callable[[], Table | None]] = [
-        lambda: hinted_rows(_typical(model), model.inputs.schema, n_rows) if by_hints else None,
-        lambda: _shared_rows(model, rows, n_rows),
-        lambda: check_rows(alone(model), n_rows),
-    ]
-    for source in sources:
-        try:
-            if (table := source()) is not None and table.shape[0]:
-                return record(model, table, rows.origin)
-        except Exception as error:
-            reason = str(error).removeprefix(f"{model.title}: ")[:300]
-    return Unchecked(reason)
-
-
-def _shared_rows(model: FittedModel, rows: CheckRows, n_rows: int) -> Table | None:
-    """The stack's synthetic rows, unless they would tell little about this model."""
-    if isinstance(model, Member) and model.inputs.schema.container == "sparse":
-        return None  # they may be empty but for the columns on which another member splits
-    table = rows.of(model).table
-    return table if table is not None and 2 * table.shape[0] >= n_rows else None
-
-
-def _how_many(width: int) -> int:
-    return 16 if width <= 2**10 else 4 if width <= 2**21 else 1
+        return record(model, shared, rows.origin)
+    # Sparse rows that were made for the stack may be empty but for the columns that another member tests.
+    is_sparse_member = isinstance(model, Member) and schema.container == "sparse"
+    if shared is not None and 2 * shared.shape[0] >= check_row_count(schema) and not is_sparse_member:
+        with suppress(Exception):
+            return record(model, shared, rows.origin)
+    try:
+        own = check_rows(schema, [(reader, alone(model).inputs) for reader, _ in readers_of([model])])
+        return record(model, own, rows.origin) if own.shape[0] else Unchecked("no synthetic row suits it")
+    except Exception as error:
+        return Unchecked(str(error).removeprefix(f"{model.title}: ")[:300])

@@ -35,10 +35,9 @@ import stacklite as sl
 from stacklite.adapters import convert as converters
 from stacklite.adapters.flow import Converter, affine
 from stacklite.errors import InputError
-from stacklite.serving import blocks, engine
 from stacklite.serving.predict import stack_output
-from stacklite.serving.probing import array_forms
-from stacklite.serving.synthetic_checks import check_rows
+from stacklite.serving.probing import array_forms, readers_of
+from stacklite.serving.synthetic import check_rows
 from tests.storage.support import loaded, saved
 
 NUMBERS = ["size", "single", "count", "flag"]
@@ -171,7 +170,6 @@ def test_the_short_path_builds_no_frame(monkeypatch):
     X = new_rows()
     expected, given = sl.predict_proba(fitted, X), [X[:1], X.to_dict("records"), X.iloc[0].to_dict()]
     monkeypatch.setattr(pd.DataFrame, "__init__", None)
-    monkeypatch.setattr("stacklite.serving.servers.read", None)
     for rows in given:
         assert_close(sl.predict_proba(fitted, rows)[0], expected[0])
 
@@ -221,23 +219,15 @@ def test_a_frame_whose_columns_are_renamed_in_place_is_read_by_its_new_names(sta
     assert_close(sl.predict_proba(stack, X), by_estimators(stack, X.copy()))
 
 
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(engine, "_BLOCK_ROWS", 40)
-    monkeypatch.setattr(engine, "_BLOCKS_IN_SPAN", 4)
-    monkeypatch.setattr(engine, "_ONE_THREAD_WORK", 1)
-    monkeypatch.setattr(engine, "thread_count", lambda: 3)
-
-
-def test_blocks_on_threads_give_the_same_rows_and_change_nothing(stack, small_blocks):
-    X = new_rows(333).set_axis(range(333, 0, -1))
-    expected, features = by_estimators(stack, X), sl.transform(stack, X)
+def test_a_large_batch_gives_the_rows_of_a_small_one_and_changes_nothing(stack):
+    few, picks = new_rows(300), np.arange(70_001) % 300
+    X = few.take(picks).set_axis(range(len(picks), 0, -1))
     before, state = X.copy(), (threadpool_info(), threading.active_count(), warnings.filters[:])
-    fresh = copy.deepcopy(stack)
-    assert_close(sl.predict_proba(fresh, X), expected)
-    pd.testing.assert_frame_equal(sl.transform(fresh, X), features, atol=1e-9)
+    assert_close(sl.predict_proba(stack, X), by_estimators(stack, few)[picks])
+    features = sl.transform(stack, few).take(picks[:9000]).set_axis(X.index[:9000])
+    pd.testing.assert_frame_equal(sl.transform(stack, X[:9000]), features, atol=1e-9)
     with pytest.raises(InputError, match='"count" has a missing value'):
-        sl.predict(fresh, X.assign(count=[1.0] * 332 + [np.nan]))
+        sl.predict(stack, X.assign(count=[1.0] * 70_000 + [np.nan]))
     pd.testing.assert_frame_equal(X, before)
     assert (threadpool_info(), threading.active_count(), warnings.filters) == state
 
@@ -248,19 +238,28 @@ class Homebody(Ridge):
         return super().predict(X)
 
 
-def test_an_estimator_is_only_called_in_the_callers_thread(small_blocks):
+def test_an_estimator_is_only_called_in_the_callers_thread():
     X = make_table()[0][NUMBERS]
     inner = sl.StackSpec([sl.ModelSpec("home", Homebody())], cv=2)
     models = [sl.ModelSpec("home", Homebody()), sl.ModelSpec("ridge", Ridge()), sl.ModelSpec("inner", inner)]
     fitted = fit(models, X, X["size"] ** 2, Homebody())
-    assert_close(sl.predict(fitted, X), by_estimators(fitted, X, "predict")[:, 0])
+    picks = np.arange(600_000) % len(X)
+    assert_close(sl.predict(fitted, X.take(picks)), by_estimators(fitted, X, "predict")[picks, 0])
 
 
 def test_threads_stay_within_the_limits_that_users_set(monkeypatch):
+    X = np.random.default_rng(0).random((600_000, 4))
+    fitted, started = fit([sl.ModelSpec("ridge", Ridge())], X[:50], X[:50, 0]), []
+    start = threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda thread: started.append(thread) or start(thread))
     with threadpool_limits(1):
-        assert blocks.thread_count() == 1
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert blocks.thread_count() == 1
+        sl.predict(fitted, X)
+    with monkeypatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "1")
+        sl.predict(fitted, X)
+    assert not started
+    sl.predict(fitted, X)
+    assert started or min(pool["num_threads"] for pool in threadpool_info()) == 1
 
 
 def test_many_threads_at_once_build_each_form_once_and_agree(stack, monkeypatch):
@@ -296,7 +295,7 @@ def peak(function, *arguments):
 
 @pytest.mark.parametrize("as_table", [np.asarray, pd.DataFrame])
 def test_memory_beyond_input_and_output_stays_flat(as_table, monkeypatch):
-    monkeypatch.setattr(engine, "thread_count", lambda: 1)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     X = np.random.default_rng(0).random((800_000, 4), np.float32)
     models = [sl.ModelSpec("ridge", Ridge()), sl.ModelSpec("boosted", LGBMRegressor(**SMALL))]
     fitted = fit(models, as_table(X[:200]), X[:200, 0])
@@ -431,9 +430,9 @@ def test_loaded_forms_survive_copies_but_not_other_estimators():
 
 
 def test_check_rows_are_taken_by_the_stack_and_tell_its_answers_apart(stack):
-    rows = check_rows(stack)
-    pd.testing.assert_frame_equal(rows, check_rows(stack))
-    assert len(rows) == 32
+    rows, again = (check_rows(stack.schema, readers_of(stack.members.values())) for _ in range(2))
+    pd.testing.assert_frame_equal(rows, again)
+    assert len(rows) == 16
     assert set(rows["town"]) <= {"Ayr", "Bath", "Cork", "missing_value"}
     assert not rows["size"].isin(make_table()[0]["size"]).any()
     assert len(set(sl.predict(stack, rows))) > 1
