@@ -16,42 +16,6 @@ from typing import Any
 
 import numpy as np
 
-_recording_lock, _recording = threading.Lock(), ExitStack()
-_recorders: dict[object, tuple[int, list[warnings.WarningMessage]]] = {}
-
-
-@contextmanager
-def recorded_warnings(into: list[warnings.WarningMessage]) -> Iterator[None]:
-    """Record this thread's warnings, and those of threads that have no recorder of their own.
-
-    `catch_warnings` goes wrong if threads leave it out of order, so there is one, from the first thread
-    that enters to the last that leaves.
-    """
-    me = object()
-    try:
-        with _recording_lock:
-            if not _recorders:
-                _recording.enter_context(warnings.catch_warnings())
-                warnings.showwarning = _record
-            _recorders[me] = threading.get_ident(), into
-        # Each time, because estimators that filter warnings on two threads can leave an "ignore" behind.
-        warnings.simplefilter("always")
-        yield
-    finally:
-        with _recording_lock:
-            _recorders.pop(me, None)
-            if not _recorders:
-                _recording.close()
-
-
-def _record(
-    message: Any, category: Any, filename: str, lineno: int, file: Any = None, line: Any = None
-) -> None:
-    recorders = list(_recorders.values())
-    own = [into for thread, into in recorders if thread == threading.get_ident()]
-    for into in own[-1:] or [into for _, into in recorders[:1]]:
-        into.append(warnings.WarningMessage(message, category, filename, lineno))
-
 
 class _OnOneThread(type):
     """The type of a warning category that matches every warning of one thread, and none of any other."""
@@ -125,12 +89,11 @@ def native_threads(threads: int) -> Iterator[None]:
 
     OpenMP has a setting for each thread. BLAS has one for the process, so only the first caller sets it.
     """
-    pools = _thread_pools(len(sys.modules))
     with ExitStack() as limits:
-        if pools and _blas_owner.acquire(blocking=False):
-            limits.callback(_blas_owner.release)
-            limits.enter_context(pools["blas"].limit(limits=threads))
-        if pools:
+        if pools := _thread_pools(len(sys.modules)):
+            if _blas_owner.acquire(blocking=False):
+                limits.callback(_blas_owner.release)
+                limits.enter_context(pools["blas"].limit(limits=threads))
             limits.enter_context(pools["openmp"].limit(limits=threads))
         yield
 

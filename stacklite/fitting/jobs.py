@@ -36,10 +36,11 @@ class Job:
 
 @dataclass(frozen=True)
 class Done:
-    """A job's result, and the time that it took."""
+    """A job's result, the time that it took, and the part of that in which its thread stood still."""
 
     value: Any
     seconds: float
+    waited: float = 0.0
 
 
 Plan: TypeAlias = Generator[list[Job], list[Done], T]

@@ -1,6 +1,5 @@
 """Reuse: a member needs no new fit if everything that decides its fit has the same fingerprint."""
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -50,39 +49,23 @@ def reuse_keys(recipes: Sequence[Recipe], data: TrainingSet, folds: Folds) -> li
 
     @cache
     def content(position: int | None) -> str | None:
-        return (
-            _whole_fingerprint(data.X) if position is None else _column_fingerprint(data.X.iloc[:, position])
-        )
-
-    @cache
-    def index() -> str | None:
-        return "" if data.index is None else _column_fingerprint(pd.Series(data.index.to_flat_index()))
+        return fingerprint(data.X if position is None else data.X.iloc[:, position].array)
 
     versions = [library.__version__ for library in (np, pd, scipy, sklearn)]
-    shared = [
-        data.target,
-        data.y,
-        data.weights,
-        folds.fingerprint,
-        versions,
-        sklearn.get_config()["transform_output"],
-    ]
-    common, keys = fingerprint(shared), []
+    output = sklearn.get_config()["transform_output"]
+    common, keys = fingerprint([data.target, data.y, data.weights, folds.fingerprint, versions, output]), []
     for recipe in recipes:
         inputs, spec = recipe.inputs, recipe.spec
-        by_name = data.schema.container == "frame"
-        columns = (
-            [content(position) for position in inputs.positions]
-            if by_name
-            else [content(None), inputs.positions]
-        )
-        model = [recipe.given, recipe.seed, recipe.method, spec.serve, spec.fit_params, spec.stop_fraction]
-        shape = [inputs.schema.names, inputs.flat, _types(recipe) if by_name else None]
+        if data.schema.container == "frame":
+            columns = [*map(content, inputs.positions), inputs.schema.types]
+        else:
+            columns = [content(None), inputs.positions]
         # An estimator that we do not know may read the index.
-        columns.append(index() if inputs.may_write or isinstance(recipe.given, StackSpec | Outside) else "")
-        keys.append(
-            None if None in (common, *columns) else fingerprint([common, columns, shape, model], lasting=True)
-        )
+        if data.index is not None and (inputs.may_write or isinstance(recipe.given, StackSpec | Outside)):
+            columns.append(fingerprint(data.index.to_flat_index().array))
+        model = [recipe.given, recipe.seed, recipe.method, spec.serve, spec.fit_params, spec.stop_fraction]
+        whole = [common, columns, inputs.schema.names, inputs.flat, model]
+        keys.append(None if None in (common, *columns) else fingerprint(whole, lasting=True))
     return keys
 
 
@@ -91,35 +74,3 @@ def adopt(member: Member, recipe: Recipe, data: TrainingSet, folds: Folds) -> Me
     assert member.oof is not None
     oof = replace(member.oof, name=recipe.spec.name, index=data.index, folds=folds)
     return replace(member, name=recipe.spec.name, inputs=recipe.inputs, spec=recipe.spec, oof=oof)
-
-
-def _types(recipe: Recipe) -> list[tuple[Any, ...]]:
-    return [(t.kind, t.dtype, t.levels, t.ordered) for t in recipe.inputs.schema.types]
-
-
-def _bytes_fingerprint(*arrays: np.ndarray) -> str:
-    sha = hashlib.sha256()
-    for array in arrays:
-        by_column = array.flags.f_contiguous and not array.flags.c_contiguous
-        sha.update(f"{array.dtype}{array.shape}{by_column}".encode())
-        sha.update(np.ascontiguousarray(array.T if by_column else array).reshape(-1).view(np.uint8).data)
-    return sha.hexdigest()
-
-
-def _whole_fingerprint(table: Any) -> str | None:
-    if not isinstance(table, np.ndarray):
-        return _bytes_fingerprint(table.data, table.indices, table.indptr, np.array(table.shape))
-    return fingerprint(table) if table.dtype == object else _bytes_fingerprint(table)
-
-
-def _column_fingerprint(column: pd.Series) -> str | None:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return _bytes_fingerprint(column.cat.codes.to_numpy())
-    if column.dtype.kind == "M":
-        return _bytes_fingerprint(column.to_numpy(dtype="datetime64[us]"))
-    if isinstance(column.dtype, np.dtype) and column.dtype != object:
-        return _bytes_fingerprint(column.to_numpy())
-    if pd.api.types.infer_dtype(column) != "string":
-        return fingerprint(column.tolist())
-    codes, texts = pd.factorize(column)
-    return fingerprint([codes, repr(texts.tolist()), str(column.dtype)])

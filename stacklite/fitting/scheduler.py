@@ -1,11 +1,13 @@
 """The scheduler runs all jobs as one list on joblib, longest first, within one budget of threads."""
 
+import ctypes
 import multiprocessing
 import numbers
 import os
+import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -15,7 +17,6 @@ from joblib.parallel import LokyBackend, SequentialBackend, ThreadingBackend, ge
 from sklearn.utils import parallel
 
 from stacklite.errors import InputError, StackliteError, blaming, import_extra
-from stacklite.fitting.cancellation import Cancellation
 from stacklite.fitting.jobs import Done, Job, Plan
 from stacklite.fitting.training_set import TrainingSet
 from stacklite.process import filters_repaired, native_threads
@@ -29,7 +30,9 @@ _PROCESS_SECONDS = 2.0  # what a pool of processes costs
 def run_plan(plan: Plan[T], n_jobs: int | None = None, progress: bool = False) -> T:
     """Run a plan's jobs until it returns."""
     backend, cores = _backend_and_cores(n_jobs)
-    with _progress_bar(progress) as bar:
+    with (
+        import_extra("tqdm.auto", "progress").tqdm(total=0, unit="fit") if progress else nullcontext() as bar
+    ):
         # Weights and fit parameters are routed by us, so that the user's setting changes nothing.
         config = sklearn.get_config() | {"enable_metadata_routing": False}
         done: Any = None
@@ -62,25 +65,9 @@ def _backend_and_cores(n_jobs: int | None) -> tuple[Any, int]:
     return chosen, (chosen or ThreadingBackend()).effective_n_jobs(asked)
 
 
-@contextmanager
-def _progress_bar(shown: bool) -> Iterator[Any]:
-    if not shown:
-        yield None
-        return
-    with import_extra("tqdm.auto", "progress").tqdm(total=0, unit="fit") as bar:
-        yield bar
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    number: int
-    done: Done
-    waited: float
-
-
 def _execute(
     number: int, label: str, run: Callable[..., Any], data: TrainingSet, threads: int, config: dict[str, Any]
-) -> _Outcome:
+) -> tuple[int, Done]:
     with (
         blaming(label),
         filters_repaired(threads),
@@ -91,7 +78,7 @@ def _execute(
         started, worked = time.perf_counter(), time.thread_time()
         value = run(data, threads)
         seconds, worked = time.perf_counter() - started, time.thread_time() - worked
-    return _Outcome(number, Done(value, seconds), seconds - worked)
+    return number, Done(value, seconds, seconds - worked)
 
 
 @dataclass
@@ -143,7 +130,7 @@ class _Round:
 
     def _in_turn(self, queue: list[int], cores: int) -> None:
         for number in queue:
-            self._record(_execute(*self._arguments(number, cores)))
+            self._record(*_execute(*self._arguments(number, cores)))
 
     def _on_threads(self, queue: list[int], cores: int, may_move: bool) -> None:
         tasks = self._tasks(queue)
@@ -152,9 +139,9 @@ class _Round:
         def attempt(task: list[int]) -> None:
             for number in task:
                 if not (may_move and self._held_up(number, queue, workers)):
-                    self._record(_execute(*self._arguments(number, cores // workers)))
+                    self._record(*_execute(*self._arguments(number, cores // workers)))
 
-        with native_threads(cores // workers), Cancellation() as guard:
+        with native_threads(cores // workers), _Cancellation() as guard:
             pool = joblib.Parallel(workers, backend="threading", batch_size=1, pre_dispatch="all")
             try:
                 pool(joblib.delayed(guard.call)(attempt, task) for task in tasks)
@@ -190,7 +177,7 @@ class _Round:
         # scikit-learn's flavour of joblib takes the user's warning filters along to the workers.
         calls = (parallel.delayed(_execute)(*self._arguments(n, threads, remote=True)) for n in queue)
         for outcome in parallel.Parallel(self.cores, backend, streams, batch_size=1)(calls):
-            self._record(outcome)
+            self._record(*outcome)
 
     def _arguments(self, number: int, cores: int, remote: bool = False) -> tuple[Any, ...]:
         job = self.jobs[number]
@@ -199,10 +186,10 @@ class _Round:
         gains = job.cost.seconds > _POOL_SECONDS and (job.cost.threaded or not job.cost.native)
         return number, f"{job.model}, {job.part}", job.run, data, cores if gains else 1, self.config
 
-    def _record(self, outcome: _Outcome) -> None:
-        job, self.done[outcome.number] = self.jobs[outcome.number], outcome.done
-        if outcome.waited > outcome.done.seconds / 3 and not job.cost.native:
-            self.waits[job.model] = outcome.waited
+    def _record(self, number: int, done: Done) -> None:
+        job, self.done[number] = self.jobs[number], done
+        if done.waited > done.seconds / 3 and not job.cost.native:
+            self.waits[job.model] = done.waited
         if self.bar is not None:
             self.bar.update()
 
@@ -211,3 +198,43 @@ class _Round:
 
     def _unfinished(self, queue: list[int]) -> list[int]:
         return [number for number in queue if number not in self.done]
+
+
+class _Cancelled(BaseException):
+    pass
+
+
+class _Cancellation:
+    """Ends the fits on other threads when Ctrl-C or an error ends ours; joblib would let them run on."""
+
+    def __init__(self) -> None:
+        self._changed, self._busy, self._over = threading.Condition(), set[int](), False
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        me = threading.get_ident()
+        try:
+            try:
+                with self._changed:
+                    if self._over:
+                        return None
+                    self._busy.add(me)
+                return function(*arguments)
+            finally:
+                with self._changed:
+                    self._busy.discard(me)
+                    self._changed.notify_all()
+        except _Cancelled:
+            return None
+
+    def __enter__(self) -> "_Cancellation":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with self._changed:
+            self._over = True
+            for thread in self._busy:
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                    ctypes.c_ulong(thread), ctypes.py_object(_Cancelled)
+                )
+            # A fit in compiled code notices only when it returns to Python, and we do not wait long for that.
+            self._changed.wait_for(lambda: not self._busy, timeout=0.5)

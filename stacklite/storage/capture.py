@@ -10,6 +10,7 @@ import numpy as np
 from stacklite.data.casting import read
 from stacklite.data.tables import Table, as_table
 from stacklite.errors import InputError, blaming
+from stacklite.process import muted
 from stacklite.serving.predict import member_predictions
 from stacklite.serving.probing import array_forms, readers_of, served_methods
 from stacklite.serving.synthetic import check_row_count, check_rows
@@ -17,7 +18,7 @@ from stacklite.storage.errors import PickleError
 from stacklite.storage.limits import MAX_CHECK_ROWS
 from stacklite.storage.model_json import describe_estimator
 from stacklite.storage.pickles import make_pickle
-from stacklite.storage.verifying import alone, quiet, record
+from stacklite.storage.verifying import alone, record
 from stacklite.values.artifact import FittedModel, Member, Meta, StackArtifact
 from stacklite.values.predictions import MetaMatrix, Predictions
 from stacklite.values.stored import Check, Forms, NoForm, Pickle, Stored, Unchecked
@@ -57,7 +58,7 @@ class CheckRows:
         """The member's columns on the rows; neutral ones if it has none to give."""
         values = None
         if member.serve != "outside":
-            with quiet(member):
+            with muted():
                 values = self.then(lambda table: member_predictions(member, table).values).table
         if values is None:
             neutral = 1 / max(member.target.n_classes, 2) if member.kind == "probability" else 0.0

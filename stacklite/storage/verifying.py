@@ -1,6 +1,5 @@
 """Check rows: what a model answered when it was saved, and whether it still does."""
 
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from stacklite.data.tables import Table
 from stacklite.errors import ModelError, StackliteError
+from stacklite.process import muted
 from stacklite.serving.predict import model_outputs
 from stacklite.serving.probing import served_methods
 from stacklite.storage.blobs import BlobReader, BlobWriter
@@ -26,15 +26,6 @@ def alone(model: Model) -> Model:
     """Treat the model's own columns as the whole table, so that its check rows hold in any later stack."""
     schema = model.inputs.schema
     return replace(model, inputs=replace(model.inputs, source=schema, positions=range(len(schema))))
-
-
-def quiet(model: FittedModel) -> AbstractContextManager[None]:
-    """Hide the warnings that the model's estimators raise about synthetic rows."""
-    if not model.estimators:
-        return nullcontext()
-    from stacklite.process import recorded_warnings  # here, as it needs more than numpy and pandas
-
-    return recorded_warnings([])
 
 
 def record(model: FittedModel, rows: Table, origin: str) -> Check:
@@ -74,7 +65,7 @@ def difference(model: FittedModel, check: Check | Unchecked) -> str:
 
 
 def _answer(model: FittedModel, method: str, rows: Table) -> np.ndarray:
-    with quiet(model):
+    with muted():
         return np.concatenate(model_outputs(alone(model), method, rows, forms=False))
 
 

@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stacklite.data.tables import is_sparse
+
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range)
 _CODE = (type, types.FunctionType, types.ModuleType)
 _MAX_DEPTH = 80
@@ -60,14 +62,17 @@ def _spell(value: Any, lasting: bool, depth: int) -> object:
             (spell(item) for item in value.items() if item[0] != "_metadata_request"), key=repr
         )
     if kind is np.ndarray:
-        content = (
-            spell(value.tolist()) if value.dtype.hasobject else hashlib.sha256(value.tobytes()).hexdigest()
-        )
-        return "array", str(value.dtype), value.shape, content
+        return "array", str(value.dtype), value.shape, spell(_content(value))
+    if is_sparse(value):
+        return "sparse", value.shape, spell([(rows := value.tocsr()).data, rows.indices, rows.indptr])
     if isinstance(value, pd.DataFrame | pd.Series):
-        frame = pd.DataFrame(value)
-        parts = [frame.to_numpy(), frame.index.to_numpy(), list(frame.columns), list(map(repr, frame.dtypes))]
-        return kind.__name__, spell(parts)
+        columns = [(name, column.array) for name, column in pd.DataFrame(value).items()]
+        return kind.__name__, spell([value.index.to_flat_index().array, columns])
+    if isinstance(value, pd.api.extensions.ExtensionArray):
+        if pd.api.types.infer_dtype(value) in ("string", "categorical"):
+            codes, distinct = value.factorize()  # far quicker than spelling each row
+            return repr(value.dtype), spell([codes, repr(distinct.tolist())])
+        return repr(value.dtype), spell(value.asi8 if value.dtype.kind == "M" else np.asarray(value))
     if isinstance(value, _CODE):
         return _spell_code(value, getattr(value, "__qualname__", ""), lasting)
     reduced = (
@@ -76,6 +81,14 @@ def _spell(value: Any, lasting: bool, depth: int) -> object:
     if isinstance(reduced, str):  # it is known by a global name, as compiled and cached functions are
         return _spell_code(value, reduced, lasting)
     return spell([list(part) if isinstance(part, Iterator) else part for part in reduced])
+
+
+def _content(array: np.ndarray) -> object:
+    if array.dtype.hasobject:
+        return array.tolist()
+    by_column = array.flags.f_contiguous and not array.flags.c_contiguous  # so that it is not copied
+    flat = np.ascontiguousarray(array.T if by_column else array).reshape(-1)
+    return by_column, hashlib.sha256(flat.view(np.uint8).data).hexdigest()
 
 
 def _spell_code(code: Any, name: str, lasting: bool) -> object:
