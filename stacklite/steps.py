@@ -6,20 +6,18 @@
     build_meta_matrix   predictions and raw columns  -> the meta matrix
     fit_meta            the meta matrix and y        -> the meta model
 
-`make_folds` comes before them, and `assemble_stack` puts their results together. Only the two that fit
-need scikit-learn.
+`make_folds` comes before them, and `assemble_stack` puts their results together. The functions that fit
+import `fitting` when they are called, because it needs scikit-learn and the others must work without it.
 """
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, overload
 
-from stacklite import fitting
 from stacklite.data.casting import normalise, recast_columns
 from stacklite.data.selection import resolve
 from stacklite.data.tables import as_table, index_of, library_of, take_columns, training_table
 from stacklite.data.vectors import check_aligned
 from stacklite.errors import InputError, InputTypeError, quote, warn
-from stacklite.fitting.training_set import read_training_set
 from stacklite.frozen import FrozenMap
 from stacklite.serving.predict import member_predictions
 from stacklite.types import CV, ColumnLike, Selector, TableLike, TableT, Task
@@ -89,17 +87,19 @@ def fit_stack(
     >>> sl.predict(sl.fit_stack(spec, X, y), X.iloc[[0, 75, 140]]).tolist()
     [0, 1, 2]
     """
+    from stacklite.fitting import plans, splits, training_set
+
     spec, X = checked_spec(spec), training_table(X)
-    task = fitting.task.decide_task(spec.task, spec.meta, spec.models, y)
+    task = training_set.decide_task(spec.task, spec.meta, spec.models, y)
     passthrough = resolve(spec.passthrough, X, "passthrough")
 
     # X, y and the weights are read once. The steps then take `data` in place of both X and y.
-    data = read_training_set(X, y, task, sample_weight)
-    folds = fitting.splits.make_folds(
+    data = training_set.read_training_set(X, y, task, sample_weight)
+    folds = splits.make_folds(
         spec.cv, data, data, groups=groups, shuffle=spec.shuffle, seed=spec.seed, task=task
     )
     data = data.split_by(folds)
-    fitting.plans.rehearse_meta(spec, data.columns(passthrough), folds)
+    plans.rehearse_meta(spec, data.columns(passthrough), folds)
 
     shared: dict[str, Any] = {"task": task, "seed": spec.seed, "n_jobs": n_jobs}
     members = oof_predict(spec.models, data, data, folds, reuse=reuse, progress=progress, **shared)
@@ -172,17 +172,19 @@ def oof_predict(
     mapping of name to Member
         Each has its out-of-fold predictions in `oof`, and the fitted `estimators` that serve.
     """
+    from stacklite.fitting import plans, splits, training_set
+
     models, seed = checked_models(models), checked_seed(seed)
-    task = fitting.task.decide_task(task, None, models, y)
-    data = read_training_set(X, y, task, sample_weight)
+    task = training_set.decide_task(task, None, models, y)
+    data = training_set.read_training_set(X, y, task, sample_weight)
     if not isinstance(folds, Folds) or groups is not None or folds.n_rows != data.n_rows:
-        folds = fitting.splits.make_folds(folds, data, data, groups=groups, seed=seed, task=task)
+        folds = splits.make_folds(folds, data, data, groups=groups, seed=seed, task=task)
     if folds.guessed_task not in (None, task):
         warn(
             f"make_folds took y for {folds.guessed_task}, but the task is {task}; "
             f"pass task={quote(task)} to make_folds to get the folds of fit_stack"
         )
-    members = fitting.members.fit_members(models, data.split_by(folds), folds, seed, reuse, n_jobs, progress)
+    members = plans.fit_members(models, data.split_by(folds), folds, seed, reuse, n_jobs, progress)
     return FrozenMap((member.name, member) for member in members)
 
 
@@ -298,6 +300,8 @@ def fit_meta(
     Meta
         The fitted model itself is its `estimator`.
     """
+    from stacklite.fitting import meta_model, plans, scheduler
+
     meta, seed = checked_meta(meta), checked_seed(seed)
     matrix = matrix if isinstance(matrix, MetaMatrix) else training_table(matrix)
     if not (unseen or provenance_of(matrix).get("out_of_fold", True)):
@@ -305,8 +309,8 @@ def fit_meta(
             "these predictions are not out of fold, and in-sample ones would leak; use oof_predict or "
             "oof_matrix, or pass unseen=True if the members never saw these rows"
         )
-    rows = fitting.meta_model.read_meta_rows(meta, matrix, y, task, groups, sample_weight)
-    fitted = fitting.scheduler.run_plan(fitting.plans.plan_meta(meta, matrix, rows, seed), n_jobs)
+    rows = meta_model.read_meta_rows(meta, matrix, y, task, groups, sample_weight)
+    fitted = scheduler.run_plan(plans.plan_meta(meta, matrix, rows, seed), n_jobs)
     if left_out := rows.n_rows - covered_rows(matrix).sum():
         warn(f"{left_out} of {rows.n_rows} rows were never held out, so they do not train the meta model")
     return fitted

@@ -17,15 +17,13 @@ from stacklite.data.tables import Table, index_of, library_of
 from stacklite.data.vectors import read_groups, read_weights
 from stacklite.errors import InputError, InputTypeError
 from stacklite.fitting.recipe import Recipe, make_recipe
-from stacklite.fitting.task import decide_task
-from stacklite.fitting.training_set import TrainingSet, without_columns
+from stacklite.fitting.training_set import TrainingSet, decide_task, rows_of_matrix
 from stacklite.models import LogPool, NonNegativeBlend
+from stacklite.models.layout import Members
 from stacklite.types import ColumnLike, Task
 from stacklite.values.predictions import MetaMatrix, covered_rows, provenance_of
 from stacklite.values.snapshots import fresh
 from stacklite.values.specs import ModelSpec, StackSpec
-
-Layout = tuple[tuple[str, str, int], ...]
 
 
 def read_meta_rows(
@@ -42,18 +40,15 @@ def read_meta_rows(
     known, n_rows = provenance_of(matrix), matrix.shape[0]
     index = matrix.index if isinstance(matrix, MetaMatrix) else index_of(matrix)
     target, encoded = read_target(y, decide_task(task or known.get("task"), meta, (), y), n_rows, index)
-    codes = read_groups(groups, n_rows, index)
-    if isinstance(matrix, MetaMatrix):
-        if target != (theirs := matrix.predictions[0].target):
-            raise InputError(f"the members were fitted for {theirs!r}, but this is {target!r}")
-        codes = matrix.groups if codes is None else codes
-    elif known.get("grouped") and codes is None and _may_split(meta):
-        raise InputError(
-            "these predictions come from grouped folds; pass groups= for the meta model's own splits"
-        )
-    weights = read_weights(sample_weight, n_rows, index)
-    order = {key: known[key] for key in ("time_ordered", "gap") if key in known}
-    return without_columns(target, encoded, weights=weights, groups=codes, **order)
+    if isinstance(matrix, MetaMatrix) and target != (theirs := matrix.predictions[0].target):
+        raise InputError(f"the members were fitted for {theirs!r}, but this is {target!r}")
+    rows = rows_of_matrix(matrix, target, encoded, read_weights(sample_weight, n_rows, index))
+    if groups is not None:
+        return replace(rows, groups=read_groups(groups, n_rows, index))
+    # scikit-learn's models get no inner splits from us. Our own models, boosters and stacks may.
+    if known.get("grouped") and rows.groups is None and set(map(library_of, pieces_of(meta))) != {"sklearn"}:
+        raise InputError("the folds were grouped; pass groups= for the meta model's own splits")
+    return rows
 
 
 def meta_recipe(
@@ -74,25 +69,17 @@ def meta_recipe(
     return recipe, data, {"inputs": replace(recipe.inputs, source=source), "spec": spec, "default": not spec}
 
 
-def _may_split(meta: Any) -> bool:
-    """Whether we may make inner splits for it, as for our own meta models, boosters and stacks."""
-    pieces = pieces_of(meta)
-    return not pieces or any(library_of(piece) != "sklearn" for piece in pieces)
-
-
-def _layout(matrix: MetaMatrix | Table) -> Layout | None:
+def _layout(matrix: MetaMatrix | Table) -> Members | None:
     """Each member's name, kind and number of columns, if the members' columns are known and come first."""
-    if not (known := provenance_of(matrix)):
-        return None
-    present = set(matrix.columns)
-    members = [member for member in known["members"] if present.issuperset(member[2])]
+    names = list(getattr(matrix, "columns", ()))
+    members = [member for member in provenance_of(matrix).get("members", ()) if member[2][0] in names]
     leading = [column for _, _, columns in members for column in columns]
-    if not leading or list(matrix.columns[: len(leading)]) != leading:
+    if not leading or names[: len(leading)] != leading:
         return None
     return tuple((name, kind, len(columns)) for name, kind, columns in members)
 
 
-def _meta_spec(meta: Any, layout: Layout | None, data: TrainingSet) -> ModelSpec:
+def _meta_spec(meta: Any, layout: Members | None, data: TrainingSet) -> ModelSpec:
     if meta is None:
         meta = NonNegativeBlend() if data.target.classes is None else LogPool()
     if type(meta) not in (LogPool, NonNegativeBlend):

@@ -1,6 +1,6 @@
-"""The plans that fit a member, a meta model and a nested stack.
+"""Fitting members, meta models and nested stacks.
 
-They call each other, because a nested stack has members and a meta model, and can itself be either.
+Their plans call each other, because a nested stack has members and a meta model, and can itself be either.
 """
 
 from collections.abc import Sequence
@@ -12,16 +12,17 @@ from typing import Any
 import numpy as np
 
 from stacklite.adapters.traits import declared_task, methods_of
-from stacklite.adapters.walk import pieces_of
+from stacklite.adapters.walk import is_frozen, pieces_of
 from stacklite.data.selection import resolve
 from stacklite.data.tables import Table, library_of, take_rows
-from stacklite.errors import InputError, StackliteError, blaming, quote
+from stacklite.errors import InputError, StackliteError, blaming, listing, quote, warn
 from stacklite.fitting.costs import Cost
 from stacklite.fitting.jobs import Job, Plan, together
 from stacklite.fitting.learners import learn
 from stacklite.fitting.learners.generic import Fit, Part
 from stacklite.fitting.meta_model import meta_recipe
 from stacklite.fitting.recipe import Recipe, make_recipe, output_kind, resolve_method
+from stacklite.fitting.reuse import adopt, reusable, reuse_keys
 from stacklite.fitting.scheduler import run_plan
 from stacklite.fitting.splits import inner_folds
 from stacklite.fitting.training_set import TrainingSet
@@ -32,12 +33,35 @@ from stacklite.serving.responses import combine, member_columns
 from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
 from stacklite.values.folds import Folds
 from stacklite.values.predictions import MetaMatrix, OutputKind, Predictions, output_names
-from stacklite.values.specs import Outside, StackSpec, summary
+from stacklite.values.specs import ModelSpec, Outside, StackSpec, summary
 
 META_TITLE = "the meta model"
 
 _TRIAL_ROWS = 100
 _LONG_FIT = 200_000  # rows times members times folds, beside which a trial of the meta model costs little
+
+
+def fit_members(
+    models: Sequence[ModelSpec],
+    data: TrainingSet,
+    folds: Folds,
+    seed: int,
+    reuse: object,
+    n_jobs: int | None,
+    progress: bool,
+) -> list[Member]:
+    """Check every model, then run the fits of all of them as one list of jobs."""
+    earlier = reusable(reuse)
+    recipes = [make_recipe(model, data, seed, f"model {quote(model.name)}") for model in models]
+    keys = reuse_keys(recipes, data, folds)
+    new = [recipe for recipe, key in zip(recipes, keys) if key not in earlier]
+    fitted = iter(run_plan(together(plan_member(recipe, data, folds) for recipe in new), n_jobs, progress))
+    if not all(isinstance(recipe.estimator, Outside) or is_frozen(recipe.estimator) for recipe in recipes):
+        _warn_of_rare_classes(data, folds)
+    return [
+        adopt(earlier[key], recipe, data, folds) if key in earlier else replace(next(fitted), key=key)
+        for recipe, key in zip(recipes, keys)
+    ]
 
 
 def plan_member(
@@ -89,23 +113,18 @@ def rehearse_meta(spec: StackSpec, raw: TrainingSet, folds: Folds, title: str = 
 
     It is planned on made-up predictions beside the raw columns. Before a long fit it is also run on them.
     """
-    blocks = _made_up_predictions(spec, raw, folds)
-
-    def plan(rows: np.ndarray | None) -> Any:
-        data = raw.subset(rows)
-        own = (Predictions(b.name, b.kind, b.target, take_rows(b.values, rows)) for b in blocks)
-        return plan_meta(spec.meta, data.behind(own), data, spec.seed, title)
-
-    next(plan(None))
-    pieces = pieces_of(spec.meta)
-    long = raw.n_rows * len(spec.models) * len(folds) > _LONG_FIT
-    if long and pieces and all(library_of(piece) == "sklearn" for piece in pieces):
+    matrix = raw.behind(_made_up_predictions(model, raw, folds) for model in spec.models)
+    plan = partial(plan_meta, spec.meta, seed=spec.seed, title=title)
+    next(plan(matrix, raw))
+    is_long = raw.n_rows * len(spec.models) * len(folds) > _LONG_FIT
+    if is_long and set(map(library_of, pieces_of(spec.meta))) == {"sklearn"}:
         covered = np.flatnonzero(folds.covered)
+        few = covered[:: max(1, len(covered) // _TRIAL_ROWS)]
         with muted():
             with suppress(StackliteError):
-                run_plan(plan(covered[:: max(1, len(covered) // _TRIAL_ROWS)]), n_jobs=1)
+                run_plan(plan(matrix.take(few), raw.subset(few)), n_jobs=1)
                 return
-            run_plan(plan(None))  # the few rows may have been to blame
+            run_plan(plan(matrix, raw))  # the few rows may have been to blame
 
 
 def _plan_fits(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
@@ -183,15 +202,24 @@ def _kind_of(outputs: list[np.ndarray], data: TrainingSet) -> OutputKind:
     return "label" if all(np.isin(output, codes).all() for output in outputs) else "value"
 
 
-def _made_up_predictions(spec: StackSpec, raw: TrainingSet, folds: Folds) -> list[Predictions]:
-    generator, uncovered, task, blocks = np.random.default_rng(0), ~folds.covered, raw.target.task, []
-    for model in spec.models:
-        estimator = model.estimator
-        with blaming(f"model {quote(model.name)}"):
-            kind = output_kind(estimator, resolve_method(estimator, model.method, task), task) or "label"
-        width = len(output_names(model.name, kind, raw.target))
-        values = np.resize(generator.random(1009), (raw.n_rows, width))
-        values = values.round() if kind == "label" else values
-        values[uncovered] = np.nan
-        blocks.append(Predictions(model.name, kind, raw.target, values))
-    return blocks
+def _made_up_predictions(model: ModelSpec, raw: TrainingSet, folds: Folds) -> Predictions:
+    estimator, task = model.estimator, raw.target.task
+    with blaming(f"model {quote(model.name)}"):
+        kind = output_kind(estimator, resolve_method(estimator, model.method, task), task) or "label"
+    shape = raw.n_rows, len(output_names(model.name, kind, raw.target))
+    values = np.resize(np.random.default_rng(list(map(ord, model.name))).random(1009), shape)
+    values[~folds.covered] = np.nan
+    return Predictions(model.name, kind, raw.target, values.round() if kind == "label" else values)
+
+
+def _warn_of_rare_classes(data: TrainingSet, folds: Folds) -> None:
+    if data.target.classes is None or not (n_classes := data.target.n_classes):
+        return
+    lacking = np.any([np.bincount(data.y[train], minlength=n_classes) == 0 for train, _ in folds], axis=0)
+    if lacking.any():
+        text = "is missing from the training rows of some folds, whose models give it probability 0"
+    elif (lacking := np.bincount(data.y) < len(folds)).any():
+        text = f"has fewer rows than there are folds ({len(folds)})"
+    else:
+        return
+    warn(f"class {listing(data.target.classes[lacking].tolist())} {text}")

@@ -8,7 +8,7 @@ from stacklite.data.labels import Target
 from stacklite.errors import InputError
 from stacklite.fitting.jobs import Plan
 from stacklite.fitting.plans import plan_meta
-from stacklite.fitting.training_set import without_columns
+from stacklite.fitting.training_set import rows_of_matrix
 from stacklite.models import LogPool, NonNegativeBlend
 from stacklite.serving.engine import model_server
 from stacklite.values.artifact import Meta, StackArtifact
@@ -40,8 +40,7 @@ def plan_refit(
     whole = meta.matrix is None or len(matrix.predictions) == len(meta.matrix.predictions)
     if isinstance(model, LogPool | NonNegativeBlend) and not whole:
         model.set_params(members=None)  # a layout of the user's own no longer fits
-    order = {key: matrix.provenance[key] for key in ("time_ordered", "gap")}
-    data = without_columns(meta.target, meta.y, weights=meta.sample_weight, groups=matrix.groups, **order)
+    data = rows_of_matrix(matrix, meta.target, meta.y, meta.sample_weight)
     matrix = matrix if rows is None else matrix.take(rows)
     return plan_meta(model, matrix, data.subset(rows), meta.seed, title)
 

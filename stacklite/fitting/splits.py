@@ -11,8 +11,7 @@ from stacklite.adapters.clones import fill_seeds
 from stacklite.data.tables import Table, index_of, take_rows
 from stacklite.data.vectors import read_groups
 from stacklite.errors import InputError, blaming
-from stacklite.fitting.task import decide_task
-from stacklite.fitting.training_set import TrainingSet, read_training_set
+from stacklite.fitting.training_set import TrainingSet, decide_task, read_training_set
 from stacklite.process import muted
 from stacklite.types import CV, ColumnLike, TableLike, Task
 from stacklite.values.folds import Folds, Split

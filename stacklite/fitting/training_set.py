@@ -1,22 +1,24 @@
-"""The training rows, checked and converted once, and shared by every job."""
+"""The training rows and their task: checked and converted once, and shared by every job."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
+from stacklite.adapters.traits import declared_task
 from stacklite.data.casting import Recast, normalise, recast_columns
-from stacklite.data.labels import Target, read_target
+from stacklite.data.labels import Target, is_numeric, read_target
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table, index_of, is_sparse, take_columns, take_rows, training_table
-from stacklite.data.vectors import read_weights
-from stacklite.errors import InputError
+from stacklite.data.vectors import read_numbers, read_rows, read_weights
+from stacklite.errors import InputError, check_choice
 from stacklite.types import ColumnLike, TableLike, Task
 from stacklite.values.folds import Folds
-from stacklite.values.predictions import MetaMatrix, Predictions
+from stacklite.values.predictions import MetaMatrix, Predictions, provenance_of
+from stacklite.values.specs import TASKS, MetaModel, ModelSpec
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +81,13 @@ class TrainingSet:
         return MetaMatrix(tuple(predictions), self.X if len(self.schema) else None, self.recast)
 
 
-def without_columns(target: Target, y: np.ndarray, **rest: Any) -> TrainingSet:
-    """A training set without X, for a meta model, which gets its table from the meta matrix."""
-    return TrainingSet(None, Schema("array", (), ()), target, y, **rest)
+def rows_of_matrix(
+    matrix: MetaMatrix | Table, target: Target, y: np.ndarray, weights: np.ndarray | None
+) -> TrainingSet:
+    """A training set without X for a meta model, with the groups and time order that its matrix knows."""
+    known, groups = provenance_of(matrix), matrix.groups if isinstance(matrix, MetaMatrix) else None
+    order = known.get("time_ordered", False), known.get("gap", 0)
+    return TrainingSet(None, Schema("array", (), ()), target, y, weights, groups, *order)
 
 
 def read_training_set(
@@ -96,3 +102,35 @@ def read_training_set(
     weights = read_weights(sample_weight, n_rows, index)
     normalised, schema = normalise(table)
     return TrainingSet(normalised, schema, target, encoded, weights, recast=recast_columns(table, normalised))
+
+
+def decide_task(
+    task: Task | None, meta: "MetaModel | None", models: Sequence[ModelSpec] | None, y: ColumnLike
+) -> Task:
+    """Return the first answer among the given task, the meta model, the members and y.
+
+    `models` is None where they are not known yet, as in `make_folds` and `starter_spec`. Only then can
+    numbers in y be taken for classes without a classifier to say so.
+    """
+    check_choice("task", task, (*TASKS, None))
+    if decided := task or declared_task(meta):
+        return cast(Task, decided)
+    if not is_numeric(y) or (models is None and _looks_like_classes(y)):
+        return "classification"
+    for model in models or ():
+        if declared_task(model.estimator) == "classification" or model.method not in ("auto", "predict"):
+            return "classification"
+    return "regression"
+
+
+def _looks_like_classes(y: ColumnLike) -> bool:
+    """Whether the numbers in y are a few whole ones that repeat, or evenly used codes from 0 or 1 up."""
+    numbers = read_numbers("y", read_rows("y", y, np.shape(y)[0], None))
+    distinct, counts = np.unique(numbers, return_counts=True)
+    if numbers.ndim == 2:
+        return set(distinct) <= {0, 1}
+    if (distinct % 1).any() or not 1 < len(distinct) <= len(numbers) / 2:
+        return False
+    # A count or an age thins out towards its ends; class codes do not.
+    is_even = counts.min() >= max(10, counts.max() / 5)
+    return len(distinct) <= 20 or (distinct[0] in (0, 1) and np.ptp(distinct) < len(distinct) and is_even)

@@ -10,8 +10,7 @@ from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 from stacklite.data.tables import take_rows, training_table
 from stacklite.errors import InputError, listing
 from stacklite.fitting.splits import make_folds
-from stacklite.fitting.task import decide_task
-from stacklite.fitting.training_set import read_training_set
+from stacklite.fitting.training_set import decide_task, read_training_set
 from stacklite.report.answers import (
     Sample,
     fold_scores,

@@ -10,7 +10,7 @@ from stacklite.data.labels import read_target
 from stacklite.data.tables import Table, container_of, index_of, training_table
 from stacklite.data.vectors import read_groups, read_rows
 from stacklite.errors import InputError, check_choice, quote
-from stacklite.fitting.task import decide_task
+from stacklite.fitting.training_set import decide_task
 from stacklite.starter.lineup import Problem, starter_members
 from stacklite.starter.roles import sort_columns
 from stacklite.values.specs import StackSpec
