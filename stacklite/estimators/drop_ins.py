@@ -1,22 +1,31 @@
-"""Replacements for scikit-learn's two stacks, which have its constructors and are fitted by `fit_stack`."""
+"""Replacements for scikit-learn's two stacks, and the translation of their parameters into a spec."""
 
+from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import ensemble, get_config
 from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED, process_routing
+from sklearn.utils.validation import check_is_fitted
 
+from stacklite.adapters.traits import declared_task
+from stacklite.adapters.walk import is_frozen
 from stacklite.data.casting import read
-from stacklite.errors import InputError, blaming, listing
-from stacklite.estimators.base import StackMixin, is_vector
-from stacklite.estimators.translating import final_of, members_of, spec_of, unrouted
+from stacklite.errors import InputError, blaming, check_choice, listing, quote
+from stacklite.estimators.wrapper import StackMixin, is_vector
 from stacklite.serving.predict import meta_matrix, predict
 from stacklite.steps import fit_meta, fit_stack
-from stacklite.types import ColumnLike, TableLike
+from stacklite.types import ColumnLike, TableLike, Task
 from stacklite.values.artifact import StackArtifact, assemble_stack
+from stacklite.values.specs import ModelSpec, StackSpec
+
+STACKS = (ensemble.StackingClassifier, ensemble.StackingRegressor)
 
 
 class _DropIn(StackMixin):
@@ -54,7 +63,11 @@ class _DropIn(StackMixin):
             raise InputError(
                 f"passing {listing(fit_params)} to fit is only supported if enable_metadata_routing=True"
             )
-        by_member = self._routed(fit_params, sample_weight=sample_weight, groups=groups) if routing else None
+        given = {k: v for k, v in {"sample_weight": sample_weight, "groups": groups}.items() if v is not None}
+        members = _members_of(self) if routing else {}
+        with blaming("metadata routing"):
+            routed = process_routing(self, "fit", **given, **fit_params) if routing else {}
+            by_member = {name: _unrouted(member, routed[name]["fit"]) for name, member in members.items()}
         # A bare position tells a member that a vector of documents is to stay a vector.
         spec = spec_of(self, DROP_INS, 0 if is_vector(X) else None, by_member)
         X, y = self._training_data(X, y)
@@ -99,21 +112,13 @@ class _DropIn(StackMixin):
         """scikit-learn's routing to the members and the final estimator, and our own use of `groups`."""
         return super().get_metadata_routing().add_self_request(self)
 
-    def _routed(self, params: dict[str, Any], **named: Any) -> dict[str, Any]:
-        members = members_of(self)
-        with blaming("metadata routing"):
-            routed = process_routing(
-                self, "fit", **{k: v for k, v in named.items() if v is not None}, **params
-            )
-            return {name: unrouted(estimator, routed[name]["fit"]) for name, estimator in members.items()}
-
     def _adopt(self, stack: StackArtifact) -> Self:
         def shown(given: Any, fitted: Any) -> Any:
             is_layer = isinstance(given, _DropIn) and isinstance(fitted, StackArtifact)
             return clone(given)._adopt(fitted) if is_layer else fitted
 
-        fitted = {name: shown(e, stack.members[name].estimators[0]) for name, e in members_of(self).items()}
-        self.stack_, self.final_estimator_ = stack, shown(final_of(self), stack.meta.estimator)
+        fitted = {name: shown(e, stack.members[name].estimators[0]) for name, e in _members_of(self).items()}
+        self.stack_, self.final_estimator_ = stack, shown(_final_of(self), stack.meta.estimator)
         self.estimators_ = list(fitted.values())
         self.named_estimators_ = Bunch(**{name: fitted.get(name, "drop") for name, _ in self.estimators})
         self.stack_method_ = [member.method for member in stack.members.values()]
@@ -122,7 +127,9 @@ class _DropIn(StackMixin):
     def _offers(self, method: str) -> bool:
         if hasattr(self, "stack_") and method in self.stack_.meta.methods:
             return True
-        getattr(vars(self).get("final_estimator_", final_of(self)), method)  # its AttributeError is the cause
+        getattr(
+            vars(self).get("final_estimator_", _final_of(self)), method
+        )  # its AttributeError is the cause
         return is_classifier(self)
 
 
@@ -181,3 +188,83 @@ class StackingRegressor(_DropIn, ensemble.StackingRegressor):
 
 
 DROP_INS = (StackingClassifier, StackingRegressor)
+
+
+def spec_of(
+    stack: Any, layers: tuple[type, ...], features: Any = None, fit_params: Mapping[str, Any] | None = None
+) -> StackSpec:
+    """The spec that gives this estimator's numbers.
+
+    Stacks inside it whose type is among `layers` become nested specs. `fit_params` maps a member's name
+    to its arguments.
+    """
+
+    def nested(inner: Any, features: Any) -> Any:
+        is_layer = type(inner) in layers and is_classifier(inner) == is_classifier(stack)
+        refits = is_layer and not isinstance(inner.cv, Iterable)  # neither "prefit" nor fixed rows
+        return spec_of(inner, layers, features) if refits else inner
+
+    check_choice("passthrough", stack.passthrough, (True, False))
+    if prefit := isinstance(stack.cv, str):
+        check_choice("a cv that is text", stack.cv, ("prefit",))
+    members, final, models = _members_of(stack), _final_of(stack), []
+    for name, estimator in members.items():
+        if prefit and not is_frozen(estimator):
+            check_is_fitted(estimator)
+            estimator = FrozenEstimator(estimator)
+        options: dict[str, Any] = {"fit_params": (fit_params or {}).get(name), "unseen": prefit}
+        estimator = estimator if options["fit_params"] else nested(estimator, features)
+        models.append(ModelSpec(name, estimator, features, stack.stack_method, **options))
+    # Frozen members predict every row whatever the folds are, so the fewest will do.
+    cv = 2 if prefit else 5 if stack.cv is None else stack.cv
+    task: Task = "classification" if is_classifier(stack) else "regression"
+    spec = StackSpec(
+        tuple(models), nested(final, None), bool(stack.passthrough), cv, shuffle=False, task=task
+    )
+    # Only the members of a classifier may be of the other kind.
+    for name, estimator in {"final_estimator": final, **({} if is_classifier(stack) else members)}.items():
+        if declared_task(estimator) not in (task, None):
+            kind = "classifier" if is_classifier(stack) else "regressor"
+            raise InputError(f"{quote(name)} should be a {kind}, not a {type(estimator).__name__}")
+    return spec
+
+
+def _final_of(stack: Any) -> Any:
+    if stack.final_estimator is not None:
+        return stack.final_estimator
+    return LogisticRegression() if is_classifier(stack) else RidgeCV()
+
+
+def _members_of(stack: Any) -> dict[str, Any]:
+    """The estimators that are not dropped, under names that `set_params` can tell apart."""
+    pairs = stack.estimators
+    if not isinstance(pairs, list | tuple) or not pairs or not all(map(_is_named, pairs)):
+        raise InputError("estimators must be a list of at least one (name, estimator) pair")
+    names, taken = [name for name, _ in pairs], stack.get_params(deep=False)
+    if unfit := [name for name in names if "__" in name or name in taken or names.count(name) > 1]:
+        raise InputError(
+            f'the name {quote(unfit[0])} is a duplicate, contains "__" or is that of a parameter'
+        )
+    kept = {name: e for name, e in pairs if not (isinstance(e, str) and e == "drop")}
+    if not kept:
+        raise InputError('every one of the estimators is "drop"; a stack needs at least one model')
+    return kept
+
+
+def _unrouted(estimator: Any, params: Mapping[str, Any]) -> dict[str, Any]:
+    """Metadata for an estimator, spelled as its `fit` takes it when metadata routing is off."""
+    if not isinstance(estimator, Pipeline) or not params:
+        return dict(params)
+    routed = process_routing(estimator, "fit", **params)
+    return {
+        f"{name}__{key}": value
+        for name, step in estimator.steps
+        if name in routed
+        for key, value in _unrouted(
+            step, routed[name].get("fit") or routed[name].get("fit_transform", {})
+        ).items()
+    }
+
+
+def _is_named(pair: Any) -> bool:
+    return isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str)

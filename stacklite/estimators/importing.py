@@ -17,18 +17,17 @@ from stacklite.data.schema import Container, Inputs, Schema
 from stacklite.data.selection import resolve
 from stacklite.data.tables import as_table, take_columns
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
-from stacklite.estimators.base import StackMixin, for_serving, is_vector
 from stacklite.estimators.column_types import NUMBER, check_missing_values, infer_schema
-from stacklite.estimators.drop_ins import DROP_INS
-from stacklite.estimators.translating import STACKS, spec_of
-from stacklite.estimators.wrapper import StackEstimator
+from stacklite.estimators.drop_ins import DROP_INS, STACKS, spec_of
+from stacklite.estimators.wrapper import StackEstimator, StackMixin, for_serving, is_vector
 from stacklite.fitting.recipe import output_kind
+from stacklite.types import Estimator, TableLike
 from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
 from stacklite.values.predictions import meta_names
-from stacklite.values.specs import StackSpec, summary
+from stacklite.values.specs import summary
 
 
-def from_sklearn(stack: Any, X: Any = None) -> StackSpec | StackArtifact:
+def from_sklearn(stack: Estimator, X: TableLike | None = None) -> Any:
     """Take over a `StackingClassifier` or `StackingRegressor`. Nothing is trained.
 
     Parameters
@@ -58,10 +57,12 @@ def from_sklearn(stack: Any, X: Any = None) -> StackSpec | StackArtifact:
     >>> np.allclose(sl.predict(sl.from_sklearn(theirs.fit(X, y)), X), theirs.predict(X))
     True
     """
-    if isinstance(stack, StackMixin):
-        unfitted = stack.spec if isinstance(stack, StackEstimator) else None
-        return getattr(stack, "stack_", unfitted) or _spec(stack)
-    head, last = (stack.steps[:-1], stack[-1]) if type(stack) is Pipeline else ([], stack)
+    if isinstance(stack, StackMixin) and hasattr(stack, "stack_"):
+        return stack.stack_
+    if isinstance(stack, StackEstimator):
+        return stack.spec
+    model: Any = stack
+    head, last = (model.steps[:-1], model[-1]) if type(model) is Pipeline else ([], model)
     if type(last) not in STACKS and not isinstance(last, StackMixin):
         hint = "; pass its best_estimator_" * hasattr(last, "best_estimator_")
         raise InputTypeError(
@@ -70,7 +71,7 @@ def from_sklearn(stack: Any, X: Any = None) -> StackSpec | StackArtifact:
     if not hasattr(last, "estimators_") and not hasattr(last, "stack_"):
         if head:
             raise InputError("a stack that ends a pipeline must be fitted")
-        return _spec(last)
+        return spec_of(last, (*STACKS, *DROP_INS))
     check_missing_values(stack)
     schema, flat = infer_schema(stack) if X is None else (_describe(stack, X), is_vector(X))
     inputs = Inputs(schema, range(len(schema)), schema, flat, may_write=True)
@@ -94,10 +95,6 @@ def _behind(head: list[Any], stack: StackArtifact, inputs: Inputs) -> StackArtif
         pipelines = tuple(Pipeline([*head, ("the member", estimator)]) for estimator in member.estimators)
         members.append(replace(member, inputs=inputs, estimators=pipelines, key=None))
     return assemble_stack(members, stack.meta)
-
-
-def _spec(stack: Any) -> StackSpec:
-    return spec_of(stack, (*STACKS, *DROP_INS))
 
 
 def _describe(stack: Any, X: Any) -> Schema:

@@ -1,26 +1,116 @@
-"""`StackEstimator`, which makes any spec a scikit-learn estimator."""
+"""`StackEstimator`, which makes any spec a scikit-learn estimator, and what the drop-ins share with it."""
 
 from collections import defaultdict
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+import pandas as pd
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from stacklite.adapters.traits import declared_task, methods_of, tags
 from stacklite.adapters.walk import first_step
+from stacklite.data.tables import as_table, is_sparse
 from stacklite.errors import InputError, blaming, check_choice, quote
-from stacklite.estimators.base import StackMixin
-from stacklite.serving.predict import predict
+from stacklite.serving.predict import decision_function, meta_matrix, predict, predict_proba
 from stacklite.steps import fit_stack
 from stacklite.types import ColumnLike, TableLike
+from stacklite.values.artifact import StackArtifact
 from stacklite.values.predictions import meta_names
 from stacklite.values.specs import ModelSpec, OutOfBag, StackSpec
 
 _FIELDS = tuple(field.name for field in fields(StackSpec))
-_OWN = ("spec", "n_jobs")
+
+
+class StackMixin(TransformerMixin):
+    """The predicting methods of an estimator that keeps a `StackArtifact` in `stack_`."""
+
+    stack_: StackArtifact
+
+    @available_if(lambda self: self._offers("predict_proba"))
+    def predict_proba(self, X: TableLike) -> np.ndarray:
+        """Probabilities of shape (n_rows, n_classes), with columns in the order of `classes_`."""
+        return predict_proba(*self._stack_and(X))
+
+    @available_if(lambda self: self._offers("decision_function"))
+    def decision_function(self, X: TableLike) -> np.ndarray:
+        """The meta model's scores, of shape (n_rows, n_classes), or (n_rows,) for two classes."""
+        return decision_function(*self._stack_and(X))
+
+    def transform(self, X: TableLike) -> Any:
+        """The meta matrix of new rows, as an array. It is sparse if sparse columns pass through."""
+        return self._as_output(meta_matrix(*self._stack_and(X)).to_table(), X)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        names = self._stack().schema.names
+        if not all(isinstance(name, str) for name in names):
+            raise AttributeError("X had no column names at fit time")
+        return np.array(names, dtype=object)
+
+    @property
+    def classes_(self) -> Any:
+        target = self._stack().target
+        if target.classes is None:
+            raise AttributeError("a regression has no classes")
+        return [target.classes.copy() for _ in target.outputs] if target.outputs else target.classes.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | ({"stack_": for_serving(self.stack_)} if "stack_" in state else {})
+
+    def _stack(self) -> StackArtifact:
+        if not hasattr(self, "stack_"):  # asked first: scikit-learn's check costs more than a prediction
+            check_is_fitted(self)
+        return self.stack_
+
+    def _stack_and(self, X: Any) -> tuple[StackArtifact, Any]:
+        """The fitted stack and X. As in scikit-learn, a vector or an array of the wrong width is refused."""
+        stack = self._stack()
+        is_numbers = is_sparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biufc")
+        if is_numbers and X.shape[1:] != (len(stack.schema),):
+            with blaming("X"):
+                X = check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
+                validate_data(self, X, reset=False, skip_check_array=True)
+        return stack, X
+
+    def _training_data(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """Check X and y with the errors and warnings that scikit-learn's tools expect, and return them."""
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        if getattr(y, "shape", ())[1:] == (1,) and not is_sparse(y):
+            column_or_1d(y, warn=True)
+        table = as_table(X)
+        if isinstance(table, np.ndarray) and table.dtype != object:
+            with blaming("X"):
+                check_array(table, dtype=None, ensure_all_finite=False, ensure_min_samples=2)
+        return table, y
+
+    def _input_names(self, input_features: Any) -> np.ndarray:
+        with blaming("input_features"):
+            return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+
+    @staticmethod
+    def _as_output(table: Any, X: Any) -> Any:
+        if is_sparse(table):
+            return type(X)(table) if is_sparse(X) else table
+        return table.to_numpy() if isinstance(table, pd.DataFrame) else table
+
+
+def for_serving(stack: StackArtifact) -> StackArtifact:
+    """A copy of the stack without its values for each training row, which a pickle must not hold."""
+    members = {name: replace(member, oof=None, spec=None) for name, member in stack.members.items()}
+    meta = replace(stack.meta, matrix=None, y=None, sample_weight=None)
+    return replace(stack, members=members, meta=meta, spec=None)
+
+
+def is_vector(X: Any) -> bool:
+    """Whether X has one dimension, as a column of documents has."""
+    return isinstance(X[0], str) if isinstance(X, list | tuple) and X else len(getattr(X, "shape", ())) == 1
 
 
 class StackEstimator(StackMixin, BaseEstimator):
@@ -110,7 +200,7 @@ class StackEstimator(StackMixin, BaseEstimator):
 
     def set_params(self, **params: object) -> Self:
         """Set parameters. The spec that was given stays as it is."""
-        super().set_params(**{key: params.pop(key) for key in _OWN if key in params})
+        super().set_params(**{key: params.pop(key) for key in ("spec", "n_jobs") if key in params})
         if params:
             self.spec = _with_params(self.spec, params)
         return self

@@ -1,21 +1,24 @@
 """Coefficients and feature importances, under the user's names and averaged over fold models."""
 
+import copy
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from sklearn import ensemble
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC, NuSVC
 
-from stacklite.adapters.walk import Feature, Leaf
+from stacklite.adapters.walk import Feature, Leaf, common_column, leaves
 from stacklite.data.labels import Target
 from stacklite.data.tables import is_sparse
 from stacklite.errors import InputError, check_choice, listing, warn
 from stacklite.models import LogPool, NonNegativeBlend
 from stacklite.models.raw import RawEncoder
 from stacklite.report.answers import stack_label
-from stacklite.report.features import models_in
 from stacklite.serving.predict import checked_stack
 from stacklite.values.artifact import FittedModel, StackArtifact
 
@@ -24,6 +27,12 @@ Reading: TypeAlias = tuple[Any, Sequence[Feature], np.ndarray]
 Reader: TypeAlias = Callable[[Leaf, Target, tuple[int, ...]], Iterator[Reading]]
 
 INTERCEPT = Feature("(intercept)", None)
+_MARK = re.compile("\ue000([0-9]+)\ue001")  # private-use characters, which no transformer writes
+# The numbers of unlike models cannot be averaged.
+_MIXED = (
+    *(ensemble.StackingClassifier, ensemble.StackingRegressor),
+    *(ensemble.VotingClassifier, ensemble.VotingRegressor),
+)
 
 
 def coefficients(stack: StackArtifact, model: str | None = None) -> pd.DataFrame:
@@ -127,7 +136,7 @@ def _read_model(
             for name, inner in _models(estimator, features).items():
                 yield from _read_model(f"{path} > {name}", *inner, reader)
         else:
-            for leaf in models_in(estimator, features):
+            for leaf in leaves(estimator, features, _named_outputs, closed=_MIXED):
                 yield from ((path, reading) for reading in reader(leaf, model.target, class_order))
 
 
@@ -211,3 +220,27 @@ def _encoded_features(encoder: RawEncoder | None, raw: Sequence[Feature]) -> lis
         for level in own
     ]
     return [*numbers, *flags, *levels]
+
+
+def _named_outputs(step: Any, features: Sequence[Feature]) -> Sequence[Feature] | None:
+    """Ask a copy of the step to name its outputs after marks, and read the inputs off those names."""
+    if isinstance(step, FunctionTransformer) and isinstance(step.func, np.ufunc):
+        return features
+    marks = np.array([f"\ue000{place}\ue001" for place in range(len(features))], dtype=object)
+    own = dict(zip(getattr(step, "feature_names_in_", ()), features))
+    try:
+        marked = copy.copy(step)
+        if "feature_names_in_" in vars(marked):
+            marked.feature_names_in_ = marks
+        names = marked.get_feature_names_out(marks)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return None
+    own |= dict(zip(marks, features))
+    source = common_column(features)
+
+    def feature(name: str) -> Feature:
+        inputs = [features[int(place)] for place in _MARK.findall(name)]
+        text = _MARK.sub(lambda mark: features[int(mark[1])].name, name)
+        return Feature(text, common_column(inputs) if inputs else source)
+
+    return [own.get(name) or feature(str(name)) for name in names]
