@@ -1,7 +1,5 @@
 """From a raw table and its target to a spec."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import TimeSeriesSplit
@@ -13,13 +11,20 @@ from stacklite.errors import InputError, check_choice, quote
 from stacklite.fitting.training_set import decide_task
 from stacklite.starter.lineup import Problem, starter_members
 from stacklite.starter.roles import sort_columns
+from stacklite.types import ColumnLike, TableLike, Task
 from stacklite.values.specs import StackSpec
 
 FEWEST_ROWS = 10
 
 
 def starter_spec(
-    X: Any, y: Any, *, task: str | None = None, groups: Any = None, time_ordered: bool = False, seed: int = 0
+    X: TableLike,
+    y: ColumnLike,
+    *,
+    task: Task | None = None,
+    groups: ColumnLike | None = None,
+    time_ordered: bool = False,
+    seed: int = 0,
 ) -> StackSpec:
     """A good first stack for a raw table, scaled to its size. Nothing is fitted.
 

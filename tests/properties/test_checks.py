@@ -136,7 +136,7 @@ def test_a_sound_estimator_passes(check, subject):
         (testing.check_shapes, LooksAtEarlierRows, "alone and among others"),
         (testing.check_purity, WritesToItsInput, "writes to the table"),
         (testing.check_no_leak, SharesItsMemory, "leaks"),
-        (testing.check_purity, DrawsFromNumpy, "two fits"),
+        (testing.check_purity, DrawsFromNumpy, "global random generator"),
         (testing.check_purity, DrawsWhilePredicting, "numpy's global random generator"),
         (testing.check_purity, DrawsFromPython, "Python's global random generator"),
         (testing.check_purity, SetsAVariable, "environment variables"),
