@@ -1,7 +1,6 @@
 """Writing and opening the zip. Equal content gives equal bytes, and sizes are checked before inflating."""
 
 import copy
-import hashlib
 import io
 import os
 import stat
@@ -9,12 +8,13 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from hashlib import sha256
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from stacklite.errors import InputTypeError, listing
 from stacklite.storage.errors import FileFormatError
-from stacklite.storage.limits import FORMAT, FREE_BYTES, MAX_INFLATION, MAX_MANIFEST_BYTES
+from stacklite.storage.limits import FORMAT, FREE_BYTES, MAX_INFLATION, MAX_MANIFEST_BYTES, VERSION
 from stacklite.storage.strict_json import Node, dump_json, parse_json
 
 MANIFEST = "manifest.json"
@@ -36,13 +36,14 @@ def is_path(path: Any, verb: str) -> bool:
 
 def listed(entries: Mapping[str, bytes]) -> dict[str, Any]:
     """Give each entry's size and hash, as the manifest lists them."""
-    return {name: {"size": len(data), "sha256": _sha256(data)} for name, data in entries.items()}
+    return {name: {"size": len(data), "sha256": sha256(data).hexdigest()} for name, data in entries.items()}
 
 
 def pack(manifest: Mapping[str, Any], entries: Mapping[str, bytes]) -> bytes:
     """Zip the manifest and the entries, without compression if a reader would refuse the ratio."""
     everything = {MANIFEST: dump_json(manifest, indent=2), **entries}
-    _check_manifest_size(len(everything[MANIFEST]))
+    if len(everything[MANIFEST]) > MAX_MANIFEST_BYTES:
+        raise FileFormatError(f"its manifest is past the limit of {MAX_MANIFEST_BYTES:,} bytes")
     data = _zip(everything, zipfile.ZIP_DEFLATED)
     if _inflates_too_far(sum(map(len, everything.values())), len(data)):
         return _zip(everything, zipfile.ZIP_STORED)
@@ -91,7 +92,8 @@ class Archive:
             raise FileFormatError(f"it is a zip, but not a stack file: it has no {MANIFEST}")
         if len(self._infos) < len(infos) or min(info.header_offset for info in infos) not in (0, position):
             raise FileFormatError("it is damaged: it repeats an entry, or has other bytes before its own")
-        _check_manifest_size(self._infos[MANIFEST].file_size)
+        if (stated := self._infos[MANIFEST].file_size) > MAX_MANIFEST_BYTES:
+            raise FileFormatError(f"the manifest has {stated:,} bytes, which is past the limit")
         if _inflates_too_far(inflated := sum(info.file_size for info in infos), size):
             raise FileFormatError(
                 f"its {size:,} bytes would inflate to {inflated:,}, which is past the limit"
@@ -102,16 +104,21 @@ class Archive:
 
     def entries(self) -> Entries:
         """Read every entry, and check it against the size and hash that the manifest states."""
-        files, found = Node(self.manifest, MANIFEST, Counter())["files"], {}
+        entries = Entries(self.manifest, {})
+        if (version := entries.manifest["version"].integer(1)) > VERSION:
+            raise FileFormatError(
+                f"it has format version {version}, and this release reads up to {VERSION}; upgrade stacklite"
+            )
+        files, found = entries.manifest["files"], entries.left
         if odd := sorted({MANIFEST, *files.mapping()} ^ set(self._infos)):
             raise FileFormatError(f"its manifest and its zip disagree about the entry {listing(odd, 3)}")
         for name in files.mapping():
             if self._infos[name].file_size != files[name]["size"].integer():
                 raise FileFormatError(f"it is damaged: {name} does not have its stated size")
             found[name] = self._read(name)
-            if _sha256(found[name]) != files[name]["sha256"].text():
+            if sha256(found[name]).hexdigest() != files[name]["sha256"].text():
                 raise FileFormatError(f"it is damaged: {name} does not have its stated SHA-256")
-        return Entries(self.manifest, found)
+        return entries
 
     def _read(self, name: str) -> bytes:
         info, size = copy.copy(self._infos[name]), self._infos[name].file_size
@@ -151,17 +158,8 @@ def _what_it_is(start: bytes) -> str:
     return f"it is not a stack file, which is a zip{hint}"
 
 
-def _check_manifest_size(size: int) -> None:
-    if size > MAX_MANIFEST_BYTES:
-        raise FileFormatError(f"the manifest has {size:,} bytes, and the limit is {MAX_MANIFEST_BYTES:,}")
-
-
 def _inflates_too_far(inflated: int, size: int) -> bool:
     return inflated > FREE_BYTES + MAX_INFLATION * size
-
-
-def _sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:

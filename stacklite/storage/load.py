@@ -5,11 +5,9 @@ from typing import Any
 
 from stacklite.errors import InputTypeError, StackliteError, warn
 from stacklite.frozen import FrozenMap
-from stacklite.storage.archive import Archive, Entries, PathOrFile, open_archive
-from stacklite.storage.environment import changes_since, read_environment
-from stacklite.storage.errors import FileFormatError, PickleError, UnusableModelError
-from stacklite.storage.limits import VERSION
-from stacklite.storage.pickles import open_pickle
+from stacklite.storage.archive import PathOrFile, open_archive
+from stacklite.storage.errors import PickleError, UnusableModelError
+from stacklite.storage.pickles import changes_since, open_pickle, read_environment
 from stacklite.storage.structure import read_file
 from stacklite.storage.verifying import difference
 from stacklite.values.artifact import FittedModel, Meta, Model, StackArtifact
@@ -45,7 +43,7 @@ def load(path: PathOrFile, *, allow_pickle: bool = False) -> StackArtifact:
     if not isinstance(allow_pickle, bool):  # "false" from a settings file must not run code
         raise InputTypeError(f"allow_pickle must be True or False, not {allow_pickle!r}")
     with open_archive(path) as archive:
-        entries = _entries(archive)
+        entries = archive.entries()
         reviver = _Reviver(read_environment(entries.manifest["environment"]), allow_pickle)
         stack = reviver.stack(read_file(entries), "")
     if reviver.faults:
@@ -69,14 +67,6 @@ def read_manifest(path: PathOrFile) -> dict[str, Any]:
     """
     with open_archive(path) as archive:
         return archive.manifest
-
-
-def _entries(archive: Archive) -> Entries:
-    if (version := Entries(archive.manifest, {}).manifest["version"].integer(1)) > VERSION:
-        raise FileFormatError(
-            f"it has format version {version}, and this stacklite reads up to {VERSION}; upgrade stacklite"
-        )
-    return archive.entries()
 
 
 class _Reviver:

@@ -10,9 +10,15 @@ from stacklite.data.casting import Recast
 from stacklite.data.tables import index_of
 from stacklite.errors import InputError
 from stacklite.frozen import FrozenMap
-from stacklite.storage.blobs import BlobReader, BlobWriter
 from stacklite.storage.strict_json import Node
-from stacklite.storage.table_json import read_index, read_table, write_index, write_table
+from stacklite.storage.table_json import (
+    BlobReader,
+    BlobWriter,
+    read_index,
+    read_table,
+    write_index,
+    write_table,
+)
 from stacklite.values.artifact import Member, Meta, StackArtifact
 from stacklite.values.folds import Folds
 from stacklite.values.predictions import MetaMatrix, Predictions

@@ -1,25 +1,28 @@
 """Writing a stack file."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
+from stacklite.data.casting import read
 from stacklite.data.schema import Schema
+from stacklite.data.tables import Table, as_table
 from stacklite.errors import InputError, InputTypeError, blaming
 from stacklite.serving.predict import checked_stack
 from stacklite.storage.archive import MANIFEST, Entries, PathOrFile, is_path, listed, pack, write_atomically
-from stacklite.storage.blobs import BlobWriter
-from stacklite.storage.capture import CheckRows, capture, first_rows
-from stacklite.storage.environment import LIBRARIES, environment_of, write_environment
+from stacklite.storage.capture import capture, meta_rows
 from stacklite.storage.errors import FileFormatError
-from stacklite.storage.limits import FORMAT, MAX_STACK_DEPTH, VERSION
+from stacklite.storage.limits import FORMAT, MAX_CHECK_ROWS, MAX_STACK_DEPTH, VERSION
 from stacklite.storage.model_json import write_stored
 from stacklite.storage.out_of_fold import write_out_of_fold
+from stacklite.storage.pickles import LIBRARIES, environment_of
 from stacklite.storage.schema_json import write_inputs, write_schema, write_target
 from stacklite.storage.strict_json import dump_json, parse_json
 from stacklite.storage.structure import read_file
+from stacklite.storage.table_json import BlobWriter
 from stacklite.storage.value_json import write_value
 from stacklite.types import TableLike
-from stacklite.values.artifact import FittedModel, Member, Meta, StackArtifact
+from stacklite.values.artifact import FittedModel, Meta, StackArtifact
+from stacklite.values.stored import NoForm
 
 
 def save(
@@ -68,8 +71,12 @@ def save(
         raise InputTypeError(f"oof and pickles must be True or False, not {oof!r} and {pickles!r}")
     if oof is None:
         oof = _is_loaded(meta) and meta.y is not None
+    with blaming("check_rows"):
+        rows = None if check_rows is None else as_table(check_rows, like=stack.schema)
+    if rows is not None and not 1 <= rows.shape[0] <= MAX_CHECK_ROWS:
+        raise InputError(f"check_rows must have 1 to {MAX_CHECK_ROWS:,} rows, not {rows.shape[0]:,}")
     try:
-        data = _file(stack, oof, pickles, check_rows)
+        data = _file(stack, oof, pickles, rows)
     except FileFormatError as error:
         raise InputError(f"this stack does not fit the file format: {error}") from None
     if to_path:
@@ -83,14 +90,14 @@ def _is_loaded(meta: Meta) -> bool:
     return meta.stored is not None or any(map(_is_loaded, nested))
 
 
-def _file(stack: StackArtifact, oof: bool, pickles: bool, check_rows: Any) -> bytes:
+def _file(stack: StackArtifact, oof: bool, pickles: bool, rows: Table | None) -> bytes:
     writer = _Writer(pickles)
     results = writer.out_of_fold(stack) if oof else None
     manifest = {
         "format": FORMAT,
         "version": VERSION,
-        "environment": write_environment(environment_of(LIBRARIES)),
-        "stack": writer.stack(stack, first_rows(stack, check_rows), 0),
+        "environment": asdict(environment_of(LIBRARIES)),
+        "stack": writer.stack(stack, rows, 0),
         "out_of_fold": results,
         "files": listed(writer.entries),
     }
@@ -139,48 +146,51 @@ class _Writer:
         self.entries[names["arrays"]] = bytes(blob.data)
         return names
 
-    def stack(self, stack: StackArtifact, rows: CheckRows, depth: int) -> dict[str, Any]:
+    def stack(self, stack: StackArtifact, rows: Table | None, depth: int) -> dict[str, Any]:
         if depth > MAX_STACK_DEPTH:
             raise FileFormatError(f"it is nested more than {MAX_STACK_DEPTH} stacks deep")
+        meta = stack.meta
+        weights = (
+            [[write_value(name), float(w)] for name, w in meta.weights.items()] if meta.weights else None
+        )
         return {
             "schema": write_schema(_without_unread_levels(stack)),
             "target": write_target(stack.target),
-            "folds": stack.folds.fingerprint if stack.folds else stack.meta.folds_fingerprint,
-            "members": [self._member(member, rows, depth) for member in stack.members.values()],
+            "folds": stack.folds.fingerprint if stack.folds else meta.folds_fingerprint,
+            "members": [
+                self._model(member, stack, rows, depth)
+                | {"method": member.method, "kind": member.kind, "serve": member.serve, "key": member.key}
+                for member in stack.members.values()
+            ],
             "passthrough": write_inputs(stack.passthrough) if stack.passthrough else None,
-            "meta": self._meta(stack.meta, rows.after_members(stack), depth),
+            "meta": self._model(meta, stack, None if rows is None else meta_rows(stack, rows), depth)
+            | {"methods": list(meta.methods), "default": meta.default, "weights": weights, "seed": meta.seed}
+            | {"source": write_schema(meta.inputs.source)},
         }
 
-    def _member(self, member: Member, rows: CheckRows, depth: int) -> dict[str, Any]:
-        own = {"method": member.method, "kind": member.kind, "serve": member.serve, "key": member.key}
-        return self._model(member, own, rows, depth)
-
-    def _meta(self, meta: Meta, rows: CheckRows, depth: int) -> dict[str, Any]:
-        weights = meta.weights
-        own = {
-            "methods": list(meta.methods),
-            "default": meta.default,
-            "weights": None if weights is None else [[write_value(n), float(w)] for n, w in weights.items()],
-            "seed": meta.seed,
-            "source": write_schema(meta.inputs.source),
-        }
-        return self._model(meta, own, rows, depth)
-
-    def _model(self, model: FittedModel, own: dict[str, Any], rows: CheckRows, depth: int) -> dict[str, Any]:
+    def _model(
+        self, model: FittedModel, stack: StackArtifact, rows: Table | None, depth: int
+    ) -> dict[str, Any]:
         estimator = stacks = None
+        if rows is not None and model.class_order:
+            rows = read(replace(model.inputs, flat=False), rows, model.title)
         if any(isinstance(inner, StackArtifact) for inner in model.estimators):
-            given = rows.of(model)
             with blaming(model.title):
-                stacks = [self.stack(inner, given, depth + 1) for inner in model.estimators]
+                stacks = [self.stack(inner, rows, depth + 1) for inner in model.estimators]
         elif model.class_order:
-            stored = capture(model, rows, self.pickles)
+            stored = capture(model, stack, rows, self.pickles)
+            if not self.pickles and isinstance(stored.forms, NoForm):
+                raise InputError(
+                    f"{model.title} has no array form ({stored.forms.reason}), "
+                    "so a file without pickles could not serve"
+                )
+            stored = stored if self.pickles else replace(stored, pickle=None)
             with blaming(model.title):
                 estimator = write_stored(stored, f"models/{self.count}", self.entries)
             self.count += 1
         return {
             "name": write_value(model.name),
             "description": model.description,
-            **own,
             "inputs": write_inputs(model.inputs),
             "seen": [list(map(int, class_order)) for class_order in model.class_order],
             "fit_seconds": float(model.fit_seconds),

@@ -11,11 +11,12 @@ import pandas as pd
 from stacklite.data.labels import Target
 from stacklite.data.schema import ColumnType, Container, Inputs, Kind, Schema
 from stacklite.errors import InputError, blaming, quote
-from stacklite.storage.blobs import NUMBERS, TIMES
 from stacklite.storage.limits import COLUMNS_PER_NAME
 from stacklite.storage.strict_json import Node
 from stacklite.storage.value_json import ZONE, read_value, read_values, write_value, write_values
 
+NUMBERS = r"bool|u?int(8|16|32|64)|float(16|32|64)"
+TIMES = r"(datetime|timedelta)64\[(Y|M|W|D|h|m|s|ms|us|ns)\]"
 # Up to this many names are spelled out, for people to read.
 _READABLE = 1000
 _NUMBERED = re.compile(r"([A-Za-z_]{0,16})(0|[1-9][0-9]{0,8})")

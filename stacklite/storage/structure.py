@@ -7,12 +7,12 @@ from stacklite.data.labels import Target
 from stacklite.data.schema import Schema
 from stacklite.frozen import FrozenMap
 from stacklite.storage.archive import Entries
-from stacklite.storage.blobs import BlobReader
 from stacklite.storage.limits import COLUMNS_PER_NAME, MAX_STACK_DEPTH
 from stacklite.storage.model_json import read_stored
 from stacklite.storage.out_of_fold import read_out_of_fold
 from stacklite.storage.schema_json import read_inputs, read_schema, read_stored_target
 from stacklite.storage.strict_json import Node
+from stacklite.storage.table_json import BlobReader
 from stacklite.storage.value_json import read_text
 from stacklite.values.artifact import Member, Meta, Model, StackArtifact
 from stacklite.values.predictions import meta_names, output_names

@@ -22,7 +22,6 @@ from stacklite.storage.strict_json import Node
 # A name of the time zone database, or a fixed offset. Pandas would read a file for "dateutil/...".
 ZONE = r"(?!dateutil/)[A-Za-z][A-Za-z0-9_+:/-]{0,63}"
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_UNITS = ("s", "ms", "us", "ns")
 
 
 def write_values(values: Iterable[Any], depth: int = 0) -> list[Any]:
@@ -54,10 +53,8 @@ def write_value(value: Any, depth: int = 0) -> Any:
             return {"missing": "NA" if value is pd.NA else "NaT"}
         case bytes():
             return {"bytes": value.hex()}
-        case decimal.Decimal():
-            return {"decimal": str(value)}
-        case uuid.UUID():
-            return {"uuid": str(value)}
+        case decimal.Decimal() | uuid.UUID():
+            return {"uuid" if isinstance(value, uuid.UUID) else "decimal": str(value)}
         case pd.Timestamp():
             return {"timestamp": [value.isoformat(), known_zone(value.tzinfo), value.unit]}
         case dt.datetime():
@@ -114,10 +111,10 @@ def read_text(node: Node) -> str:
     return text
 
 
-def _timestamp(text: str, zone: str | None, unit: str) -> pd.Timestamp:
+def _timestamp(text: str, zone: str | None, unit: Any) -> pd.Timestamp:
     if not re.match(r"\d{4}-\d\d-\d\dT", text) or not (zone is None or re.fullmatch(ZONE, zone)):
         raise ValueError("a timestamp needs an ISO date and the name of a time zone")
-    moment = pd.Timestamp(text).as_unit(_unit(unit))
+    moment = pd.Timestamp(text).as_unit(unit)
     return moment.tz_convert(zone) if zone else moment
 
 
@@ -126,12 +123,6 @@ def _decimal(text: str) -> decimal.Decimal:
     if abs((number := decimal.Decimal(text)).adjusted()) > MAX_DIGITS:
         raise ValueError(f"its exponent is past {MAX_DIGITS}")
     return number
-
-
-def _unit(unit: str) -> Any:
-    if unit not in _UNITS:
-        raise ValueError(f"the unit must be one of {_UNITS}")
-    return unit
 
 
 _FROM_TEXT: dict[str, Callable[[str], Any]] = {
@@ -148,7 +139,7 @@ _FROM_TEXT: dict[str, Callable[[str], Any]] = {
 }
 _FROM_PARTS: dict[str, Callable[..., Any]] = {
     "timestamp": _timestamp,
-    "timedelta": lambda count, unit: pd.Timedelta(np.timedelta64(count, _unit(unit))),
+    "timedelta": lambda count, unit: pd.Timedelta(np.timedelta64(count, unit)),
     "period": lambda ordinal, freq: pd.Period(ordinal=ordinal, freq=freq),
     "interval": pd.Interval,
     "tuple": lambda *parts: parts,

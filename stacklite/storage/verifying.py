@@ -1,5 +1,6 @@
 """Check rows: what a model answered when it was saved, and whether it still does."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,10 +11,9 @@ from stacklite.errors import ModelError, StackliteError
 from stacklite.process import muted
 from stacklite.serving.predict import model_outputs
 from stacklite.serving.probing import served_methods
-from stacklite.storage.blobs import BlobReader, BlobWriter
 from stacklite.storage.limits import MAX_CHECK_ROWS
 from stacklite.storage.strict_json import Node
-from stacklite.storage.table_json import read_table, write_table
+from stacklite.storage.table_json import BlobReader, BlobWriter, read_table, write_table
 from stacklite.values.artifact import FittedModel, Member, Model
 from stacklite.values.specs import METHODS
 from stacklite.values.stored import Check, Unchecked
@@ -34,8 +34,9 @@ def record(model: FittedModel, rows: Table, origin: str) -> Check:
     if isinstance(model, Member) and model.kind == "label":
         # Labels hide a drift that the probabilities behind them show.
         finer = (method for method in METHODS[:2] if any(hasattr(e, method) for e in model.estimators))
-        if (method := next(finer, None)) and (found := _try_answer(model, method, rows)) is not None:
-            answers[method] = found
+        if method := next(finer, None):
+            with suppress(StackliteError):
+                answers[method] = _answer(model, method, rows)
     check = Check(origin, rows, answers)
     if model.estimators and difference(model, check):
         raise ModelError(f"{model.title} gives other answers each time it is asked")
@@ -67,13 +68,6 @@ def difference(model: FittedModel, check: Check | Unchecked) -> str:
 def _answer(model: FittedModel, method: str, rows: Table) -> np.ndarray:
     with muted():
         return np.concatenate(model_outputs(alone(model), method, rows, forms=False))
-
-
-def _try_answer(model: FittedModel, method: str, rows: Table) -> np.ndarray | None:
-    try:
-        return _answer(model, method, rows)
-    except StackliteError:
-        return None
 
 
 def _allowed(then: np.ndarray, classifies: bool, by_estimators: bool) -> np.ndarray:
