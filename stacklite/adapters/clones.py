@@ -18,8 +18,8 @@ _WEIGHTS_BY_CLASS = ("class_weight", "class_weights")
 def fill_seeds(estimator: Any, seed: int, stratified: bool = False) -> None:
     """Give the seed to every estimator and splitter inside that has none of its own."""
     for part in _changeable(estimator):
-        if hasattr(part, "split") and getattr(part, "random_state", 0) is None:
-            part.random_state = seed
+        if getattr(part, "random_state", 0) is None and "random_state" not in parameters(part):
+            part.random_state = seed  # a splitter, or an SVR, which has no such parameter
         else:
             assign(part, adapter_of(part).seeded(part, seed, stratified))
 

@@ -1,14 +1,12 @@
 """What can be told about an estimator without fitting it."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from sklearn.utils import Tags, get_tags
 
 from stacklite.adapters.walk import last_step
-from stacklite.data.labels import is_numeric
-from stacklite.errors import check_choice
-from stacklite.values.specs import METHODS, TASKS, ModelSpec, OutOfBag, Outside, StackSpec, has_method
+from stacklite.types import Task
+from stacklite.values.specs import METHODS, OutOfBag, Outside, StackSpec, has_method
 
 
 def tags(estimator: Any) -> Tags | None:
@@ -21,11 +19,11 @@ def tags(estimator: Any) -> Tags | None:
         return None
 
 
-def declared_task(estimator: Any) -> str | None:
+def declared_task(estimator: Any) -> Task | None:
     """The task that an estimator or nested spec is made for; None if it does not say."""
     if isinstance(estimator, StackSpec):
         members = {declared_task(model.estimator) for model in estimator.models}
-        by_members = "classification" if "classification" in members else None
+        by_members: Task | None = "classification" if "classification" in members else None
         return estimator.task or declared_task(estimator.meta) or by_members
     if isinstance(estimator, OutOfBag):
         return declared_task(estimator.estimator)
@@ -34,18 +32,6 @@ def declared_task(estimator: Any) -> str | None:
     if kind == "regressor":
         return "regression"
     return "classification" if kind == "classifier" or hasattr(estimator, "predict_proba") else None
-
-
-def decide_task(task: str | None, meta: Any, models: Iterable[ModelSpec], y: Any) -> str:
-    """The given task; else the meta model's; else classification if a member or y says so."""
-    check_choice("task", task, (*TASKS, None))
-    if decided := task or declared_task(meta):
-        return decided
-    if any(
-        declared_task(m.estimator) == "classification" or m.method not in ("auto", "predict") for m in models
-    ):
-        return "classification"
-    return "regression" if is_numeric(y) else "classification"
 
 
 def methods_of(estimator: Any, task: str) -> tuple[str, ...]:

@@ -178,7 +178,7 @@ def _check_shape(what: str, output: Any, expected: tuple[int, ...]) -> None:
 def _check_input_is_left_alone(model: sl.ModelSpec, stack: sl.StackArtifact, data: Dataset) -> None:
     """Fit an unknown estimator outside a stack, because inside one it gets a copy and cannot harm X."""
     estimator, member = model.estimator, stack.members[model.name]
-    if model.fit_params or all(adapter_of(part).library for part in pieces_of(estimator)):
+    if model.fit_params or not any(adapter_of(part).runs_user_code(part) for part in pieces_of(estimator)):
         return
     table = read(member.inputs, data.X, member.title).copy()
     before = _table_fingerprint(table)

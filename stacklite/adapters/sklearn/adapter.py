@@ -45,7 +45,7 @@ class ScikitLearn(Adapter):
     library = "sklearn"
 
     def runs_user_code(self, estimator: Any) -> bool:
-        return isinstance(estimator, FunctionTransformer)
+        return isinstance(estimator, FunctionTransformer) or super().runs_user_code(estimator)
 
     def forgets_rows(self, estimator: Any) -> bool:
         return package_of(estimator) in _FORGETFUL
@@ -81,7 +81,8 @@ class ScikitLearn(Adapter):
         return text_as_categories(schema, values) if by_dtype else schema.types
 
     def fitted_types(self, estimator: Any, width: int) -> Sequence[ColumnType] | None:
-        if (known := tags(estimator)) is None or getattr(estimator, "is_categorical_", None) is not None:
+        known, has_categories = tags(estimator), getattr(estimator, "is_categorical_", None) is not None
+        if known is None or has_categories or library_of(estimator) != self.library:
             return None
         if hasattr(estimator, "categories_"):
             found = [describe(pd.DataFrame(levels)).types[0] for levels in estimator.categories_]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.dummy import DummyClassifier
 
-from stacklite.adapters.clones import encode_labels, thread_budget
+from stacklite.adapters.clones import encode_labels, fill_seeds, thread_budget
 from stacklite.adapters.contract import Rows
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.sklearn.adapter import draws_from_svm_generator
@@ -74,6 +74,7 @@ def timed(done: Sequence[Done]) -> list[Fit]:
 def fit_part(recipe: Recipe, part: Part, data: TrainingSet, threads: int, train: Train | None = None) -> Fit:
     """Fit a fresh copy on the part's rows and predict its held-out ones."""
     estimator, y, rounds = fresh(recipe.estimator), copy_rows(data.y, part.train), None
+    fill_seeds(estimator, recipe.seed, stratified=data.target.n_classes > 0)
     class_order: tuple[int, ...] = ()
     if recipe.classifies and data.target.classes is not None and data.target.n_classes:
         # Some estimators insist on classes 0, 1, 2, ... with no gaps.
