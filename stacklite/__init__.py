@@ -13,8 +13,14 @@ from stacklite.errors import (
     StackliteError,
     StackliteWarning,
 )
-from stacklite.serving.predict import decision_function, oof_matrix, predict, predict_proba, transform
-from stacklite.serving.summary import serving_summary
+from stacklite.serving.predict import (
+    decision_function,
+    oof_matrix,
+    predict,
+    predict_proba,
+    serving_summary,
+    transform,
+)
 from stacklite.steps import (
     blend_predict,
     build_meta_matrix,

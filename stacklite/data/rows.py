@@ -1,7 +1,8 @@
 """The rows to predict. Simple inputs are read into one numpy array, which avoids the cost of pandas."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import datetime
+from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.data.schema import Index, Schema, as_index
-from stacklite.data.tables import Table, table_to_predict
+from stacklite.data.tables import Table
 
 # Beyond this many rows, pandas reads categories and text faster than a loop over the values does.
 FEW_ROWS = 256
@@ -106,13 +107,12 @@ def _floats_or_objects(values: np.ndarray) -> np.ndarray | None:
 
 
 class Rows:
-    """A batch of rows, both as `Layout.values` gave them and as a table that is made on first use."""
+    """A batch of rows: as `Layout.values` gave them, if it did, and as a table that is made on first use."""
 
-    def __init__(self, X: Any, layout: Layout, values: np.ndarray | None) -> None:
-        self._X, self._table, self.layout, self.values = X, None, layout, values
+    def __init__(self, values: np.ndarray | None, make_table: Callable[[], Table]) -> None:
+        self.values, self._make_table = values, make_table
+        self.count = self.table.shape[0] if values is None else len(values)
 
-    @property
+    @cached_property
     def table(self) -> Table:
-        if self._table is None:
-            self._table = table_to_predict(self._X, self.layout.source)
-        return self._table
+        return self._make_table()

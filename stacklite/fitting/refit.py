@@ -10,7 +10,7 @@ from stacklite.fitting.jobs import Plan
 from stacklite.fitting.plans import plan_meta
 from stacklite.fitting.training_set import rows_of_matrix
 from stacklite.models import LogPool, NonNegativeBlend
-from stacklite.serving.engine import model_server
+from stacklite.serving.predict import model_outputs
 from stacklite.values.artifact import Meta, StackArtifact
 from stacklite.values.predictions import MetaMatrix
 
@@ -54,13 +54,13 @@ def influence(meta: Meta, matrix: MetaMatrix, sample_weight: np.ndarray | None) 
     rows = np.random.default_rng(meta.seed).permutation(np.flatnonzero(weights))[:MOST_ROWS]
     sample = matrix.take(rows)
     method = next(m for m in ("decision_function", "predict_proba", "predict") if m in meta.methods)
-    server = model_server(meta, method, forms=not meta.estimators)
 
     def output(moved: str | None) -> np.ndarray:
         blocks = (
             replace(b, values=np.roll(b.values, int(b.name == moved), axis=0)) for b in sample.predictions
         )
-        values = server.from_table(replace(sample, predictions=tuple(blocks)).to_table())[0]
+        table = replace(sample, predictions=tuple(blocks)).to_table()
+        values = model_outputs(meta, method, table, forms=not meta.estimators)[0]
         if meta.target.n_classes > 2 and method != "predict":  # raising every class alike changes nothing
             return values - values.mean(axis=1, keepdims=True)
         return values

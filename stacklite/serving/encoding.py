@@ -1,6 +1,5 @@
 """From the user's values to the matrix of numbers that an array model takes."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,24 +7,30 @@ import pandas as pd
 
 from stacklite.data.cells import NUMBER_TYPES, Codes, NeedsTable, cell_reader
 from stacklite.data.rows import FEW_ROWS
-from stacklite.data.schema import Inputs, Schema
+from stacklite.data.schema import Inputs
 from stacklite.data.tables import Table, is_sparse
 from stacklite.forms import ArrayModel, RejectedValue
 
 
 class Encoder:
-    """Makes the matrix that one array model takes. The estimator's `first` columns are left out."""
+    """Makes the matrix that an array model takes, from a table or from the user's own values."""
 
-    def __init__(self, inputs: Inputs, model: ArrayModel, first: int = 0) -> None:
-        self.schema = inputs.schema.select(range(first, len(inputs.schema)))
-        self.types = self.schema.types
-        words = {entry.column - first: entry.words for entry in model.vocabularies}
-        self.numeric = all(column.kind == "number" for column in self.schema.distinct)
+    def __init__(self, inputs: Inputs, model: ArrayModel) -> None:
+        self.inputs, self.types = inputs, inputs.schema.types
+        words = {entry.column: entry.words for entry in model.vocabularies}
+        self.numeric = all(column.kind == "number" for column in inputs.schema.distinct)
         self.codes = {
-            p: Codes(column, words.get(p, ()), p + first in model.by_value, inputs.known_levels_only)
+            p: Codes(column, words.get(p, ()), p in model.by_value, inputs.known_levels_only)
             for p, column in enumerate(() if self.numeric else self.types)
             if column.kind in ("category", "text")
         }
+        source = inputs.source.select(inputs.positions)
+        dtypes = {column.dtype for column in source.distinct | inputs.schema.distinct}
+        pairs = enumerate(zip(source.types, self.types)) if "float32" in dtypes else ()
+        self.singles = [p for p, (given, fitted) in pairs if "float32" in (given.dtype, fitted.dtype)]
+        pairs = enumerate(() if self.numeric else zip(source.types, self.types))
+        self.readers = [cell_reader(given, fitted, self.codes.get(p)) for p, (given, fitted) in pairs]
+        self.most_rows = 0 if "float16" in dtypes else FEW_ROWS if self.readers else np.inf
 
     def from_table(self, table: Table) -> Any:
         """The matrix for a table that was cast to the schema. A sparse one stays sparse."""
@@ -49,34 +54,22 @@ class Encoder:
                 out[:, p] = column.to_numpy(dtype=np.float64)
         return out
 
-    def for_values(self, sources: Schema) -> Callable[[np.ndarray], np.ndarray]:
-        """A function that makes the matrix from the user's own values, which are float64 or objects.
-
-        `sources` describes their columns at fit time. The function raises NeedsTable at a doubtful value.
-        """
-        dtypes = {column.dtype for column in sources.distinct | self.schema.distinct}
-        pairs = enumerate(zip(sources.types, self.types)) if "float32" in dtypes else ()
-        singles = [p for p, (source, fitted) in pairs if "float32" in (source.dtype, fitted.dtype)]
-        columns = enumerate(() if self.numeric else zip(sources.types, self.types))
-        readers = [cell_reader(source, fitted, self.codes.get(p)) for p, (source, fitted) in columns]
-
-        def encode(values: np.ndarray) -> np.ndarray:
-            if "float16" in dtypes or (readers and len(values) > FEW_ROWS):
-                raise NeedsTable
-            try:
-                if readers:
-                    x = np.array(
-                        [[read(v) for read, v in zip(readers, row)] for row in values.tolist()], float
-                    )
-                elif values.dtype == object and not NUMBER_TYPES.issuperset(map(type, values.flat)):
-                    raise NeedsTable
-                else:
-                    x = values.astype(np.float64, copy=bool(singles))
-            except (TypeError, ValueError, OverflowError):
-                raise NeedsTable from None
-            if singles:
-                with np.errstate(over="ignore"):
-                    x[:, singles] = x[:, singles].astype(np.float32)
-            return x
-
-        return encode
+    def from_values(self, values: np.ndarray) -> np.ndarray | None:
+        """The matrix for the user's own values, which are float64 or objects. None if any is doubtful."""
+        if len(values) > self.most_rows:
+            return None
+        try:
+            if self.readers:
+                x = np.array(
+                    [[read(v) for read, v in zip(self.readers, row)] for row in values.tolist()], float
+                )
+            elif values.dtype == object and not NUMBER_TYPES.issuperset(map(type, values.flat)):
+                return None
+            else:
+                x = values.astype(np.float64, copy=bool(self.singles))
+        except (NeedsTable, TypeError, ValueError, OverflowError):
+            return None
+        if self.singles:
+            with np.errstate(over="ignore"):
+                x[:, self.singles] = x[:, self.singles].astype(np.float32)
+        return x

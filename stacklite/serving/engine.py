@@ -1,8 +1,11 @@
 """Predicting a batch with a whole stack: without pandas if the rows allow it, in blocks if they are many."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property, partial
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +13,10 @@ import pandas as pd
 
 from stacklite.data.casting import read
 from stacklite.data.rows import Layout, Rows
-from stacklite.data.schema import Inputs
+from stacklite.data.schema import Inputs, as_index
 from stacklite.data.selection import locate
 from stacklite.data.tables import Table, is_sparse, slice_rows, table_to_predict
-from stacklite.process import keep_pages
-from stacklite.serving.blocks import in_blocks, thread_count
-from stacklite.serving.encoding import NeedsTable
+from stacklite.process import keep_pages, native_thread_counts, native_threads
 from stacklite.serving.responses import blend
 from stacklite.serving.servers import Server
 from stacklite.values.artifact import FittedModel, Member, StackArtifact
@@ -28,6 +29,8 @@ _BLOCK_ROWS, _BLOCK_VALUES = 2**16, 2**21
 _SPAN_ROWS, _BLOCKS_IN_SPAN = 2**17, 8
 # Another thread is worth starting for this many rows and this much of `Server.work`.
 _ONE_THREAD_ROWS, _ONE_THREAD_WORK = 4096, 2**21
+# numpy's calls on a block are short, so that more threads would only queue for the interpreter.
+_MOST_THREADS = 8
 
 Given = Mapping[str, np.ndarray]
 
@@ -46,12 +49,10 @@ def member_engine(member: Member) -> "Engine":
     return member._engines.get(None, lambda: Engine([member], None, None, True))
 
 
-def model_server(model: FittedModel, method: str, forms: bool) -> Server:
-    return Server(model, method, partial(_nested, forms), forms)
-
-
-def _nested(forms: bool, stack: StackArtifact, method: str, X: Any) -> np.ndarray:
-    return engine_for(stack, method, forms).run(X, {})
+def model_server(model: FittedModel, method: str, forms: bool, layout: Layout | None = None) -> Server:
+    index = layout.index_of(model.inputs.positions) if layout else as_index(model.inputs.positions)
+    nested = [engine_for(own, method, forms) for own in model.estimators if isinstance(own, StackArtifact)]
+    return Server(model, method, forms, index, nested)
 
 
 class Engine:
@@ -62,19 +63,16 @@ class Engine:
     ) -> None:
         self.members, self.raw, self.meta = members, raw, meta
         self.readers = [(m.inputs, m.title) for m in members] + ([(raw, "passthrough")] if raw else [])
-        source = members[0].inputs.source
-        self.layout = layout = Layout(source, (inputs.positions for inputs, _ in self.readers))
+        self.layout = layout = Layout(members[0].inputs.source, (own.positions for own, _ in self.readers))
+        self.raw_index = layout.index_of(raw.positions) if raw else None
         self.outside = [member for member in members if member.serve == "outside"]
-        self.servers = {m.name: model_server(m, m.method, forms) for m in members if m.serve != "outside"}
-        self.widths = [len(member.outputs) for member in members]
-        self.short = {
-            name: (layout.index_of(positions), server.short_path(source.select(positions)))
-            for name, server in self.servers.items()
-            for positions in [server.model.inputs.positions]
+        self.servers = {
+            m.name: model_server(m, m.method, forms, layout) for m in members if m.serve != "outside"
         }
-        if meta is not None:
-            self.raw_index = layout.index_of(raw.positions) if raw else None
-            self.short_meta = meta.short_path(raw.schema if raw else source.select(()), sum(self.widths))
+        servers = [*self.servers.values(), *([meta] if meta else [])]
+        self.work = sum(server.work for server in servers)
+        self.most_rows = min((server.most_rows for server in servers), default=np.inf)
+        self.widths = [len(member.outputs) for member in members]
         self.block = min(_BLOCK_ROWS, _BLOCK_VALUES // (len(layout.positions) + sum(self.widths)) + 1)
         self.small = min(self.block, _ONE_THREAD_ROWS)
 
@@ -82,7 +80,7 @@ class Engine:
         """The meta model's aligned answer, or else the members' columns. `given` has outside members'."""
         small = type(X) is dict or (type(X) in (pd.DataFrame, list, np.ndarray) and len(X) <= self.small)
         if small and (values := self.layout.values(X)) is not None:
-            rows = Rows(X, self.layout, values)
+            rows = Rows(values, lambda: self.checked(X))
             return self._finish(rows, self._columns(rows, given))
         table = self.checked(X)
         stays_sparse = is_sparse(table) and self.layout.source.container == "sparse"
@@ -92,10 +90,10 @@ class Engine:
         keep_pages()
         work = n * self.work + (table.nnz if stays_sparse else n * len(self.layout.positions))
         threads = min(-(-n // small_batch), 1 + work // _ONE_THREAD_WORK)
-        threads = threads if threads == 1 else min(threads, thread_count())
-        span = n if self.uses_forms_for(n) else min(n, _SPAN_ROWS, _BLOCKS_IN_SPAN * block)
+        threads = threads if threads == 1 else min(threads, _thread_count())
+        span = n if n <= self.most_rows else min(n, _SPAN_ROWS, _BLOCKS_IN_SPAN * block)
         block = min(block, -(-span // threads))
-        return in_blocks(partial(self._span, table, given, block, threads), n, span)
+        return _map_blocks(partial(self._span, table, given, block, threads), n, span)
 
     def checked(self, X: Any) -> Table:
         """X as a table that has every column that is needed."""
@@ -104,62 +102,37 @@ class Engine:
             locate(inputs, table, title)
         return table
 
-    @cached_property
-    def work(self) -> int:
-        """The sum of `Server.work` over its models and those of nested stacks."""
-        servers = [server for server in (*self.servers.values(), self.meta) if server]
-        nested = (engine_for(stack, s.method, s.forms) for s in servers for stack in s.stacks)
-        return sum(server.work for server in servers) + sum(engine.work for engine in nested)
-
-    def uses_forms_for(self, n_rows: int) -> bool:
-        return all(_on_forms(server, n_rows) for server in [*self.servers.values(), self.meta] if server)
-
     def _span(self, whole: Table, given: Given, block: int, threads: int, span: slice) -> np.ndarray:
+        """The answer for some rows. Estimators take them all at once, and forms take them in blocks."""
         n = span.stop - span.start
-        table = whole if n == whole.shape[0] else slice_rows(whole, span)
+        rows = Rows(None, lambda: whole if n == whole.shape[0] else slice_rows(whole, span))
         known = {name: columns[span] for name, columns in given.items()}
-        for member in self.members:
-            if member.name in self.servers and not _on_forms(self.servers[member.name], n):
-                known[member.name] = blend(
-                    self.servers[member.name].from_table(table), member.kind, member.target
-                )
-        meta_too = self.meta is None or _on_forms(self.meta, n)
+        known |= {name: _blended(own, rows) for name, own in self.servers.items() if n > own.most_rows}
+        meta_too = self.meta is None or n <= self.meta.most_rows
 
         def answer(part: slice) -> np.ndarray:
-            own = table if n <= block else slice_rows(table, part)
-            rows = Rows(own, self.layout, self.layout.values(own))
-            columns = self._columns(rows, {name: columns[part] for name, columns in known.items()})
-            return self._finish(rows, columns) if meta_too else columns
+            table = rows.table if n <= block else slice_rows(rows.table, part)
+            own = Rows(self.layout.values(table), lambda: table)
+            columns = self._columns(own, {name: columns[part] for name, columns in known.items()})
+            return self._finish(own, columns) if meta_too else columns
 
-        out = in_blocks(answer, n, block, threads)
-        return out if meta_too else self._finish(Rows(table, self.layout, None), out)
+        out = _map_blocks(answer, n, block, threads)
+        return out if meta_too else self._finish(rows, out)
 
     def _columns(self, rows: Rows, given: Given) -> np.ndarray:
-        columns = []
-        for member in self.members:
-            if member.name in given:
-                columns.append(given[member.name].T)
-                continue
-            outputs = None
-            if rows.values is not None:
-                index, short_path = self.short[member.name]
-                try:
-                    outputs = short_path(rows.values[:, index], None)
-                except NeedsTable:
-                    outputs = None
-            outputs = outputs or self.servers[member.name].from_table(rows.table)
-            columns.append(blend(outputs, member.kind, member.target).T)
-        return np.concatenate(columns).T
+        parts = [
+            given[m.name] if m.name in given else _blended(self.servers[m.name], rows) for m in self.members
+        ]
+        return np.concatenate([part.T for part in parts]).T
 
     def _finish(self, rows: Rows, columns: np.ndarray) -> np.ndarray:
         if self.meta is None:
             return columns
-        if self.raw is None or rows.values is not None:
-            with suppress(NeedsTable):
-                values = None if self.raw is None or rows.values is None else rows.values[:, self.raw_index]
-                return self.short_meta(values, columns)[0]
-        matrix = self.matrix(rows.table if self.raw else None, columns, None)
-        return self.meta.from_table(matrix.to_table())[0]
+        values = None if self.raw else columns
+        if self.raw and rows.values is not None:
+            values = np.concatenate([columns.T, rows.values[:, self.raw_index].T]).T
+        matrix = Rows(values, lambda: self.matrix(rows.table if self.raw else None, columns, None).to_table())
+        return self.meta.answers(matrix)[0]
 
     def matrix(self, table: Table, columns: np.ndarray, index: pd.Index | None) -> MetaMatrix:
         """The members' columns beside the table's raw ones."""
@@ -168,8 +141,35 @@ class Engine:
         return MetaMatrix(tuple(blocks), read(self.raw, table, "passthrough") if self.raw else None)
 
 
-def _on_forms(server: Server, n_rows: int) -> bool:
-    """Whether the model serves a batch of this size from array forms alone."""
-    if not server.stacks or not server.forms:
-        return n_rows <= server.most_rows
-    return all(engine_for(stack, server.method).uses_forms_for(n_rows) for stack in server.stacks)
+def _blended(server: Any, rows: Rows) -> np.ndarray:
+    return blend(server.answers(rows), server.model.kind, server.model.target)
+
+
+def _thread_count() -> int:
+    """The cores that we may use, within `OMP_NUM_THREADS` and any `threadpool_limits` in force."""
+    limits = [_MOST_THREADS, len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1]
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        limits.append(int(asked))
+    return max(1, min(limits + native_thread_counts()))
+
+
+def _map_blocks(
+    answer: Callable[[slice], np.ndarray], n_rows: int, size: int, threads: int = 1
+) -> np.ndarray:
+    """Call `answer` on equal blocks of at most `size` rows, and join the results in order."""
+    if n_rows <= size:
+        return answer(slice(0, n_rows))
+    count = -(-n_rows // (size * threads)) * threads
+    blocks = [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+    out = np.empty(0)
+    with ExitStack() as stack:
+        parts: Iterator[np.ndarray] = map(answer, blocks)
+        if threads > 1:
+            stack.enter_context(native_threads(1))  # BLAS's own threads would spin beside ours
+            pool = ThreadPoolExecutor(threads, "stacklite")
+            stack.callback(pool.shutdown, cancel_futures=True)
+            parts = pool.map(answer, blocks)
+        for block, part in zip(blocks, parts):
+            out = np.empty((n_rows, part.shape[1])) if block.start == 0 else out
+            out[block] = part
+    return out

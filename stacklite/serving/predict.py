@@ -1,19 +1,23 @@
-"""Predicting with a member or a whole stack."""
+"""Predicting with a member or a whole stack, and the summary of how each model is served."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stacklite.data.outside import read_outside
+from stacklite.data.rows import Rows
 from stacklite.data.tables import Table, index_of
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
 from stacklite.serving.engine import Engine, Given, engine_for, member_engine, model_server
+from stacklite.serving.probing import array_forms, served_methods
 from stacklite.serving.responses import align, combine, labels_at, member_columns
+from stacklite.serving.servers import row_limit
 from stacklite.types import ColumnLike, TableLike
 from stacklite.values.artifact import FittedModel, Member, StackArtifact
 from stacklite.values.predictions import MetaMatrix, Predictions
+from stacklite.values.stored import NoForm
 
 OutsideColumns = Mapping[str, ColumnLike] | None
 
@@ -63,6 +67,56 @@ def oof_matrix(stack: StackArtifact) -> pd.DataFrame:
     return matrix.to_frame()
 
 
+def serving_summary(stack: StackArtifact) -> pd.DataFrame:
+    """How each model of a stack predicts: from array forms, or through its estimator, and then why.
+
+    This builds every form that is not built yet, so it also takes that cost off the first prediction.
+
+    Returns
+    -------
+    DataFrame
+        One row for each model and method, indexed by the model's name. The meta model is "meta", and the
+        models of a nested stack are "outer/inner". `served_by` is "arrays", "estimator", "mixed" (nested
+        stacks whose fold models differ) or "outside"; `reason` is empty where arrays serve every batch.
+
+    Examples
+    --------
+    >>> import stacklite as sl
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> spec = sl.StackSpec([sl.ModelSpec("ridge", Ridge()), sl.ModelSpec("near", KNeighborsRegressor())])
+    >>> summary = sl.serving_summary(sl.fit_stack(spec, *load_diabetes(return_X_y=True)))
+    >>> summary["served_by"].to_dict()
+    {'ridge': 'arrays', 'near': 'estimator', 'meta': 'arrays'}
+    >>> summary.loc["near", "reason"]
+    'there is no converter for KNeighborsRegressor'
+    """
+    found: dict[tuple[str, str], list[tuple[str, str]]] = {}
+    for name, method, way, reason in _ways(checked_stack(stack), ""):
+        found.setdefault((name, method), []).append((way, reason))
+    rows = []
+    for (name, method), pairs in found.items():
+        ways, reasons = (list(dict.fromkeys(filter(None, values))) for values in zip(*pairs))
+        rows.append((name, method, ways[0] if len(ways) == 1 else "mixed", "; ".join(reasons)))
+    return pd.DataFrame(rows, columns=["model", "method", "served_by", "reason"]).set_index("model")
+
+
+def _ways(stack: StackArtifact, prefix: str) -> Iterator[tuple[str, str, str, str]]:
+    for name, model in [*stack.members.items(), ("meta", stack.meta)]:
+        if not served_methods(model):
+            yield prefix + name, stack.members[name].method, "outside", "its predictions are passed in"
+        for method in served_methods(model):
+            stacks = [inner for inner in model.estimators if isinstance(inner, StackArtifact)]
+            for inner in stacks:
+                yield from _ways(inner, f"{prefix}{name}/")
+            reasons = [form.reason for form in array_forms(model, method) if isinstance(form, NoForm)]
+            if not stacks:
+                limit = row_limit(model, method)
+                note = f"beyond {limit} rows its estimator is faster, and serves" if limit < np.inf else ""
+                yield prefix + name, method, *(("estimator", reasons[0]) if reasons else ("arrays", note))
+
+
 def stack_output(
     stack: StackArtifact, method: str, X: TableLike, outside: OutsideColumns = None, forms: bool = True
 ) -> np.ndarray:
@@ -90,7 +144,7 @@ def meta_matrix(stack: StackArtifact, X: TableLike, outside: OutsideColumns = No
 
 def model_outputs(model: FittedModel, method: str, table: Table, forms: bool = True) -> list[np.ndarray]:
     """The aligned answer of each of a model's estimators. Pass `forms=False` to avoid building forms."""
-    return model_server(model, method, forms).from_table(table)
+    return model_server(model, method, forms).answers(Rows(None, lambda: table))
 
 
 def outside_columns(member: Member, given: Any, n_rows: int, index: pd.Index | None) -> np.ndarray:

@@ -93,8 +93,7 @@ def synthetic_rows(schema: Schema, n_rows: int, readers: Sequence[Reader] = (), 
 
 
 def _made_up_column(fitted: ColumnType, numbers: np.ndarray, choices: Sequence[Any], random: Any) -> Any:
-    choices = choices or (_WORDS if fitted.kind == "text" else ())
-    if choices:
+    if choices := choices or (_WORDS if fitted.kind == "text" else ()):
         values = np.fromiter(choices, object)[random.integers(len(choices), size=len(numbers))]
         return values.astype(np.float64) if fitted.kind == "number" else values
     if fitted.kind == "datetime":

@@ -13,7 +13,7 @@ import stacklite as sl
 from stacklite.adapters.convert import convert
 from stacklite.data.casting import describe
 from stacklite.forms import ArrayModel
-from stacklite.serving.engine import model_server
+from stacklite.serving.predict import model_outputs
 from stacklite.serving.probing import array_forms
 from tests.models.simulated import Classes, layout
 from tests.models.test_passthrough import messy
@@ -56,7 +56,7 @@ def assert_served_alike(model, method, X):
     assert all(isinstance(form, ArrayModel) for form in array_forms(model, method)), array_forms(
         model, method
     )
-    by_form, by_estimator = (model_server(model, method, forms).from_table(X) for forms in (True, False))
+    by_form, by_estimator = (model_outputs(model, method, X, forms) for forms in (True, False))
     assert np.allclose(by_form, by_estimator, rtol=0, atol=1e-9)
 
 
