@@ -1,7 +1,7 @@
-"""What converters share: a description of the table between two steps, small forms, and ways to decline."""
+"""What converters share: a description of the table between two steps, and ways to decline."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
@@ -12,10 +12,7 @@ import numpy as np
 from stacklite.data.schema import Container, Kind, Schema
 from stacklite.data.tables import library_of
 from stacklite.errors import quote
-from stacklite.forms.base import Form
-from stacklite.forms.columns import Select
-from stacklite.forms.compose import chain, concat
-from stacklite.forms.numeric import Affine, Columnwise, Link
+from stacklite.forms import Form, chain
 
 
 class CannotConvert(Exception):
@@ -30,14 +27,9 @@ class NeedsValues(Exception):
 class Converter:
     """A row of the table of converters.
 
-    Attributes
-    ----------
-    convert
-        `(estimator, method, flow) -> Form` for a predictor;
-        `(estimator, flow) -> (Form, Flow)` for a transformer.
-    options
-        The parameters, separated by spaces, that it handles or that matter only to fitting. An estimator
-        that has any other away from its default is declined.
+    `convert` is `(estimator, method, flow) -> Form` for a predictor, and `(estimator, flow) -> (Form, Flow)`
+    for a transformer. `options` are the parameters, separated by spaces, that it handles or that matter only
+    to fitting. An estimator that has any other away from its default is declined.
     """
 
     convert: Callable[..., Any]
@@ -85,6 +77,15 @@ class Flow:
         """Describe a result that has `width` columns of numbers."""
         return Flow(container, (Column("number", np.dtype(dtype).name),) * width, self.survey)
 
+    def in_one_array(self) -> "Flow":
+        """Describe the columns after they are put into one array or sparse matrix, which has one dtype."""
+        dtype, container = self.dtype, self.container
+        joined = {
+            c: Column("text" if c.kind == "category" else c.kind, dtype, c.coded) for c in self.distinct
+        }
+        columns = tuple(map(joined.__getitem__, self.columns))
+        return Flow("sparse" if container == "sparse" else "array", columns, self.survey)
+
     @cached_property
     def distinct(self) -> frozenset[Column]:
         return frozenset(self.columns)
@@ -97,9 +98,8 @@ class Flow:
     def as_numbers(self) -> None:
         """Make sure that the form gets each column's own values and not codes, or decline."""
         coded = {column.coded for column in self.distinct if column.coded is not None}
-        if any(c.kind in ("datetime", "other") for c in self.distinct) or not all(
-            map(self._has_numbers, coded)
-        ):
+        kinds = {column.kind for column in self.distinct}
+        if kinds & {"datetime", "other"} or not all(map(self._has_numbers, coded)):
             raise CannotConvert("it computes with a column that does not hold numbers")
         if coded:
             raise NeedsValues(*coded)
@@ -193,52 +193,3 @@ def private(owner: Any, name: str) -> Any:
             f"this version of {type(owner).__name__} has no {name}, which its converter reads"
         )
     return getattr(owner, name)
-
-
-def floats(values: Any) -> np.ndarray:
-    return np.array(values, dtype=np.float64, ndmin=1, order="C")
-
-
-def affine(weights: Any, bias: Any = 0.0) -> Affine:
-    weights = floats(weights)
-    return Affine(weights, floats(np.broadcast_to(np.ravel(bias), weights.shape[1:])))
-
-
-def columnwise(operation: str, operand: Any) -> Columnwise:
-    return Columnwise(operation, floats(operand))
-
-
-def select(positions: Iterable[int]) -> Select:
-    return Select(np.fromiter(positions, np.int32))
-
-
-def rounded(dtype: str, *steps: Form) -> Form:
-    """Chain steps that compute in `dtype`. Rounding after each step reproduces float32 arithmetic."""
-    return chain(*(chain(step, Link("float32")) if dtype == "float32" else step for step in steps))
-
-
-def on_columns(form: Form, positions: Sequence[int], width: int) -> Form:
-    """Replace the columns at these rising positions by the form's result, which must be as wide."""
-    if len(positions) in (0, width):
-        return form if len(positions) else chain()
-    order = np.arange(width)
-    order[list(positions)] = width + np.arange(len(positions))
-    return chain(concat(chain(), chain(select(positions), form)), select(order))
-
-
-def both_classes() -> Form:
-    """Turn the probability of the second class into the probabilities of both."""
-    return affine([[-1.0, 1.0]], [1.0, 0.0])
-
-
-def classify(method: str, n_scores: int, *to_probability: Form) -> Form:
-    """Turn a classifier's scores into the answer of `method`. Two classes have a single score."""
-    if method == "decision_function":
-        return chain()
-    if method == "predict":
-        return columnwise("greater", 0) if n_scores == 1 else Link("argmax")
-    return chain(*to_probability, both_classes() if n_scores == 1 else chain())
-
-
-def logistic(n_scores: int) -> Form:
-    return Link("sigmoid" if n_scores == 1 else "softmax")

@@ -4,21 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.adapters.flow import (
-    CannotConvert,
-    Flow,
-    affine,
-    classify,
-    columnwise,
-    entries,
-    logistic,
-    select,
-)
-from stacklite.adapters.sklearn.encoders import lookup
-from stacklite.forms.base import Form
-from stacklite.forms.columns import Finite, OneHot
-from stacklite.forms.compose import chain, concat
-from stacklite.forms.numeric import Link
+from stacklite.adapters.flow import CannotConvert, Flow, entries
+from stacklite.forms import Finite, Form, Link, OneHot, chain, concat
+from stacklite.forms.builders import affine, classify, columnwise, logistic, lookup, select
 
 # A form, and the weights with which its outputs add to the scores of one head.
 Part = tuple[Form, np.ndarray]

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.adapters.flow import Flow, floats, select
-from stacklite.forms.base import Form, starts_of
-from stacklite.forms.compose import chain
-from stacklite.forms.trees.form import Trees
+from stacklite.adapters.flow import Flow
+from stacklite.forms import Form, Trees, chain
+from stacklite.forms.base import starts_of
+from stacklite.forms.builders import floats, select
 
 
 @dataclass(frozen=True)

@@ -38,11 +38,6 @@ def check_shapes(subject: Subject, data: Dataset) -> None:
 
     Probabilities are probabilities, labels are the user's, and a row's answer ignores the rows beside it.
 
-    Parameters
-    ----------
-    subject : estimator, ModelSpec or StackSpec
-    data : Dataset
-
     Examples
     --------
     >>> from sklearn.linear_model import Ridge
@@ -87,11 +82,6 @@ def check_no_leak(subject: Subject, data: Dataset) -> None:
 
     These are the targets of the row itself, of its group, and of all rows that its folds do not train on.
     An estimator that is not repeatable fails too, and `check_purity` says so more plainly.
-
-    Parameters
-    ----------
-    subject : estimator, ModelSpec or StackSpec
-    data : Dataset
     """
     spec = as_spec(subject, data)
     stack = data.fit(spec)
@@ -127,13 +117,7 @@ def check_no_leak(subject: Subject, data: Dataset) -> None:
 
 @as_failure()
 def check_purity(subject: Subject, data: Dataset) -> None:
-    """Fitting and predicting change no argument, global setting or random generator, and can be repeated.
-
-    Parameters
-    ----------
-    subject : estimator, ModelSpec or StackSpec
-    data : Dataset
-    """
+    """Fitting and predicting change no argument, global setting or random generator, and can be repeated."""
     before = _observable_state(subject, data)
     spec = as_spec(subject, data)
     stack = data.fit(spec)
@@ -154,12 +138,7 @@ def check_purity(subject: Subject, data: Dataset) -> None:
 def check_round_trip(subject: Subject, data: Dataset, *, allow_pickle: bool = True) -> None:
     """A stack that was saved and loaded gives the same answers.
 
-    Parameters
-    ----------
-    subject : estimator, ModelSpec or StackSpec
-    data : Dataset
-    allow_pickle : bool
-        False demands that the file opens as plain arrays, which only the known model families do.
+    `allow_pickle=False` demands that the file opens as plain arrays, which needs an array form.
     """
     stack = data.fit(as_spec(subject, data))
     expected = answers(stack, data.X_new)

@@ -33,8 +33,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import stacklite as sl
 from stacklite.adapters import convert as converters
-from stacklite.adapters.flow import Converter, affine
+from stacklite.adapters.flow import Converter
 from stacklite.errors import InputError
+from stacklite.forms.builders import affine
 from stacklite.serving.predict import stack_output
 from stacklite.serving.probing import array_forms, readers_of
 from stacklite.serving.synthetic import check_rows

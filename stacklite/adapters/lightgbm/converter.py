@@ -4,21 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.adapters.flow import (
-    CannotConvert,
-    Flow,
-    both_classes,
-    columnwise,
-    entries,
-    on_columns,
-    private,
-    unknown_option,
-)
-from stacklite.adapters.sklearn.encoders import lookup
+from stacklite.adapters.flow import CannotConvert, Flow, entries, private, unknown_option
 from stacklite.adapters.tree_forms import Tree, ensemble, set_bits
-from stacklite.forms.base import Form
-from stacklite.forms.compose import chain
-from stacklite.forms.numeric import Link
+from stacklite.forms import Form, Link, chain
+from stacklite.forms.builders import both_classes, columnwise, lookup, on_columns
 
 # LightGBM reads any value of at most this size as zero, unless a sparse matrix holds it.
 _ZERO = float(np.float32(1e-35))

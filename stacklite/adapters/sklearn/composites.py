@@ -9,23 +9,18 @@ import numpy as np
 from stacklite.adapters.flow import (
     CannotConvert,
     Flow,
-    affine,
-    columnwise,
     entries,
     gives_frames,
     predictor_form,
-    rounded,
-    select,
     transformer_form,
     unknown_option,
 )
-from stacklite.adapters.sklearn.encoders import in_one_array
 from stacklite.adapters.sklearn.parts import Branch
 from stacklite.adapters.sklearn.transformers import FUNCTIONS, SCALERS
 from stacklite.adapters.walk import opened
 from stacklite.data.tables import library_of
-from stacklite.forms.base import Form
-from stacklite.forms.compose import chain, concat
+from stacklite.forms import Form, chain, concat
+from stacklite.forms.builders import affine, columnwise, rounded, select
 
 
 def in_turn(estimator: Any, method: str, flow: Flow) -> Form:
@@ -69,7 +64,7 @@ def side_by_side(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     if getattr(estimator, "sparse_output_", any(out.container == "sparse" for out in flows)):
         joined.as_numbers()
         joined = replace(joined, container="sparse")
-    return concat(*branches), joined if gives_frames(estimator) else in_one_array(joined)
+    return concat(*branches), joined if gives_frames(estimator) else joined.in_one_array()
 
 
 def transformed_target(estimator: Any, method: str, flow: Flow) -> Form:

@@ -1,37 +1,14 @@
 """Converters for the transformers that take categories and text: imputers and encoders."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stacklite.adapters.flow import (
-    Flow,
-    columnwise,
-    entries,
-    floats,
-    on_columns,
-    rounded,
-    select,
-    unknown_option,
-)
-from stacklite.forms.base import Form
-from stacklite.forms.columns import Finite, Lookup, OneHot
-from stacklite.forms.compose import chain, concat
-from stacklite.forms.numeric import Link
-
-# One column's keys, their values, the value for NaN, and the value for anything else.
-Entries = tuple[Sequence[float], Sequence[float], float, float]
-
-
-def lookup(tables: Sequence[Entries], strict: bool) -> Lookup:
-    in_order = [pair for keys, values, _, _ in tables for pair in sorted(zip(keys, values))]
-    pairs = floats(in_order).reshape(-1, 2)
-    sizes = np.array([len(table[0]) for table in tables], np.int32)
-    missing, unknown = (floats([table[part] for table in tables]) for part in (2, 3))
-    return Lookup(sizes, pairs[:, 0], pairs[:, 1], missing, unknown, strict)
+from stacklite.adapters.flow import Flow, entries, unknown_option
+from stacklite.forms import Finite, Form, Link, OneHot, chain, concat
+from stacklite.forms.builders import Entries, columnwise, floats, lookup, on_columns, rounded, select
 
 
 def imputer(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
@@ -47,20 +24,7 @@ def imputer(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     if estimator.add_indicator and len(flagged := estimator.indicator_.features_):
         form = concat(form, chain(select(flagged), Link("isnan")))
         out = replace(out, columns=out.columns + flow.numbers(len(flagged), "bool").columns)
-    return chain(Finite(True) if flow.dtype != "object" else chain(), form), in_one_array(out)
-
-
-def in_one_array(flow: Flow) -> Flow:
-    """Describe the columns after they are put into one array or sparse matrix, which has one dtype."""
-    dtype = flow.dtype
-    kinds = {
-        c: c._replace(dtype=dtype, kind="text" if c.kind == "category" else c.kind) for c in flow.distinct
-    }
-    return Flow(
-        "sparse" if flow.container == "sparse" else "array",
-        tuple(map(kinds.__getitem__, flow.columns)),
-        flow.survey,
-    )
+    return chain(Finite(True) if flow.dtype != "object" else chain(), form), out.in_one_array()
 
 
 def one_hot_encoder(estimator: Any, flow: Flow) -> tuple[Form, Flow]:

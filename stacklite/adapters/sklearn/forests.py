@@ -4,25 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.adapters.flow import (
-    CannotConvert,
-    Flow,
-    affine,
-    classify,
-    columnwise,
-    entries,
-    logistic,
-    private,
-    select,
-    transformer_form,
-    unknown_option,
-)
-from stacklite.adapters.sklearn.linear import not_negative
+from stacklite.adapters.flow import CannotConvert, Flow, entries, private, transformer_form, unknown_option
 from stacklite.adapters.tree_forms import Tree, ensemble, from_nodes, set_bits
-from stacklite.forms.base import Form
-from stacklite.forms.columns import Finite
-from stacklite.forms.compose import chain, concat
-from stacklite.forms.numeric import Link
+from stacklite.forms import Finite, Form, Link, chain, concat
+from stacklite.forms.builders import affine, classify, columnwise, logistic, not_negative, select
 
 
 def forest(estimator: Any, method: str, flow: Flow) -> Form:

@@ -4,24 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.adapters.flow import (
-    CannotConvert,
-    Flow,
+from stacklite.adapters.flow import CannotConvert, Flow, entries, private, unknown_option
+from stacklite.data.tables import is_sparse
+from stacklite.forms import Finite, Form, Link, chain, concat
+from stacklite.forms.builders import (
     affine,
     both_classes,
     classify,
     columnwise,
-    entries,
-    private,
+    constant,
+    not_negative,
     rounded,
-    select,
-    unknown_option,
 )
-from stacklite.data.tables import is_sparse
-from stacklite.forms.base import Form
-from stacklite.forms.columns import Finite
-from stacklite.forms.compose import chain, concat
-from stacklite.forms.numeric import Link
 
 
 def linear(estimator: Any, method: str, flow: Flow) -> Form:
@@ -82,10 +76,6 @@ def support_vectors(estimator: Any, method: str, flow: Flow) -> Form:
         )
     is_label = method == "predict" and hasattr(estimator, "classes_")
     return chain(linear(estimator, method, flow), not_negative() if is_label else chain())
-
-
-def not_negative() -> Form:
-    return columnwise("greater", np.nextafter(0, -1))
 
 
 _ACTIVATIONS = {
@@ -157,10 +147,6 @@ def dummy(estimator: Any, method: str, flow: Flow) -> Form:
     elif method == "predict" and isinstance(getattr(estimator, "classes_", None), np.ndarray):
         answer = np.searchsorted(estimator.classes_, answer)
     return constant(np.ravel(answer))
-
-
-def constant(row: Any) -> Form:
-    return chain(select(()), affine(np.empty((0, len(row))), row))
 
 
 _SOLVING = "copy_X fit_intercept max_iter n_jobs positive random_state solver tol verbose warm_start "

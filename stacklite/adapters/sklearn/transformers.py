@@ -6,23 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.adapters.flow import (
-    CannotConvert,
-    Column,
-    Flow,
-    affine,
-    columnwise,
-    entries,
-    on_columns,
-    rounded,
-    select,
-    unknown_option,
-)
-from stacklite.adapters.sklearn.encoders import in_one_array
-from stacklite.forms.base import Form
-from stacklite.forms.columns import Finite
-from stacklite.forms.compose import chain
-from stacklite.forms.numeric import Link
+from stacklite.adapters.flow import CannotConvert, Column, Flow, entries, unknown_option
+from stacklite.forms import Finite, Form, Link, chain
+from stacklite.forms.builders import affine, columnwise, on_columns, rounded, select
 
 _FUNCTIONS = {
     getattr(np, name): name
@@ -79,7 +65,7 @@ def function(estimator: Any, flow: Flow, inverse: bool = False) -> tuple[Form, F
     check: Form = chain()
     if estimator.validate:
         flow.as_numbers()
-        check, flow = Finite(False), in_one_array(flow)
+        check, flow = Finite(False), flow.in_one_array()
     if func is None:
         return check, flow
     flow.as_numbers()
@@ -122,7 +108,7 @@ def selector(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     flow.as_numbers()
     kept = estimator.get_support(indices=True)
     takes_all = estimator.__sklearn_tags__().input_tags.allow_nan
-    return chain(chain() if takes_all else Finite(False), select(kept)), in_one_array(flow).take(kept)
+    return chain(chain() if takes_all else Finite(False), select(kept)), flow.in_one_array().take(kept)
 
 
 SCALERS = entries(

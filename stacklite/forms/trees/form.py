@@ -9,8 +9,7 @@ import numpy as np
 from stacklite.forms.base import MAX_WIDTH, Form
 from stacklite.forms.trees import masking, slicing
 from stacklite.forms.trees.nodes import Nodes
-from stacklite.forms.trees.packing import Packed, can_pack
-from stacklite.forms.trees.walking import Walk
+from stacklite.forms.trees.walking import Packed, Walk, can_pack
 
 MAX_DEPTH = 4096
 FEW_ROWS = 96

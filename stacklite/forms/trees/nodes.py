@@ -1,6 +1,6 @@
 """The arrays of a tree ensemble, and what its kernels share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,9 +8,6 @@ import numpy as np
 
 from stacklite.forms.base import starts_of
 from stacklite.forms.columns import Lookup
-
-# A walker is one row in one tree. These limit the walkers, the rows and the values of one block.
-_WALKERS, _ROWS, _VALUES = 2**16, 8192, 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,30 +49,6 @@ def add_in_order(total: np.ndarray, leaves: np.ndarray) -> None:
     rounds = leaves.reshape(-1, *total.shape)
     rounds[0] += total
     total[...] = np.add.reduce(rounds) if total.size > 1 else np.add.accumulate(rounds)[-1]
-
-
-def in_groups(
-    nodes: Nodes,
-    x: np.ndarray,
-    columns: Callable[[np.ndarray], tuple[np.ndarray, bool]],
-    walk: Callable[[np.ndarray, bool, np.ndarray], np.ndarray],
-) -> np.ndarray:
-    """Run a walking kernel on blocks of rows and groups of trees, and add up the leaves that it finds.
-
-    `columns` prepares a block and says whether it has NaN. `walk(block, has_nan, trees)` returns the leaves.
-    """
-    n, (groups, v), trees = len(x), nodes.bias.shape, np.arange(len(nodes.roots))
-    total = np.repeat(nodes.bias[:, None], n, axis=1)
-    step = max(1, min(n, _ROWS, _VALUES // (x.shape[1] + len(nodes.set_splits) + 1)))
-    together = groups * max(1, min(_WALKERS, _VALUES // v) // (step * groups))
-    for start in range(0, n, step):
-        block, has_nan = columns(x[start : start + step])
-        for first in range(0, len(trees), together):
-            leaves = nodes.leaves.take(
-                walk(block, has_nan, trees[first : first + together]), axis=0, mode="wrap"
-            )
-            add_in_order(total[:, start : start + step], leaves)
-    return total.transpose(1, 0, 2).reshape(n, nodes.bias.size)
 
 
 class Comparisons:

@@ -1,0 +1,79 @@
+"""Functions that build common forms from array-likes."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from stacklite.forms.base import Form
+from stacklite.forms.columns import Lookup, Select
+from stacklite.forms.compose import chain, concat
+from stacklite.forms.numeric import Affine, Columnwise, Link
+
+# One column's keys, their values, the value for NaN, and the value for anything else.
+Entries = tuple[Sequence[float], Sequence[float], float, float]
+
+
+def floats(values: Any) -> np.ndarray:
+    return np.array(values, dtype=np.float64, ndmin=1, order="C")
+
+
+def affine(weights: Any, bias: Any = 0.0) -> Affine:
+    weights = floats(weights)
+    return Affine(weights, floats(np.broadcast_to(np.ravel(bias), weights.shape[1:])))
+
+
+def columnwise(operation: str, operand: Any) -> Columnwise:
+    return Columnwise(operation, floats(operand))
+
+
+def select(positions: Iterable[int]) -> Select:
+    return Select(np.fromiter(positions, np.int32))
+
+
+def lookup(tables: Sequence[Entries], strict: bool) -> Lookup:
+    in_order = [pair for keys, values, _, _ in tables for pair in sorted(zip(keys, values))]
+    pairs = floats(in_order).reshape(-1, 2)
+    sizes = np.array([len(table[0]) for table in tables], np.int32)
+    missing, unknown = (floats([table[part] for table in tables]) for part in (2, 3))
+    return Lookup(sizes, pairs[:, 0], pairs[:, 1], missing, unknown, strict)
+
+
+def constant(row: Any) -> Form:
+    return chain(select(()), affine(np.empty((0, len(row))), row))
+
+
+def not_negative() -> Form:
+    return columnwise("greater", np.nextafter(0, -1))
+
+
+def rounded(dtype: str, *steps: Form) -> Form:
+    """Chain steps that compute in `dtype`. Rounding after each step reproduces float32 arithmetic."""
+    return chain(*(chain(step, Link("float32")) if dtype == "float32" else step for step in steps))
+
+
+def on_columns(form: Form, positions: Sequence[int], width: int) -> Form:
+    """Replace the columns at these rising positions by the form's result, which must be as wide."""
+    if len(positions) in (0, width):
+        return form if len(positions) else chain()
+    order = np.arange(width)
+    order[list(positions)] = width + np.arange(len(positions))
+    return chain(concat(chain(), chain(select(positions), form)), select(order))
+
+
+def both_classes() -> Form:
+    """Turn the probability of the second class into the probabilities of both."""
+    return affine([[-1.0, 1.0]], [1.0, 0.0])
+
+
+def classify(method: str, n_scores: int, *to_probability: Form) -> Form:
+    """Turn a classifier's scores into the answer of `method`. Two classes have a single score."""
+    if method == "decision_function":
+        return chain()
+    if method == "predict":
+        return columnwise("greater", 0) if n_scores == 1 else Link("argmax")
+    return chain(*to_probability, both_classes() if n_scores == 1 else chain())
+
+
+def logistic(n_scores: int) -> Form:
+    return Link("sigmoid" if n_scores == 1 else "softmax")
