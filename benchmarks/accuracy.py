@@ -51,7 +51,7 @@ def members(task: str) -> dict:
     }
 
 
-def member_predictions(data: Split, seed: int) -> dict[str, np.ndarray]:
+def member_predictions(data: Split, seed: int, chosen: dict | None = None) -> dict[str, np.ndarray]:
     """Out-of-fold and test predictions, of shape (n_members, n_rows) or (n_members, n_rows, n_classes)."""
     encoder = make_column_transformer(
         (SimpleImputer(strategy="median"), make_column_selector(dtype_include="number")),
@@ -60,7 +60,7 @@ def member_predictions(data: Split, seed: int) -> dict[str, np.ndarray]:
     X, X_test = encoder.fit_transform(data.X), encoder.transform(data.X_test)
     splitter, method = (KFold, "predict") if data.task == "regression" else (StratifiedKFold, "predict_proba")
     folds = splitter(5, shuffle=True, random_state=seed)
-    models = members(data.task).values()
+    models = (chosen or members(data.task)).values()
     return {
         "train": np.array([cross_val_predict(model, X, data.y, cv=folds, method=method) for model in models]),
         "test": np.array([getattr(model.fit(X, data.y), method)(X_test) for model in models]),
