@@ -45,11 +45,9 @@ if TYPE_CHECKING:
     from stacklite.models import LogPool, NonNegativeBlend
     from stacklite.models.dates import DateNumbers
     from stacklite.report.calibration import calibration
-    from stacklite.report.contributions import contributions
-    from stacklite.report.correlation import error_correlation
-    from stacklite.report.cross_validation import cross_validate_stack
     from stacklite.report.importances import coefficients, feature_importances
-    from stacklite.report.leaderboard import leaderboard
+    from stacklite.report.leaderboard import cross_validate_stack, leaderboard
+    from stacklite.report.members import contributions, error_correlation
     from stacklite.report.permutation import permutation_importance
     from stacklite.report.plots import plot_calibration, plot_correlation, plot_leaderboard, plot_weights
     from stacklite.report.weights import member_weights
@@ -62,9 +60,9 @@ _ON_FIRST_USE = {
     "NonNegativeBlend": "models",
     "calibration": "report.calibration",
     "coefficients": "report.importances",
-    "contributions": "report.contributions",
-    "cross_validate_stack": "report.cross_validation",
-    "error_correlation": "report.correlation",
+    "contributions": "report.members",
+    "cross_validate_stack": "report.leaderboard",
+    "error_correlation": "report.members",
     "feature_importances": "report.importances",
     "from_sklearn": "estimators",
     "leaderboard": "report.leaderboard",

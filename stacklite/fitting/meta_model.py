@@ -19,7 +19,7 @@ from stacklite.errors import InputError, InputTypeError
 from stacklite.fitting.recipe import Recipe, make_recipe
 from stacklite.fitting.training_set import TrainingSet, decide_task, rows_of_matrix
 from stacklite.models import LogPool, NonNegativeBlend
-from stacklite.models.layout import Members
+from stacklite.models.base import Members
 from stacklite.types import ColumnLike, Task
 from stacklite.values.predictions import MetaMatrix, covered_rows, provenance_of
 from stacklite.values.snapshots import fresh

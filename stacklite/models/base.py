@@ -1,22 +1,81 @@
-"""What the two meta models share: one head for each output, and the prior of its weights."""
+"""What the default meta models share: the members' columns, a head for each output, and the prior."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from stacklite.data.tables import Table, as_table, index_of, is_sparse, names_of, take_rows
+from stacklite.data.casting import describe
+from stacklite.data.tables import Table, as_table, index_of, is_sparse, names_of, take_columns, take_rows
 from stacklite.data.vectors import read_groups, read_weights
-from stacklite.errors import InputError, blaming, quote
-from stacklite.models.correction import fit_correction
-from stacklite.models.layout import Members, Source, checked_members, leading_numbers, sources_of
+from stacklite.errors import InputError, blaming, check_choice, listing, quote
 from stacklite.models.losses import Loss
-from stacklite.models.raw import RawEncoder, fit_encoder
+from stacklite.models.passthrough import RawEncoder, fit_correction, fit_encoder
 from stacklite.types import ColumnLike, TableLike
+
+KINDS = ("probability", "score", "label", "value")
+Members = Sequence[tuple[Any, str, int]]
+
+
+@dataclass(frozen=True)
+class Source:
+    """The columns of one member that predict one output."""
+
+    member: int
+    kind: str
+    columns: slice
+
+
+def equal_members(names: list[Any], kind: str, width: int) -> Members:
+    """Divide the columns into members of one kind and width, each named after its first column."""
+    return tuple((name, kind, width) for name in names[: len(names) - len(names) % width : width])
+
+
+def _leading_numbers(table: Table) -> np.ndarray:
+    """Return the leading columns of finite numbers, transposed. A sparse matrix counts as having none."""
+    kinds = [] if is_sparse(table) else [column.kind == "number" for column in describe(table).types]
+    if not (count := [*kinds, False].index(False)):
+        return np.empty((0, table.shape[0]))
+    numbers = pd.DataFrame(take_columns(table, range(count))).to_numpy(np.float64, na_value=np.nan).T
+    return numbers[: [*np.isfinite(numbers).all(axis=1), False].index(False)]
+
+
+def _checked_members(members: Any, n_columns: int) -> Members:
+    with blaming("members must be (name, kind, width) triples"):
+        members = tuple((name, kind, int(width)) for name, kind, width in members)
+        names = [name for name, _, _ in members]
+        repeated = len(set(names)) < len(names)
+    if repeated:
+        raise InputError(f"members must have different names; got {listing(names)}")
+    for name, kind, width in members:
+        check_choice(f"the kind of member {quote(name)}", kind, KINDS)
+        if width < 1:
+            raise InputError(f"member {quote(name)} must have at least one column, not {width}")
+    if (needed := sum(width for _, _, width in members)) > n_columns:
+        raise InputError(f"the members have {needed} columns, but X has {n_columns}")
+    return members
+
+
+def _sources_of(members: Members, output: int, n_outputs: int) -> tuple[Source, ...]:
+    sources, start = [], 0
+    for number, (name, kind, width) in enumerate(members):
+        if n_outputs > 1 and width != n_outputs:
+            raise InputError(f"y has {n_outputs} columns, but member {quote(name)} has {width}")
+        first = start + output
+        sources.append(Source(number, kind, slice(first, first + (1 if n_outputs > 1 else width))))
+        start += width
+    return tuple(sources)
+
+
+def one_by_one(source: Source) -> list[Source]:
+    """Make each of a source's columns a source of its own."""
+    columns = range(source.columns.start, source.columns.stop)
+    return [replace(source, columns=slice(column, column + 1)) for column in columns]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +127,6 @@ class DefaultMeta(BaseEstimator):
         """Fit one output. Return its head, its loss, and the weight to report for each source."""
         raise NotImplementedError
 
-    def _shown(self, weights: np.ndarray) -> np.ndarray:
-        """Put the members' weights on the scale of `weights_`."""
-        return weights
-
     def fit(
         self,
         X: TableLike,
@@ -115,16 +170,16 @@ class DefaultMeta(BaseEstimator):
             row_weights *= row_weights.sum() / (row_weights @ row_weights)
         n_outputs = targets.shape[1]
         if self.members is None:
-            numbers = leading_numbers(table)
+            numbers = _leading_numbers(table)
             self.members_ = self._guess_members(list(names_of(table))[: len(numbers)], numbers, n_outputs)
         else:
-            self.members_ = checked_members(self.members, table.shape[1])
+            self.members_ = _checked_members(self.members, table.shape[1])
         columns, raw = self._split(table)
         self.encoder_ = fit_encoder(raw) if raw.shape[1] else None
         design = self.encoder_(raw) if self.encoder_ else None
         heads, weights = [], np.zeros(len(self.members_))
         for output in range(n_outputs):
-            sources = sources_of(self.members_, output, n_outputs)
+            sources = _sources_of(self.members_, output, n_outputs)
             head, loss, shown = self._fit_head(sources, columns, targets[:, output], row_weights)
             if design is not None:
                 scale, coef, shift = fit_correction(design, head(columns), loss, codes, time_ordered, gap)
@@ -134,7 +189,8 @@ class DefaultMeta(BaseEstimator):
             heads.append(head)
             np.add.at(weights, [source.member for source in head.sources], shown / n_outputs)
         self.heads_ = tuple(heads)
-        self.weights_ = {name: w for (name, _, _), w in zip(self.members_, self._shown(weights).tolist())}
+        weights /= (weights.sum() or 1) if is_classifier(self) else 1
+        self.weights_ = {name: w for (name, _, _), w in zip(self.members_, weights.tolist())}
         return self
 
     def _outputs(self, X: Any) -> np.ndarray:

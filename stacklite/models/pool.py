@@ -10,8 +10,15 @@ from sklearn.base import ClassifierMixin
 from stacklite.data.labels import read_target
 from stacklite.data.tables import Table, index_of
 from stacklite.errors import InputError, quote
-from stacklite.models.base import DefaultMeta, Head, favour_the_best
-from stacklite.models.layout import Members, Source, equal_members, one_by_one
+from stacklite.models.base import (
+    DefaultMeta,
+    Head,
+    Members,
+    Source,
+    equal_members,
+    favour_the_best,
+    one_by_one,
+)
 from stacklite.models.losses import Coefficients, LogLoss, Loss, softmax
 from stacklite.types import TableLike
 
@@ -123,9 +130,6 @@ class LogPool(ClassifierMixin, DefaultMeta):
         if len(self.classes_) < 2 or not np.isin(codes, self.classes_).all():
             raise InputError(f"n_classes={quote(self.n_classes)} must be 2 or more, and y the codes below it")
         return codes
-
-    def _shown(self, weights: np.ndarray) -> np.ndarray:
-        return weights / (weights.sum() or 1)
 
     def _guess_members(self, names: list[Any], columns: np.ndarray, n_outputs: int) -> Members:
         width = len(self.classes_) if len(self.classes_) > 2 else n_outputs

@@ -17,6 +17,7 @@ from stacklite.errors import InputError, blaming, listing, warn
 from stacklite.fitting.jobs import Plan, together
 from stacklite.fitting.refit import plan_refit, refit_obstacle
 from stacklite.fitting.scheduler import run_plan
+from stacklite.fitting.training_set import TrainingSet
 from stacklite.report.scoring import Answers, Metric, answers_from, read_metric
 from stacklite.serving.predict import OutsideColumns, checked_stack, meta_matrix, model_outputs
 from stacklite.types import ColumnLike, MetricLike, TableLike
@@ -35,6 +36,10 @@ class Sample:
     matrix: MetaMatrix
     y: np.ndarray
     weights: np.ndarray | None
+
+    @property
+    def target(self) -> Target:
+        return self.matrix.predictions[0].target
 
 
 def has_training_sample(stack: StackArtifact) -> bool:
@@ -167,14 +172,10 @@ def stack_metric(
 
 
 def fold_scores(
-    metric: Metric,
-    answers: Sequence[Answers],
-    tests: Sequence[np.ndarray],
-    target: Target,
-    y: np.ndarray,
-    weights: np.ndarray | None,
+    metric: Metric, answers: Sequence[Answers], tests: Sequence[np.ndarray], data: Sample | TrainingSet
 ) -> np.ndarray:
     """Score each fold's answers, or all folds together if one has a single row or lacks a needed class."""
+    target, y, weights = data.target, data.y, data.weights
     thin = min(map(len, tests)) < 2
     if target.classes is not None and not metric.name.removeprefix("neg_").startswith(_MEANS_OVER_ROWS):
         columns = y.reshape(len(y), -1).T

@@ -17,7 +17,7 @@ from stacklite.data.labels import Target
 from stacklite.data.tables import is_sparse
 from stacklite.errors import InputError, check_choice, listing, warn
 from stacklite.models import LogPool, NonNegativeBlend
-from stacklite.models.raw import RawEncoder
+from stacklite.models.passthrough import RawEncoder
 from stacklite.report.answers import stack_label
 from stacklite.serving.predict import checked_stack
 from stacklite.values.artifact import FittedModel, StackArtifact

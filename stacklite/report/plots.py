@@ -7,18 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from stacklite.errors import (
-    InputError,
-    InputTypeError,
-    blaming,
-    check_choice,
-    import_extra,
-    listing,
-    printable,
-)
+from stacklite.errors import InputError, InputTypeError, check_choice, import_extra, listing, printable
 from stacklite.report.calibration import calibration
-from stacklite.report.correlation import error_correlation
 from stacklite.report.leaderboard import leaderboard
+from stacklite.report.members import error_correlation
 from stacklite.report.weights import member_weights
 from stacklite.types import ColumnLike, TableLike
 from stacklite.values.artifact import StackArtifact
@@ -117,12 +109,11 @@ def plot_correlation(
     ax : matplotlib Axes, optional
     """
     table = _table_to_draw(source, error_correlation, (), ax, X=X, y=y, **options)
-    if not table.index.equals(table.columns):
+    if not table.index.equals(table.select_dtypes("number").columns):
         raise InputError(
             "expected a table from error_correlation, whose rows and columns are the same models"
         )
-    with blaming("the correlations must be numbers"):
-        labels, values = short_labels(table.index), table.to_numpy(dtype=np.float64)
+    labels, values = short_labels(table.index), table.to_numpy(dtype=np.float64)
     side = max(2.5, len(labels) * (0.5 if len(labels) <= _MOST_NUMBERED else 0.2)) + _inches(labels)
     ax = ax or _new_axes(side + 1.5, side + 0.3)
     # Members' errors are mostly much alike, so the colours span only the values that occur.
@@ -193,7 +184,7 @@ def _table_to_draw(
     source: Any, make: Callable[..., Any], needs: Sequence[str], ax: Any, **options: Any
 ) -> Any:
     """Check the arguments first, then return the given table or compute it from the stack."""
-    if ax is not None and not isinstance(ax, import_extra("matplotlib.axes", "plot").Axes):
+    if not isinstance(ax, import_extra("matplotlib.axes", "plot").Axes | None):
         raise InputTypeError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}")
     import_extra("matplotlib", "plot")
     if isinstance(source, StackArtifact):

@@ -9,7 +9,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import stacklite as sl
 from stacklite import LogPool, NonNegativeBlend
-from stacklite.models.correction import inner_splits
+from stacklite.models.passthrough import inner_splits
 from tests.models.simulated import TEST_ROWS, Classes, layout, rmse
 
 ONE_VALUE = [("member", "value", 1)]

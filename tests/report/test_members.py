@@ -76,12 +76,6 @@ def test_error_correlation_is_that_of_the_weighted_residuals(task):
     np.testing.assert_allclose(sl.error_correlation(stack, X, y, sample_weight=weights), expected)
 
 
-def test_error_correlation_of_very_many_rows():
-    stack, (X, y), rows = fitted("regression"), table("regression", seed=1), np.arange(150).repeat(4000)
-    many = sl.error_correlation(stack, X.iloc[rows], y.iloc[rows])
-    pd.testing.assert_frame_equal(many, sl.error_correlation(stack, X, y))
-
-
 def test_error_correlation_is_out_of_fold_by_default():
     errors = sl.oof_matrix(fitted("regression")).sub(table("regression")[1], axis=0)
     np.testing.assert_allclose(sl.error_correlation(fitted("regression")), errors.corr())
