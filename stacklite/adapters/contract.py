@@ -6,6 +6,7 @@ method that is given one of that library's estimators, so that a stack imports j
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,6 +22,8 @@ Values: TypeAlias = Callable[[int], list[Any]]
 Refused: TypeAlias = Literal["dates", "text", "NaN", "several targets"]
 
 NUMBER, TEXT = ColumnType("number", "float64"), ColumnType("text")
+#: LightGBM and XGBoost write the names of columns into JSON without escaping them.
+JSON_CHARACTERS = re.compile(r'[",:\[\]{}<\x00-\x1f]|^$')
 
 
 class Rows(NamedTuple):
@@ -134,3 +137,28 @@ def assign(estimator: Any, changes: Settings) -> None:
 def capped(asked: int | None, threads: int) -> int:
     """The threads that the user asked for, but at most the budget. None and -1 ask for all."""
     return min(asked, threads) if asked is not None and asked > 0 else threads
+
+
+def text_as_categories(schema: Schema, values: Values) -> tuple[ColumnType, ...]:
+    """The schema's types, with each text column of a frame as a category of the values that it holds."""
+    return tuple(
+        ColumnType("category", levels=tuple(values(position)))
+        if column.kind == "text" and schema.container == "frame"
+        else column
+        for position, column in enumerate(schema.types)
+    )
+
+
+def with_plain_levels(types: tuple[ColumnType, ...]) -> tuple[ColumnType, ...]:
+    """The types, with levels such as intervals and dates as text, since boosters store levels as JSON."""
+    return tuple(
+        column
+        if not column.levels or all(isinstance(level, str | int | float) for level in column.levels)
+        else replace(column, levels=tuple(map(str, column.levels)))
+        for column in types
+    )
+
+
+def is_stopper(callback: Any) -> bool:
+    """Whether a callback of LightGBM or XGBoost stops a fit early."""
+    return "EarlyStopping" in type(callback).__name__

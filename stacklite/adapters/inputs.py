@@ -32,16 +32,18 @@ def shape_inputs(
         return sorted(table.iloc[:, positions[place]].dropna().unique().tolist())
 
     pieces, reader = pieces_of(estimator), first_step(estimator)
+    unknown = [piece for piece in pieces if adapter_of(piece).runs_user_code(piece)]
     adapter, types = adapter_of(reader), schema.types
     if ColumnType("number", "object") in schema.distinct and not any(map(_selects_by_dtype, pieces)):
         types = tuple(replace(t, dtype="float64") if t.dtype == "object" else t for t in types)
     if schema.container == "frame" and any(type(piece) is DateNumbers for piece in pieces):
         types = with_dates(reader, take_columns(table, positions), types)
     types = adapter.wanted_types(reader, replace(schema, types=types), values)
-    names = _accepted_names(schema.names, pieces) if schema.container == "frame" else schema.names
-    flat = _wants_vector(reader, pieces, schema, scalar)
+    names = _accepted_names(schema.names, pieces, unknown) if schema.container == "frame" else schema.names
+    flat = _wants_vector(reader, pieces, unknown, schema, scalar)
+    may_write = any(library_of(piece) != "stacklite" for piece in unknown) or any(map(_may_write, pieces))
     seen_as = Schema(schema.container, names, types)
-    return Inputs(source, positions, seen_as, flat, adapter.known_levels_only, any(map(_may_write, pieces)))
+    return Inputs(source, positions, seen_as, flat, adapter.known_levels_only, may_write)
 
 
 def reads_names(pieces: list[Any], names: Sequence[Hashable] = ()) -> bool:
@@ -55,14 +57,14 @@ def _selects_by_dtype(piece: Any) -> bool:
     return isinstance(piece, ColumnTransformer) and any(callable(entry[-1]) for entry in piece.transformers)
 
 
-def _accepted_names(names: Sequence[Hashable], pieces: list[Any]) -> Sequence[Hashable]:
+def _accepted_names(names: Sequence[Hashable], pieces: list[Any], unknown: list[Any]) -> Sequence[Hashable]:
     """Names that all the pieces accept. The user's own stay wherever a piece may look columns up by them."""
     texts = [str(name) for name in names]
     for odd in filter(None, (adapter_of(piece).refused_in_names for piece in pieces)):
         # A booster turns spaces into underscores, so two names can collide.
         spelled = Counter(text.replace(" ", "_") for text in texts)
         refused = [odd.search(text) or spelled[text.replace(" ", "_")] > 1 for text in texts]
-        if any(refused) and not (reads_names(pieces) or any(map(_may_run_user_code, pieces))):
+        if any(refused) and not (reads_names(pieces) or unknown):
             return tuple(
                 f"{odd.sub('_', text)}#{place}" if bad else text
                 for place, (text, bad) in enumerate(zip(texts, refused))
@@ -72,13 +74,8 @@ def _accepted_names(names: Sequence[Hashable], pieces: list[Any]) -> Sequence[Ha
     return names
 
 
-def _may_run_user_code(piece: Any) -> bool:
-    return adapter_of(piece).runs_user_code(piece)
-
-
 def _may_write(piece: Any) -> bool:
-    in_place = any(parameters(piece).get(key) is False for key in ("copy", "copy_X", "copy_x"))
-    return in_place or is_frozen(piece) or (_may_run_user_code(piece) and library_of(piece) != "stacklite")
+    return is_frozen(piece) or any(parameters(piece).get(k) is False for k in ("copy", "copy_X", "copy_x"))
 
 
 def _reads_vectors(piece: Any) -> bool:
@@ -86,7 +83,7 @@ def _reads_vectors(piece: Any) -> bool:
     return takes is not None and (takes.string or takes.one_d_array or takes.dict) and not takes.two_d_array
 
 
-def _wants_vector(reader: Any, pieces: list[Any], schema: Schema, scalar: bool) -> bool:
+def _wants_vector(reader: Any, pieces: list[Any], unknown: list[Any], schema: Schema, scalar: bool) -> bool:
     if _reads_vectors(reader):
         if len(schema) != 1:
             raise InputError(
@@ -97,6 +94,6 @@ def _wants_vector(reader: Any, pieces: list[Any], schema: Schema, scalar: bool) 
         return False
     vectorizes = any(map(_reads_vectors, pieces))
     # With code of the user's own, only the way in which the column was given can tell what that expects.
-    if scalar and _may_run_user_code(reader):
+    if scalar and any(piece is reader for piece in unknown):
         return True
-    return vectorizes and (scalar or schema.container == "array" or not any(map(_may_run_user_code, pieces)))
+    return vectorizes and (scalar or schema.container == "array" or not unknown)

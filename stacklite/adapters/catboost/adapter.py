@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.adapters.boosters import with_plain_levels
-from stacklite.adapters.contract import Adapter, Settings, Values, capped
+from stacklite.adapters.contract import Adapter, Settings, Values, capped, with_plain_levels
 from stacklite.data.schema import ColumnType, Schema
 
 

@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
-from stacklite.adapters.boosters import (
+from stacklite.adapters.contract import (
     JSON_CHARACTERS,
+    NUMBER,
+    Adapter,
+    Refused,
+    Rows,
+    Settings,
+    Values,
     is_stopper,
-    one_set,
     text_as_categories,
     with_plain_levels,
 )
-from stacklite.adapters.contract import NUMBER, Adapter, Refused, Rows, Settings, Values
 from stacklite.data.schema import ColumnType, Schema
 
 # LightGBM takes each parameter under several names.
@@ -88,8 +92,7 @@ class LightGBM(Adapter):
             by_row = compute_sample_weight(estimator.class_weight, train.y)
             by_class = by_row[np.unique(train.y, return_index=True)[1]][stop.y]
             weights = by_class if weights is None else by_class * weights
-        watch["eval_sample_weight"] = one_set(weights)
-        watch["eval_init_score"] = one_set(stop.arguments.get("init_score"))
+        watch |= {"eval_sample_weight": [weights], "eval_init_score": [stop.arguments.get("init_score")]}
         estimator.fit(train.X, train.y, **train.arguments, **watch)
         return estimator.best_iteration_ or estimator.n_iter_
 

@@ -15,8 +15,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.preprocessing import FunctionTransformer, TargetEncoder
 
-from stacklite.adapters.boosters import text_as_categories
-from stacklite.adapters.contract import NUMBER, TEXT, Adapter, Refused, Settings, Values
+from stacklite.adapters.contract import NUMBER, TEXT, Adapter, Refused, Settings, Values, text_as_categories
 from stacklite.adapters.traits import tags
 from stacklite.adapters.walk import is_pipeline, last_step, parameters, pieces_of, wrapped
 from stacklite.data.casting import describe

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from stacklite.adapters.boosters import (
+from stacklite.adapters.contract import (
     JSON_CHARACTERS,
+    NUMBER,
+    Adapter,
+    Rows,
+    Settings,
+    Values,
     is_stopper,
-    one_set,
     text_as_categories,
     with_plain_levels,
 )
-from stacklite.adapters.contract import NUMBER, Adapter, Rows, Settings, Values
 from stacklite.data.schema import ColumnType, Schema
 
 
@@ -43,9 +46,7 @@ class XGBoost(Adapter):
         return bool(estimator.early_stopping_rounds) or any(map(is_stopper, estimator.callbacks or ()))
 
     def fit_and_stop(self, estimator: Any, train: Rows, stop: Rows) -> int:
-        watch = {
-            f"{key}_eval_set": one_set(stop.arguments.get(key)) for key in ("sample_weight", "base_margin")
-        }
+        watch = {f"{key}_eval_set": [stop.arguments.get(key)] for key in ("sample_weight", "base_margin")}
         arguments = {"verbose": False} | train.arguments | watch
         estimator.fit(train.X, train.y, eval_set=[(stop.X, stop.y)], **arguments)
         return estimator.best_iteration + 1

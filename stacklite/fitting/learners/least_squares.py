@@ -1,15 +1,16 @@
 """Least squares and ridge, bare or behind a scaler, from Gram matrices that all folds and penalties share.
 
-Rows that train in the same set of parts form a cell. One pass gives each cell's moments, and a part's
-fit needs only the sum of its cells'. A part whose numbers could stray from a plain fit's gets a plain fit.
+Rows that train in the same set of parts form a cell. One pass gives each cell's moments, and a part is
+fitted from their sum. A part whose numbers could stray from a plain fit's gets a plain fit.
 """
 
 import hashlib
 import numbers as number_types
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from sklearn.utils.validation import validate_data
 from stacklite.fitting.costs import Cost
 from stacklite.fitting.jobs import Job, Plan
 from stacklite.fitting.learners.generic import Fit, Part, as_columns, learn_generic
-from stacklite.fitting.learners.moments import Moments, merged, moments_by_cell, numbers
+from stacklite.fitting.learners.moments import Moments, moments_by_cell, numbers
 from stacklite.fitting.recipe import Recipe
 from stacklite.fitting.training_set import TrainingSet
 from stacklite.values.snapshots import fresh
@@ -46,7 +47,7 @@ def learn_least_squares(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]
     cells, members = layout
     passes = yield _moment_jobs(recipe, data, cells)
     by_cell = [done.value for done in passes]
-    moments = [merged([found[cell] for found in by_cell for cell in own if cell in found]) for own in members]
+    moments = [reduce(add, (found[c] for found in by_cell for c in own if c in found)) for own in members]
     size = data.n_rows * len(recipe.inputs.positions)
     (done,) = yield [
         Job(recipe.title, "solving", partial(_solve_parts, recipe, parts, moments), data, Cost(2e-9 * size))
@@ -69,7 +70,7 @@ def _suits(recipe: Recipe, data: TrainingSet) -> bool:
     alpha, types = np.ravel(options.get("alpha", 0)), recipe.inputs.schema.distinct
     return (
         data.schema.container != "sparse"
-        and all(column.kind == "number" and column.dtype != "object" for column in types)
+        and all(column.kind == "number" for column in types)
         # scikit-learn computes in float32 where that holds every column.
         and np.result_type(*(column.dtype for column in types)) not in (np.float16, np.float32)
         and all(column.dtype != "object" for column in data.schema.distinct)
@@ -164,10 +165,8 @@ def _solve(
     gram = rows.products[:width, :width] * np.outer(scale, scale)
     cross = rows.products[:width, width:] * scale[:, None]
     if not model.fit_intercept:
-        gram, cross = (
-            gram + rows.weight * np.outer(x_mean, x_mean),
-            cross + rows.weight * np.outer(x_mean, y_mean),
-        )
+        gram += rows.weight * np.outer(x_mean, x_mean)
+        cross += rows.weight * np.outer(x_mean, y_mean)
     coef = _solve_normal_equations(gram, cross, np.ravel(getattr(model, "alpha", 0.0)))
     if coef is None:
         return None

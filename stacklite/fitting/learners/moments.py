@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -46,10 +45,6 @@ class Moments:
         if self.extremes is not None and other.extremes is not None:
             extremes = _extremes(np.vstack([self.extremes, other.extremes]))
         return Moments(self.weighted + other.weighted, self.plain + other.plain, extremes)
-
-
-def merged(pieces: list[Moments]) -> Moments:
-    return reduce(Moments.__add__, pieces)
 
 
 def moments_by_cell(

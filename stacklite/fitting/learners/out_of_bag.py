@@ -1,5 +1,6 @@
 """Bagged models, fitted once: each row is predicted by the trees that did not draw it."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,7 +15,7 @@ from sklearn.preprocessing import TargetEncoder
 
 from stacklite.adapters.sklearn.adapter import FORESTS, package_of
 from stacklite.adapters.walk import last_step, pieces_of
-from stacklite.data.tables import is_sparse, take_columns, take_rows
+from stacklite.data.tables import is_sparse, take_rows
 from stacklite.errors import InputError, blaming
 from stacklite.fitting.jobs import Plan
 from stacklite.fitting.learners.generic import Fit, Part, as_columns, fit_part, job_for, timed
@@ -67,51 +68,37 @@ def _check(estimator: Any, data: TrainingSet) -> None:
 def _fit_once(recipe: Recipe, part: Part, data: TrainingSet, threads: int) -> Fit:
     fit = fit_part(recipe, part, data, threads)
     rows = np.arange(data.n_rows) if part.train is None else part.train
-    if len(fit.class_order) == 1:
-        return replace(
-            fit, rows=rows, values=as_columns(recipe, data, np.zeros((len(rows), 1)), fit.class_order)
-        )
     X, bag = recipe.table(data, part.train), fit.estimator
     while isinstance(bag, Pipeline):
         X, bag = bag[:-1].transform(X) if len(bag) > 1 else X, bag[-1]
-    total, count = _sum_out_of_bag(bag, X, fit.class_order, threads)
-    covered = count > 0
-    if not covered.any():
-        raise InputError("no row was left out of any bag")
-    raw = total[covered] / count[covered, None]
+    if len(fit.class_order) == 1:
+        raw = np.zeros((len(rows), 1))
+    else:
+        covered, raw = _mean_out_of_bag(bag, X.tocsr() if is_sparse(X) else X, threads)
+        rows = rows[covered]
     if recipe.kind == "label":
-        raw = raw.argmax(axis=1, keepdims=True) if fit.class_order else raw > 0.5
-    return replace(
-        fit, rows=rows[covered], values=as_columns(recipe, data, raw.astype(np.float64), fit.class_order)
-    )
+        raw = (raw.argmax(axis=1, keepdims=True) if fit.class_order else raw > 0.5).astype(np.float64)
+    return replace(fit, rows=rows, values=as_columns(recipe, data, raw, fit.class_order))
 
 
-def _sum_out_of_bag(
-    bag: Any, X: Any, class_order: tuple[int, ...], threads: int
-) -> tuple[np.ndarray, np.ndarray]:
-    dtype = np.float32 if isinstance(bag, FORESTS) else None
-    X = X.tocsr().astype(dtype or X.dtype) if is_sparse(X) else np.asarray(X, dtype=dtype, order="C")
-    columns = getattr(bag, "estimators_features_", [range(X.shape[1])] * len(bag.estimators_))
+def _mean_out_of_bag(bag: Any, X: Any, threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows some model did not draw, and the mean answer of those models for each of these rows."""
 
-    def answer(model: Any, drawn: np.ndarray, chosen: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    def answer(number: int, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows = np.flatnonzero(np.bincount(drawn, minlength=X.shape[0]) == 0)
-        table = take_columns(take_rows(X, rows if rows.size else drawn[:1]), list(chosen))
-        if not class_order:
-            output = respond(
-                model, "predict_proba" if hasattr(model, "predict_proba") else "predict", table, ()
-            )
-        elif hasattr(model, "predict_proba"):
-            output = np.zeros((table.shape[0], len(class_order)))
-            output[:, np.asarray(model.classes_, dtype=np.intp)] = model.predict_proba(table)
-        else:
-            output = np.eye(len(class_order))[model.predict(table)]
-        return rows, output[: rows.size]
+        # An ensemble of this one model reads X, and lines up its classes, just as the whole one does.
+        one = copy.copy(bag).set_params(n_estimators=1, n_jobs=None, verbose=0)
+        for name in vars(bag).keys() & {"estimators_", "estimators_features_"}:
+            setattr(one, name, getattr(bag, name)[number : number + 1])
+        method = "predict_proba" if hasattr(bag, "predict_proba") else "predict"
+        return rows, respond(one, method, take_rows(X, rows if rows.size else drawn[:1]), ())[: rows.size]
 
     total, count = None, np.zeros(X.shape[0])
-    calls = (delayed(answer)(*each) for each in zip(bag.estimators_, bag.estimators_samples_, columns))
+    calls = (delayed(answer)(*each) for each in enumerate(bag.estimators_samples_))
     for rows, output in Parallel(threads, backend="threading", return_as="generator")(calls):
         total = np.zeros((X.shape[0], output.shape[1])) if total is None else total
         total[rows] += output
         count[rows] += 1
-    assert total is not None
-    return total, count
+    if total is None or not (covered := count > 0).any():
+        raise InputError("no row was left out of any bag")
+    return covered, total[covered] / count[covered, None]
