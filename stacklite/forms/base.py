@@ -1,6 +1,6 @@
 """What every array form is, and the checks that they share."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -32,6 +32,9 @@ class Form(Value):
     Fields are read-only arrays, plain scalars, forms and tuples of forms. Constructing a form checks
     nothing: call `check` before anything else on one that comes from outside.
     """
+
+    #: Whether its arrays hold rows of the training table.
+    holds_rows: ClassVar[bool] = False
 
     def check(self, width: int, nesting: int = 0) -> int:
         """Return the number of outputs for `width` inputs, or raise FormError if a field is malformed."""
@@ -73,14 +76,21 @@ class Form(Value):
         inside = values.size == 0 or (low <= int(values.min()) and int(values.max()) < end)
         self._demand(inside, f"{name} must lie in {low} to {end - 1}")
 
-    def _runs(self, name: str, sizes: np.ndarray, values: np.ndarray) -> None:
-        """Check that `values`, cut into runs of these sizes, rises strictly within each run."""
+    def _number(self, name: str, lowest: float) -> float:
+        value = getattr(self, name)
+        sound = type(value) in (int, float) and lowest <= value and abs(value) < 1e308
+        self._demand(sound, f"{name} must be a finite number of at least {lowest}")
+        return value
+
+    def _runs(self, name: str, sizes: np.ndarray, values: np.ndarray, strictly: bool = True) -> None:
+        """Check that `values`, cut into runs of these sizes, rises within each run."""
         self._within(f"the sizes of {name}", sizes, 0, len(values) + 1)
         self._demand(
             sizes.sum(dtype=np.int64) == len(values), f"the sizes must add up to the number of {name}"
         )
         run = np.repeat(np.arange(len(sizes)), sizes)
-        self._demand(((values[1:] > values[:-1]) | (run[1:] > run[:-1])).all(), f"{name} must rise")
+        rises = values[1:] > values[:-1] if strictly else values[1:] >= values[:-1]
+        self._demand((rises | (run[1:] > run[:-1])).all(), f"{name} must rise")
 
     def _width(self, width: int) -> int:
         self._demand(width <= MAX_WIDTH, f"it has {width} outputs, and the limit is {MAX_WIDTH}")
