@@ -3,14 +3,22 @@
 from typing import Any
 
 from stacklite.adapters import own
+from stacklite.adapters.catboost import converter as catboost
 from stacklite.adapters.flow import CannotConvert, Column, Flow, NeedsValues, Survey, predictor_form
 from stacklite.adapters.lightgbm import converter as lightgbm
 from stacklite.adapters.sklearn import composites, encoders, forests, linear, transformers
+from stacklite.adapters.xgboost import converter as xgboost
 from stacklite.data.schema import ColumnType, Schema
 from stacklite.forms.model import ArrayModel, Vocabulary
 
 PREDICTORS = (
-    composites.PREDICTORS | own.PREDICTORS | lightgbm.PREDICTORS | linear.PREDICTORS | forests.PREDICTORS
+    composites.PREDICTORS
+    | own.PREDICTORS
+    | lightgbm.PREDICTORS
+    | xgboost.PREDICTORS
+    | catboost.PREDICTORS
+    | linear.PREDICTORS
+    | forests.PREDICTORS
 )
 TRANSFORMERS = composites.TRANSFORMERS | encoders.TRANSFORMERS | own.TRANSFORMERS | transformers.TRANSFORMERS
 

@@ -29,11 +29,12 @@ class Converter:
 
     `convert` is `(estimator, method, flow) -> Form` for a predictor, and `(estimator, flow) -> (Form, Flow)`
     for a transformer. `options` are the parameters, separated by spaces, that it handles or that matter only
-    to fitting. An estimator that has any other away from its default is declined.
+    to fitting. An estimator that has any other away from its default is declined. They are None where the
+    converter reads an export that says all about a prediction.
     """
 
     convert: Callable[..., Any]
-    options: str = ""
+    options: str | None = ""
 
 
 @dataclass
@@ -167,6 +168,8 @@ def _converter(estimator: Any, table: Mapping[str, Converter]) -> Converter:
     name = type(estimator).__qualname__
     if (converter := table.get(f"{library_of(estimator)}.{name}")) is None:
         raise CannotConvert(f"there is no converter for {name}")
+    if converter.options is None:
+        return converter
     understood = converter.options.split()
     for option, declared in inspect.signature(type(estimator)).parameters.items():
         if option not in understood and declared.kind != declared.VAR_KEYWORD:
@@ -176,7 +179,9 @@ def _converter(estimator: Any, table: Mapping[str, Converter]) -> Converter:
     return converter
 
 
-def entries(library: str, names: str, convert: Callable[..., Any], options: str = "") -> dict[str, Converter]:
+def entries(
+    library: str, names: str, convert: Callable[..., Any], options: str | None = ""
+) -> dict[str, Converter]:
     """Make rows of the table for classes that convert alike. `names` are separated by spaces."""
     return {f"{library}.{name}": Converter(convert, options) for name in names.split()}
 

@@ -45,10 +45,10 @@ def set_bits(bitset: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.unpackbits(bitset.astype("<u4").view(np.uint8), bitorder="little"))
 
 
-def ensemble(trees: Sequence[Tree], bias: Any, flow: Flow) -> Form:
+def ensemble(trees: Sequence[Tree], bias: Any, flow: Flow, kind: type[Trees] = Trees) -> Form:
     """Join trees into one form. Tree t adds its leaf to row `t % len(bias)` of `bias`."""
     n_splits = np.array([len(tree.feature) for tree in trees])
-    first_split, first_leaf = starts_of(n_splits), starts_of(n_splits + 1)
+    first_split, first_leaf = starts_of(n_splits), starts_of(np.array([len(t.leaves) for t in trees]))
     children = np.concatenate([tree.children for tree in trees])
     owner = np.repeat(np.arange(len(trees)), n_splits)[:, None]
     children = np.where(children < 0, children - first_leaf[owner], children + first_split[owner])
@@ -64,7 +64,7 @@ def ensemble(trees: Sequence[Tree], bias: Any, flow: Flow) -> Form:
     if flow.container == "sparse":  # Only the columns that the trees test are made dense.
         used, feature = np.unique(feature, return_inverse=True)
         narrow = select(used)
-    form = Trees(
+    form = kind(
         roots=roots.astype(np.int32),
         children=children.astype(np.int32),
         feature=feature.astype(np.int32),

@@ -3,14 +3,30 @@
 from stacklite.forms.base import Form, FormError, RejectedValue
 from stacklite.forms.columns import Finite, Lookup, OneHot, Select
 from stacklite.forms.compose import Chain, Concat, chain, concat
+from stacklite.forms.hashed import HashLookup
 from stacklite.forms.model import ArrayModel, Vocabulary
 from stacklite.forms.numeric import Affine, Columnwise, Link
-from stacklite.forms.trees.form import Trees
+from stacklite.forms.trees.form import Trees, Trees32
+from stacklite.forms.trees.symmetric import SymmetricTrees
 
 # Every form, under its name in a saved file.
 FORMS: dict[str, type[Form]] = {
     form.__name__: form
-    for form in (Affine, Chain, Columnwise, Concat, Finite, Link, Lookup, OneHot, Select, Trees)
+    for form in (
+        Affine,
+        Chain,
+        Columnwise,
+        Concat,
+        Finite,
+        Link,
+        Lookup,
+        OneHot,
+        Select,
+        Trees,
+        Trees32,
+        SymmetricTrees,
+        HashLookup,
+    )
 }
 
 __all__ = [
@@ -23,12 +39,15 @@ __all__ = [
     "Finite",
     "Form",
     "FormError",
+    "HashLookup",
     "Link",
     "Lookup",
     "OneHot",
     "RejectedValue",
     "Select",
+    "SymmetricTrees",
     "Trees",
+    "Trees32",
     "Vocabulary",
     "chain",
     "concat",

@@ -65,6 +65,7 @@ OPERATIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "maximum": np.maximum,
     "greater": lambda x, operand: (x > operand).astype(np.float64),
     "fill": lambda x, operand: np.where(np.isnan(x), operand, x),
+    "mask": lambda x, operand: np.where(x == operand, np.nan, x),
     "blank": lambda x, operand: np.where(np.abs(x) <= operand, np.nan, x),
 }
 
@@ -137,6 +138,7 @@ VALUE_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "isnan": lambda x: np.isnan(x).astype(np.float64),
     "log": np.log,
     "log1p": np.log1p,
+    "mark_zeros": np.asarray,  # it changes only sparse rows
     "sigmoid": _sigmoid,
     "sigmoid32": partial(_sigmoid, keep=_round_to_float32),
     "signed_square": lambda x: x * np.abs(x),
@@ -171,6 +173,8 @@ class Link(Form):
         return LINKS[self.function](x)
 
     def apply_sparse(self, x: Any) -> Any:
+        if self.function == "mark_zeros":  # so that they differ from absent entries once the rows are dense
+            return with_data(x, np.where(x.data == 0, np.nextafter(0, 1), x.data))
         if self.function in ROW_LINKS or self.apply(np.zeros((1, 1))).any():
             return None
         return with_data(x, self.apply(x.data))

@@ -1,7 +1,9 @@
 """For every converter, a strategy of estimators with drawn options."""
 
+import catboost
 import lightgbm
 import numpy as np
+import xgboost
 from hypothesis import strategies as st
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.feature_selection import f_regression
@@ -14,6 +16,12 @@ from sklearn.utils import all_estimators
 CLASSES = dict(all_estimators()) | {
     "LGBMClassifier": lightgbm.LGBMClassifier,
     "LGBMRegressor": lightgbm.LGBMRegressor,
+    **{
+        name: getattr(xgboost, name)
+        for name in ("XGBClassifier", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor")
+    },
+    "CatBoostClassifier": catboost.CatBoostClassifier,
+    "CatBoostRegressor": catboost.CatBoostRegressor,
 }
 BOOL = [False, True]
 
@@ -135,8 +143,32 @@ _network["activation"] = ["relu", "tanh", "logistic", "identity"]
 _histograms = {"max_iter": [1, 6], "min_samples_leaf": [2], "max_bins": [12, 255]}
 _objectives = "regression regression_l1 huber fair quantile mape poisson gamma tweedie "
 _objectives += "cross_entropy cross_entropy_lambda"
+_xgboost = {"n_estimators": [1, 5], "max_depth": [1, 4], "n_jobs": [1], "missing": [np.nan, np.nan, 0]}
+_xgboosts = [
+    {"num_parallel_tree": [1, 2]},
+    {"tree_method": ["exact"], "gamma": [0.05]},
+    {"booster": ["dart"], "rate_drop": [0.3]},
+    {"multi_strategy": ["multi_output_tree"]},
+]
+_xgboost_losses = (
+    "reg:squarederror reg:squaredlogerror reg:pseudohubererror reg:logistic count:poisson reg:tweedie"
+)
+_catboost = {"iterations": [1, 6], "depth": [2, 5], "nan_mode": ["Min", "Max"], "border_count": [16]}
+_catboost |= {"grow_policy": ["SymmetricTree", "Lossguide"], "thread_count": [1], "verbose": [0]}
+_catboost["allow_writing_files"] = [False]
 
 PREDICTORS = {
+    **alike("XGBClassifier", *_xgboosts, **_xgboost),
+    **alike(
+        "XGBRegressor",
+        *_xgboosts,
+        {"objective": [*_xgboost_losses.split(), "reg:absoluteerror", "reg:gamma"]},
+        {"booster": ["gblinear"]},
+        **_xgboost,
+    ),
+    **alike("XGBRFClassifier XGBRFRegressor", **_xgboost),
+    **alike("CatBoostClassifier", {}, {"loss_function": ["MultiClass", "MultiClassOneVsAll"]}, **_catboost),
+    **alike("CatBoostRegressor", loss_function=["RMSE", "MAE", "Poisson", "Quantile:alpha=0.9"], **_catboost),
     "FrozenEstimator": drawn("Ridge", fit_intercept=BOOL).map(frozen),
     **alike(
         "ARDRegression BayesianRidge HuberRegressor Lars LinearRegression OrthogonalMatchingPursuit "

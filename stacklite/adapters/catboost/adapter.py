@@ -8,6 +8,9 @@ import numpy as np
 from stacklite.adapters.contract import Adapter, Settings, Values, capped, with_plain_levels
 from stacklite.data.schema import ColumnType, Schema
 
+#: The level that stands in for a missing category, which CatBoost would refuse.
+MISSING = "<missing>"
+
 
 class CatBoost(Adapter):
     library = "catboost"

@@ -114,3 +114,15 @@ class Trees(Nodes, Form):
 
     def outputs(self, width: int) -> int:
         return self.bias.size
+
+
+@dataclass(frozen=True, eq=False)
+class Trees32(Trees):
+    """`Trees` that add their leaves in float32, as XGBoost does, and so give its very bits."""
+
+    @cached_property
+    def addends(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.leaves.astype(np.float32), self.bias.astype(np.float32)
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return super().apply(x).astype(np.float64, copy=False)

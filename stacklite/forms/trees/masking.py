@@ -59,4 +59,4 @@ class Masks:
             right |= np.isnan(values) & self.missing_right
         gone = np.bitwise_or.reduce(right * self.ruled_out)
         place = self.before + np.bitwise_count(gone ^ (gone + self.one))
-        return self.nodes.add_leaves(self.nodes.leaves.take(self.leaves[place], axis=0))
+        return self.nodes.add_leaves(self.nodes.addends[0].take(self.leaves[place], axis=0))

@@ -37,10 +37,15 @@ class Nodes:
     def comparisons(self) -> "Comparisons":
         return Comparisons(self)
 
+    @cached_property
+    def addends(self) -> tuple[np.ndarray, np.ndarray]:
+        """The leaves and the bias, in the precision in which they are added."""
+        return self.leaves, self.bias
+
     def add_leaves(self, leaves: np.ndarray) -> np.ndarray:
         """Add one row's leaves, of shape (n_trees, v), into its output, of shape (1, g * v)."""
         rounds = leaves.reshape(-1, self.bias.size)
-        rounds[0] += self.bias.ravel()
+        rounds[0] += self.addends[1].ravel()
         return np.add.accumulate(rounds)[-1:]  # `sum` would add in pairs, which rounds differently.
 
 

@@ -20,7 +20,7 @@ ROWS, TEST_BITS, GROVE_LEAVES, FETCH = 16384, 2**27, 2048, 2**17
 
 class Slices:
     def __init__(self, trees: Nodes, most_leaves: int) -> None:
-        self.bias, self.tests = trees.bias, _Tests(trees)
+        self.bias, self.tests = trees.addends[1], _Tests(trees)
         groups = len(trees.bias)
         together = groups * max(1, GROVE_LEAVES // (most_leaves * groups))
         starts = range(0, len(trees.roots), together)
@@ -139,7 +139,7 @@ class _Grove:
         number = np.arange(len(leaves)) - starts_of(counts)[owners]
         self.leaf_strings = np.zeros((max(2, 1 << int(counts.max() - 1).bit_length()), len(roots)), np.intp)
         self.leaf_strings[number, owners] = strings[leaves]
-        self.values, self.first = trees.leaves[~references[leaves]], starts_of(counts)[:, None]
+        self.values, self.first = trees.addends[0][~references[leaves]], starts_of(counts)[:, None]
 
     def add(self, right: np.ndarray, total: np.ndarray) -> None:
         """Add each row's leaves to `total`, of shape (g, rows, v)."""

@@ -23,14 +23,14 @@ def in_groups(
     `columns` prepares a block and says whether it has NaN. `walk(block, has_nan, trees)` returns the leaves.
     """
     n, (groups, v), trees = len(x), nodes.bias.shape, np.arange(len(nodes.roots))
-    total = np.repeat(nodes.bias[:, None], n, axis=1)
+    total = np.repeat(nodes.addends[1][:, None], n, axis=1)
     step = max(1, min(n, _ROWS, _VALUES // (x.shape[1] + len(nodes.set_splits) + 1)))
     together = groups * max(1, min(_WALKERS, _VALUES // v) // (step * groups))
     for start in range(0, n, step):
         block, has_nan = columns(x[start : start + step])
         for first in range(0, len(trees), together):
             reached = walk(block, has_nan, trees[first : first + together])
-            add_in_order(total[:, start : start + step], nodes.leaves.take(reached, axis=0, mode="wrap"))
+            add_in_order(total[:, start : start + step], nodes.addends[0].take(reached, axis=0, mode="wrap"))
     return total.transpose(1, 0, 2).reshape(n, nodes.bias.size)
 
 
@@ -60,7 +60,7 @@ class Walk:
             return in_groups(self.nodes, x, self.comparisons.columns, self._many_rows)
         row, has_nan = self.comparisons.columns(x)
         return self.nodes.add_leaves(
-            self.nodes.leaves.take(self.leaf[self._one_row(row[0], has_nan)], axis=0)
+            self.nodes.addends[0].take(self.leaf[self._one_row(row[0], has_nan)], axis=0)
         )
 
     def _one_row(self, row: np.ndarray, has_nan: bool) -> np.ndarray:
