@@ -1,6 +1,7 @@
 """`StackEstimator`, which makes any spec a scikit-learn estimator, and what the drop-ins share with it."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
@@ -30,6 +31,7 @@ class StackMixin(TransformerMixin):
     """The predicting methods of an estimator that keeps a `StackArtifact` in `stack_`."""
 
     stack_: StackArtifact
+    fit: Callable[..., Any]
 
     @available_if(lambda self: self._offers("predict_proba"))
     def predict_proba(self, X: TableLike) -> np.ndarray:
@@ -45,19 +47,12 @@ class StackMixin(TransformerMixin):
         """The meta matrix of new rows, as an array. It is sparse if sparse columns pass through."""
         return self._as_output(meta_matrix(*self._stack_and(X)).to_table(), X)
 
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        names = self._stack().schema.names
-        if not all(isinstance(name, str) for name in names):
-            raise AttributeError("X had no column names at fit time")
-        return np.array(names, dtype=object)
+    def fit_transform(self, X: TableLike, y: ColumnLike, **fit_params: Any) -> Any:
+        """Fit, and return the out-of-fold meta matrix, so that the next step of a pipeline sees no leak.
 
-    @property
-    def classes_(self) -> Any:
-        target = self._stack().target
-        if target.classes is None:
-            raise AttributeError("a regression has no classes")
-        return [target.classes.copy() for _ in target.outputs] if target.outputs else target.classes.copy()
+        As with `TargetEncoder`, this is not `fit(X, y).transform(X)`. A row that no fold holds out is NaN.
+        """
+        return self._as_output(self.fit(X, y, **fit_params).stack_.meta.matrix.to_table(), X)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
@@ -163,15 +158,6 @@ class StackEstimator(StackMixin, BaseEstimator):
             self.spec, X, y, groups=groups, sample_weight=sample_weight, n_jobs=self.n_jobs
         )
         return self
-
-    def fit_transform(self, X: TableLike, y: ColumnLike, **fit_params: ColumnLike | None) -> Any:
-        """Fit, and return the out-of-fold meta matrix, so that the next step of a pipeline sees no leak.
-
-        As with `TargetEncoder`, this is not `fit(X, y).transform(X)`. A row that no fold holds out is NaN.
-        """
-        matrix = self.fit(X, y, **fit_params).stack_.meta.matrix
-        assert matrix is not None
-        return self._as_output(matrix.to_table(), X)
 
     def predict(self, X: TableLike) -> np.ndarray:
         """Labels or values of shape (n_rows,), or (n_rows, n_outputs)."""
