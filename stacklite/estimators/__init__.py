@@ -2,6 +2,6 @@
 
 from stacklite.estimators.drop_ins import StackingClassifier, StackingRegressor
 from stacklite.estimators.importing import from_sklearn
-from stacklite.estimators.wrapper import StackEstimator
+from stacklite.estimators.wrapper import StackEstimator, as_estimator
 
-__all__ = ["StackEstimator", "StackingClassifier", "StackingRegressor", "from_sklearn"]
+__all__ = ["StackEstimator", "StackingClassifier", "StackingRegressor", "as_estimator", "from_sklearn"]

@@ -118,11 +118,11 @@ class _DropIn(StackMixin):
             return clone(given)._adopt(fitted) if is_layer else fitted
 
         fitted = {name: shown(e, stack.members[name].estimators[0]) for name, e in _members_of(self).items()}
-        self.stack_, self.final_estimator_ = stack, shown(_final_of(self), stack.meta.estimator)
+        self.final_estimator_ = shown(_final_of(self), stack.meta.estimator)
         self.estimators_ = list(fitted.values())
         self.named_estimators_ = Bunch(**{name: fitted.get(name, "drop") for name, _ in self.estimators})
         self.stack_method_ = [member.method for member in stack.members.values()]
-        return self
+        return self._hold(stack)
 
     def _offers(self, method: str) -> bool:
         if hasattr(self, "stack_") and method in self.stack_.meta.methods:

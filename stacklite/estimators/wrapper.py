@@ -17,7 +17,7 @@ from stacklite.adapters.traits import declared_task, methods_of, tags
 from stacklite.adapters.walk import first_step
 from stacklite.data.tables import as_table, is_sparse
 from stacklite.errors import InputError, blaming, check_choice, quote
-from stacklite.serving.predict import decision_function, meta_matrix, predict, predict_proba
+from stacklite.serving.predict import checked_stack, decision_function, meta_matrix, predict, predict_proba
 from stacklite.steps import fit_stack
 from stacklite.types import ColumnLike, TableLike
 from stacklite.values.artifact import StackArtifact
@@ -57,6 +57,22 @@ class StackMixin(TransformerMixin):
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         return state | ({"stack_": for_serving(self.stack_)} if "stack_" in state else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "stack_" in state:  # pickles from format version 1 lack these attributes
+            self._hold(state["stack_"])
+        super().__setstate__(state)
+
+    def _hold(self, stack: StackArtifact) -> Self:
+        """Set the fitted attributes. They are plain ones, since tools such as SHAP overwrite them."""
+        self.stack_, names, target = stack, stack.schema.names, stack.target
+        for stale in ("feature_names_in_", "classes_"):
+            vars(self).pop(stale, None)
+        if all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, dtype=object)
+        if (classes := target.classes) is not None:
+            self.classes_ = [classes.copy() for _ in target.outputs] if target.outputs else classes.copy()
+        return self
 
     def _stack(self) -> StackArtifact:
         if not hasattr(self, "stack_"):  # asked first: scikit-learn's check costs more than a prediction
@@ -153,11 +169,15 @@ class StackEstimator(StackMixin, BaseEstimator):
         groups: ColumnLike | None = None,
     ) -> Self:
         """Fit the spec; the arguments are those of `fit_stack`."""
+        if self.spec is None:
+            raise InputError(
+                "this estimator holds a stack without a spec, so it cannot be fitted again; "
+                "wrap it in FrozenEstimator, or load the stack with allow_pickle=True"
+            )
         X, y = self._training_data(X, y)
-        self.stack_ = fit_stack(
-            self.spec, X, y, groups=groups, sample_weight=sample_weight, n_jobs=self.n_jobs
+        return self._hold(
+            fit_stack(self.spec, X, y, groups=groups, sample_weight=sample_weight, n_jobs=self.n_jobs)
         )
-        return self
 
     def predict(self, X: TableLike) -> np.ndarray:
         """Labels or values of shape (n_rows,), or (n_rows, n_outputs)."""
@@ -211,6 +231,27 @@ class StackEstimator(StackMixin, BaseEstimator):
     def _offers(self, method: str) -> bool:
         fitted = hasattr(self, "stack_")
         return method in (self.stack_.meta.methods if fitted else methods_of(self.spec, self._task()))
+
+
+def as_estimator(stack: StackArtifact) -> StackEstimator:
+    """Present a fitted or loaded stack as a fitted scikit-learn estimator, for SHAP, MAPIE and such tools.
+
+    Nothing is trained or copied, and predictions are those of `predict` and `predict_proba`. Inside a
+    `FrozenEstimator` it can be a member of another stack, and keeps its array forms. A tool that clones and
+    fits it trains the stack's spec anew, if the stack has one.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.inspection import partial_dependence
+    >>> from sklearn.linear_model import Ridge
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = as_estimator(fit_stack(StackSpec([ModelSpec("ridge", Ridge())]), X, y))
+    >>> partial_dependence(model, X, ["bmi"], grid_resolution=5)["average"].shape
+    (1, 5)
+    """
+    spec: Any = checked_stack(stack).spec
+    return StackEstimator(spec)._hold(stack)
 
 
 def _params_of(thing: Any) -> dict[str, Any]:
