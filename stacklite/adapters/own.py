@@ -119,8 +119,21 @@ def date_numbers(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     return concat(chain(), *cycles), flow.numbers(len(flow) * (1 + len(cycles)))
 
 
+def column_reader(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
+    positions, schema = estimator.inputs.positions, estimator.inputs.schema
+    # Text that becomes categories travels as the same codes.
+    columns = tuple(
+        column._replace(kind=wanted.kind) if wanted.kind == "category" and column.kind == "text" else column
+        for column, wanted in zip(flow.take(positions).columns, schema.types)
+    )
+    return select(positions), Flow(schema.container, columns, flow.survey)
+
+
 PREDICTORS = {
     **entries("stacklite", "LogPool", log_pool, "members n_classes penalty"),
     **entries("stacklite", "NonNegativeBlend", non_negative_blend, "members penalty"),
 }
-TRANSFORMERS = entries("stacklite", "DateNumbers", date_numbers)
+TRANSFORMERS = {
+    **entries("stacklite", "ColumnReader", column_reader, "inputs"),
+    **entries("stacklite", "DateNumbers", date_numbers),
+}

@@ -1,24 +1,58 @@
 """What the columns held that a fitted scikit-learn estimator was trained on, as far as it shows."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import ensemble
 from sklearn.feature_selection import RFE
 
 from stacklite.adapters.contract import NUMBER, TEXT
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.walk import Feature, leaves, opened, pieces_of
-from stacklite.data.schema import ColumnType, Schema
-from stacklite.errors import InputError, quote
+from stacklite.data.casting import describe
+from stacklite.data.schema import ColumnType, Inputs, Schema
+from stacklite.data.selection import resolve
+from stacklite.data.tables import as_table, take_columns
+from stacklite.errors import InputError, blaming, quote
+from stacklite.estimators.wrapper import is_vector
 
 _ASK = "pass some rows of the training table, as from_sklearn(stack, X)"
 # These convert the whole table, although their parts get only some of its columns.
 _READ_ALL_COLUMNS = (ensemble.BaggingClassifier, ensemble.BaggingRegressor, RFE)
 
 
-def infer_schema(estimator: Any) -> tuple[Schema, bool]:
+def inputs_of(model: Any, X: Any) -> Inputs:
+    """How a fitted model reads a table, from some rows of it or, for None, from the model alone."""
+    schema, flat = _inferred(model) if X is None else (_described(model, X), is_vector(X))
+    return Inputs(schema, range(len(schema)), schema, flat, may_write=True)
+
+
+def _described(stack: Any, X: Any) -> Schema:
+    table = as_table(X)
+    if hasattr(stack, "feature_names_in_"):
+        table = take_columns(table, resolve(stack.feature_names_in_, table, "the stack"))
+    elif table.shape[1] != (width := getattr(stack, "n_features_in_", table.shape[1])):
+        raise InputError(f"X has {table.shape[1]} columns, but the stack was fitted on {width}")
+    if table.shape[0] == 0:
+        raise InputError("X has no rows")
+    schema = describe(table)
+    types = list(schema.types)
+    if (
+        schema.container != "sparse"
+        and (blank := np.flatnonzero(np.asarray(pd.isna(table)).all(axis=0))).size
+    ):
+        with blaming(f"column {quote(schema.names[blank[0]])} is missing in all rows of X"):
+            inferred = _inferred(stack)[0].types
+        for position in blank:  # an empty column of text looks like one of numbers
+            if types[position].kind == "number" and inferred[position].kind != "number":
+                types[position] = inferred[position]
+    return replace(schema, types=tuple(types))
+
+
+def _inferred(estimator: Any) -> tuple[Schema, bool]:
     """The table that it was fitted on, and whether that was a vector of documents.
 
     Where a column meets code that we cannot see into, this asks for rows rather than guess.

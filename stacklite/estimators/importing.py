@@ -1,39 +1,43 @@
 """scikit-learn's stacks as ours: an unfitted one as a spec, a fitted one as an artifact."""
 
 import copy
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import is_classifier
-from sklearn.pipeline import Pipeline
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import FeatureUnion
+from sklearn.utils.validation import check_is_fitted
 
+from stacklite.adapters.contract import NUMBER
 from stacklite.adapters.traits import methods_of
-from stacklite.adapters.walk import is_frozen
-from stacklite.data.casting import describe
+from stacklite.adapters.walk import is_frozen, pieces_of
 from stacklite.data.labels import Target
 from stacklite.data.schema import Container, Inputs, Schema
-from stacklite.data.selection import resolve
-from stacklite.data.tables import as_table, take_columns
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
-from stacklite.estimators.column_types import NUMBER, check_missing_values, infer_schema
+from stacklite.estimators.column_types import check_missing_values, inputs_of
 from stacklite.estimators.drop_ins import DROP_INS, STACKS, spec_of
-from stacklite.estimators.wrapper import StackEstimator, StackMixin, for_serving, is_vector
+from stacklite.estimators.layers import Layers, peeled
+from stacklite.estimators.wrapper import StackEstimator, StackMixin
 from stacklite.fitting.recipe import output_kind
+from stacklite.models.reader import ColumnReader
 from stacklite.types import Estimator, TableLike
 from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
 from stacklite.values.predictions import meta_names
-from stacklite.values.specs import summary
+from stacklite.values.specs import StackSpec, summary
 
 
 def from_sklearn(stack: Estimator, X: TableLike | None = None) -> Any:
-    """Take over a `StackingClassifier` or `StackingRegressor`. Nothing is trained.
+    """Take over one of scikit-learn's stacks, with all that is around it. Nothing is trained.
 
     Parameters
     ----------
-    stack
-        scikit-learn's or ours. A fitted one without passthrough may also end a `Pipeline`.
+    stack : estimator
+        A `StackingClassifier` or `StackingRegressor`, scikit-learn's or ours.
+        A fitted one may be inside pipelines, a search, a `TransformedTargetRegressor`,
+        a `CalibratedClassifierCV` or a threshold classifier.
     X : table of shape (n_rows, n_columns), optional
         Some rows of the training table, for a fitted stack's column types. Without them the types are
         read off the estimators, or an error asks for rows. Pass them if it was sparse or float32.
@@ -59,116 +63,148 @@ def from_sklearn(stack: Estimator, X: TableLike | None = None) -> Any:
     """
     if isinstance(stack, StackMixin) and hasattr(stack, "stack_"):
         return stack.stack_
-    if isinstance(stack, StackEstimator):
-        return stack.spec
-    model: Any = stack
-    head, last = (model.steps[:-1], model[-1]) if type(model) is Pipeline else ([], model)
-    if type(last) not in STACKS and not isinstance(last, StackMixin):
-        hint = "; pass its best_estimator_" * hasattr(last, "best_estimator_")
-        raise InputTypeError(
-            f"expected a StackingClassifier or StackingRegressor, not {type(last).__name__}{hint}"
-        )
-    if not hasattr(last, "estimators_") and not hasattr(last, "stack_"):
-        if head:
-            raise InputError("a stack that ends a pipeline must be fitted")
-        return spec_of(last, (*STACKS, *DROP_INS))
-    check_missing_values(stack)
-    schema, flat = infer_schema(stack) if X is None else (_describe(stack, X), is_vector(X))
-    inputs = Inputs(schema, range(len(schema)), schema, flat, may_write=True)
-    if isinstance(last, StackMixin):
-        artifact = for_serving(last.stack_)
+    core, layers = peeled(stack, Layers())
+    if not _is_ensemble(core):
+        return _unfitted(stack, core)
+    if isinstance(core, StackMixin) and not layers.steps:
+        inputs = Inputs(core.stack_.schema, (), core.stack_.schema)  # its members know their own columns
     else:
-        artifact = _artifact(copy.deepcopy(last), inputs, _target(last), nest=not head)
-    return _behind(copy.deepcopy(head), artifact, inputs) if head else artifact
+        check_missing_values(stack)
+        inputs = inputs_of(stack, X)
+    return _imported(copy.deepcopy(stack), inputs, Layers(), _target(core))
 
 
-def _behind(head: list[Any], stack: StackArtifact, inputs: Inputs) -> StackArtifact:
-    """The stack, with the earlier steps of its pipeline in front of each member."""
-    if stack.passthrough:
-        raise InputError("a stack that ends a pipeline must be without passthrough")
-    members = []
-    for member in stack.members.values():
-        is_nested = any(isinstance(estimator, StackArtifact) for estimator in member.estimators)
-        own = member.inputs
-        if is_nested or own.schema != own.source or list(own.positions) != list(range(len(own.source))):
-            raise InputError(f"{member.title} picks or converts its columns, so no steps can go in front")
-        pipelines = tuple(Pipeline([*head, ("the member", estimator)]) for estimator in member.estimators)
-        members.append(replace(member, inputs=inputs, estimators=pipelines, key=None))
-    return assemble_stack(members, stack.meta)
+def _is_ensemble(core: Any) -> bool:
+    """Whether it is fitted, and has members and a way to combine them."""
+    is_theirs = type(core) in STACKS and hasattr(core, "estimators_")
+    return is_theirs or (isinstance(core, StackMixin) and hasattr(core, "stack_"))
 
 
-def _describe(stack: Any, X: Any) -> Schema:
-    table = as_table(X)
-    if hasattr(stack, "feature_names_in_"):
-        table = take_columns(table, resolve(stack.feature_names_in_, table, "the stack"))
-    elif table.shape[1] != (width := getattr(stack, "n_features_in_", table.shape[1])):
-        raise InputError(f"X has {table.shape[1]} columns, but the stack was fitted on {width}")
-    if table.shape[0] == 0:
-        raise InputError("X has no rows")
-    schema = describe(table)
-    types = list(schema.types)
-    if (
-        schema.container != "sparse"
-        and (blank := np.flatnonzero(np.asarray(pd.isna(table)).all(axis=0))).size
-    ):
-        with blaming(f"column {quote(schema.names[blank[0]])} is missing in all rows of X"):
-            inferred = infer_schema(stack)[0].types
-        for position in blank:  # an empty column of text looks like one of numbers
-            if types[position].kind == "number" and inferred[position].kind != "number":
-                types[position] = inferred[position]
-    return replace(schema, types=tuple(types))
+def _unfitted(model: Any, core: Any) -> StackSpec:
+    if isinstance(model, StackEstimator):
+        return model.spec
+    if type(model) in STACKS or isinstance(model, DROP_INS):
+        return spec_of(model, (*STACKS, *DROP_INS))
+    try:
+        check_is_fitted(core)
+    except NotFittedError:
+        if any(type(piece) in STACKS or isinstance(piece, StackMixin) for piece in pieces_of(core)):
+            raise InputError(f"a stack inside a {type(model).__name__} must be fitted") from None
+    raise InputTypeError(f"expected one of scikit-learn's stacks, not {type(core).__name__}")
 
 
-def _artifact(stack: Any, inputs: Inputs, target: Target, nest: bool = True) -> StackArtifact:
-    names = [name for name, fitted in stack.named_estimators_.items() if not isinstance(fitted, str)]
-    members = []
-    for name, estimator, method in zip(names, stack.estimators_, stack.stack_method_):
-        estimator = estimator.estimator if is_frozen(estimator) else estimator
-        with blaming(f"model {quote(name)}"):
-            kind, class_order = _meaning(estimator, method, target)
-            serving = _serving(estimator, inputs, target) if nest else estimator
-        member = Member(
-            name=name,
-            description=summary(estimator),
-            inputs=inputs,
-            target=target,
-            estimators=(serving,),
-            class_order=(class_order,),
-            method=method,
-            kind=kind,
-            serve="refit",
-        )
-        members.append(member)
-
-    schema = inputs.source
-    raw = schema if stack.passthrough else schema.select(())
-    columns, final = meta_names((m.outputs for m in members), raw.names), stack.final_estimator_
-    if getattr(final, "n_features_in_", len(columns)) != len(columns):
-        raise InputError(f"its final estimator reads {final.n_features_in_} columns, not {listing(columns)}")
-    types = (NUMBER,) * (len(columns) - len(raw)) + raw.types
-    container: Container = "sparse" if stack.passthrough and schema.container == "sparse" else "array"
-    positions = range(len(columns))
-    reads = Inputs(
-        Schema("frame", columns, types), positions, Schema(container, positions, types), may_write=True
-    )
+def _imported(model: Any, inputs: Inputs, layers: Layers, target: Target) -> StackArtifact:
+    """The artifact that answers like the model inside these layers, for a table as `inputs` describes it."""
+    core, layers = peeled(model, layers)
+    if isinstance(core, StackMixin):
+        return _layered(core.stack_, inputs, layers)
+    members = [_member(*named, inputs, Layers(layers.steps), target) for named in _members_of(core)]
+    final, passthrough = core.final_estimator_, core.passthrough
+    if passthrough and layers.steps:
+        reads, steps = _raw_behind(layers.steps, members, inputs)
+    else:
+        reads, steps = _meta_inputs(members, inputs.source if passthrough else inputs.source.select(())), ()
+        if (width := getattr(final, "n_features_in_", len(reads.source))) != len(reads.source):
+            raise InputError(f"its final estimator reads {width} columns, not {listing(reads.columns)}")
     meta = Meta(
         name="meta",
         description=summary(final),
         inputs=reads,
         target=target,
-        estimators=(_serving(final, reads, target),),
+        estimators=(final,),
         class_order=(tuple(range(target.n_classes)),),
-        methods=methods_of(final, target.task),
+        methods=(),
     )
-    return assemble_stack(members, meta, passthrough=True)
+    return assemble_stack(members, _layered_meta(meta, Layers(steps, layers.wrappers)), passthrough=True)
 
 
-def _serving(estimator: Any, inputs: Inputs, target: Target) -> Any:
-    """A stack inside a stack becomes ours too, if it answers in the outer one's encoded labels."""
-    codes = None if target.classes is None else np.arange(len(target.classes))
-    if type(estimator) not in STACKS or _target(estimator) != replace(target, classes=codes):
-        return estimator
-    return _artifact(estimator, replace(inputs, source=inputs.schema), target)
+def _members_of(core: Any) -> Iterator[tuple[str, Any, str]]:
+    """The name, the fitted estimator and the method of each member."""
+    names = [name for name, fitted in core.named_estimators_.items() if not isinstance(fitted, str)]
+    methods = core.stack_method_
+    yield from zip(names, core.estimators_, methods)
+
+
+def _member(name: str, estimator: Any, method: str, inputs: Inputs, layers: Layers, target: Target) -> Member:
+    estimator = estimator.estimator if is_frozen(estimator) else estimator
+    with blaming(f"model {quote(name)}"):
+        kind, class_order = _meaning(estimator, method, target)
+        return Member(
+            name=name,
+            description=summary(estimator),
+            inputs=inputs,
+            target=target,
+            estimators=(_serving(estimator, class_order, inputs, layers, target),),
+            class_order=(class_order,),
+            method=method,
+            kind=kind,
+            serve="refit",
+        )
+
+
+def _serving(
+    estimator: Any, class_order: tuple[int, ...], inputs: Inputs, layers: Layers, target: Target
+) -> Any:
+    """The estimator inside these layers. One that holds a stack becomes a nested stack, which has forms."""
+    inputs = replace(inputs, source=inputs.schema, positions=range(len(inputs.schema)))
+    if isinstance(estimator, StackArtifact):
+        return _layered(estimator, inputs, layers)
+    core = peeled(estimator, layers)[0]
+    holds_stack = any(isinstance(piece, (*STACKS, StackMixin)) for piece in pieces_of(core))
+    if holds_stack and _is_ensemble(core) and class_order == tuple(range(target.n_classes)):
+        own = _target(core)
+        if own.task == target.task and own.n_classes == target.n_classes and own.outputs == target.outputs:
+            return _imported(estimator, inputs, layers, target)
+    return layers.around(estimator)
+
+
+def _layered(stack: StackArtifact, inputs: Inputs, layers: Layers) -> StackArtifact:
+    """One of our own stacks inside these layers."""
+    if not layers.steps:
+        return replace(stack, meta=_layered_meta(stack.meta, layers)) if layers.wrappers else stack
+    members = []
+    for member in stack.members.values():
+        if not member.estimators:
+            raise InputError(f"{member.title} is without its estimators, so no steps can go in front of it")
+        front = Layers((*layers.steps, ColumnReader(member.inputs)))
+        pairs = zip(member.estimators, member.class_order)
+        served = tuple(_serving(e, class_order, inputs, front, stack.target) for e, class_order in pairs)
+        members.append(replace(member, inputs=inputs, estimators=served, key=None))
+    meta, layers = stack.meta, Layers(wrappers=layers.wrappers)
+    if stack.passthrough:
+        reads, steps = _raw_behind((*front.steps[:-1], ColumnReader(stack.passthrough)), members, inputs)
+        meta, layers = replace(meta, inputs=reads), layers.then(*steps, ColumnReader(meta.inputs))
+    return assemble_stack(members, _layered_meta(meta, layers), passthrough=True)
+
+
+def _layered_meta(meta: Meta, layers: Layers) -> Meta:
+    served = _serving(meta.estimator, meta.class_order[0], meta.inputs, layers, meta.target)
+    methods = (
+        served.meta.methods if isinstance(served, StackArtifact) else methods_of(served, meta.target.task)
+    )
+    return replace(meta, estimators=(served,), methods=methods, spec=None, default=False)
+
+
+def _meta_inputs(members: Sequence[Member], raw: Schema, dense: Container = "array") -> Inputs:
+    """How a meta model reads the members' columns, and these raw ones after them."""
+    columns = meta_names((member.outputs for member in members), raw.names)
+    types, positions = (NUMBER,) * (len(columns) - len(raw)) + raw.types, range(len(columns))
+    container = "sparse" if len(raw) and raw.container == "sparse" else dense
+    schema = Schema(container, columns if container == "frame" else positions, types)
+    return Inputs(Schema("frame", columns, types), positions, schema, may_write=True)
+
+
+def _raw_behind(
+    steps: Sequence[Any], members: Sequence[Member], inputs: Inputs
+) -> tuple[Inputs, tuple[Any, ...]]:
+    """The inputs and first step of a meta model whose raw columns are what these steps make of X."""
+    reads = _meta_inputs(members, inputs.source, "frame")  # in a frame each column keeps its dtype
+    given, first = reads.schema, len(reads.schema) - len(inputs.schema)
+    predictions = Inputs(given, range(first), Schema("array", range(first), (NUMBER,) * first))
+    raw = replace(inputs, source=given, positions=range(first, len(given)))
+    *before, last = ColumnReader(raw), *steps
+    sides = [("members", ColumnReader(predictions)), ("raw", Layers(tuple(before)).around(last))]
+    return reads, (FeatureUnion(sides),)
 
 
 def _target(stack: Any) -> Target:

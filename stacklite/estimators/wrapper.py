@@ -67,7 +67,7 @@ class StackMixin(TransformerMixin):
         """Set the fitted attributes. They are plain ones, since tools such as SHAP overwrite them."""
         self.stack_, names, target = stack, stack.schema.names, stack.target
         for stale in ("feature_names_in_", "classes_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
         if (classes := target.classes) is not None:

@@ -17,17 +17,14 @@ def wrapped(pairs):
 
 
 def exceptions(estimator):
-    """The drop-ins have none."""
-    if not isinstance(estimator, StackEstimator):
-        return {}
     out_of_fold = "fit_transform is out of fold, so it differs from fit and then transform"
-    proportions = "the default meta models read only the proportions of the weights"
-    return {
-        "check_transformer_general": out_of_fold,
-        "check_transformer_data_not_an_array": out_of_fold,
-        "check_sample_weight_equivalence_on_dense_data": proportions,
-        "check_sample_weight_equivalence_on_sparse_data": proportions,
-    }
+    found = dict.fromkeys(["check_transformer_general", "check_transformer_data_not_an_array"], out_of_fold)
+    if isinstance(estimator, StackEstimator):
+        proportions = "the default meta models read only the proportions of the weights"
+        found |= {
+            f"check_sample_weight_equivalence_on_{kind}_data": proportions for kind in ("dense", "sparse")
+        }
+    return found
 
 
 @pytest.mark.filterwarnings("ignore")

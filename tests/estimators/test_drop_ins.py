@@ -11,7 +11,7 @@ from sklearn.datasets import load_diabetes, load_iris
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
-from sklearn.model_selection import GroupKFold, TimeSeriesSplit, cross_validate
+from sklearn.model_selection import GroupKFold, TimeSeriesSplit, cross_val_predict, cross_validate
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -229,3 +229,23 @@ def test_routed_groups_reach_the_stacks_own_folds():
 def test_bad_parameters_are_named(options, message):
     with pytest.raises(sl.StackliteError, match=message):
         StackingRegressor(**{"estimators": [("ridge", Ridge())]} | options).fit(X, y)
+
+
+@pytest.mark.parametrize("passthrough", [False, True])
+def test_fit_transform_is_out_of_fold_unless_the_members_are_prefit(passthrough):
+    table, noise = np.random.default_rng(0).normal(size=(2, 60, 3))
+    tree, target = DecisionTreeRegressor(random_state=0), noise[:, 0]
+    model = estimators.StackingRegressor([("tree", tree)], cv=3, passthrough=passthrough)
+    expected = np.column_stack([cross_val_predict(tree, table, target, cv=3), table])[
+        :, : 1 + 3 * passthrough
+    ]
+    assert_same(model.fit_transform(table, target), expected)
+    assert_same(
+        make_pipeline(model, Ridge()).fit(table, target)[-1].coef_, Ridge().fit(expected, target).coef_
+    )
+    named = model.set_output(transform="pandas").fit_transform(table, target)
+    assert list(named) == list(model.get_feature_names_out())
+
+    tree.fit(noise, table[:, 0])
+    prefit = estimators.StackingRegressor([("tree", tree)], cv="prefit")
+    assert_same(prefit.fit_transform(table, target)[:, 0], tree.predict(table))

@@ -195,11 +195,11 @@ def test_what_would_give_other_numbers_is_refused():
     towns = np.array([["Oslo"], [None], ["Lyon"]], dtype=object)[y]
     one_hot = StackingClassifier([("linear", make_pipeline(OneHotEncoder(), LogisticRegression()))])
     narrow = StackingClassifier([("bayes", GaussianNB().fit(X[y < 2], y[y < 2]))], cv="prefit")
-    passing = make_pipeline(StandardScaler(), StackingRegressor([("ridge", Ridge())], passthrough=True))
     for theirs, message in [
         (one_hot.fit(towns, y), "tells None from NaN"),
         (narrow.fit(X, y), "knows 2 classes"),
-        (passing.fit(X, y), "without passthrough"),
+        (make_pipeline(StandardScaler(), StackingRegressor([("ridge", Ridge())])), "must be fitted"),
+        (make_pipeline(StandardScaler(), Ridge()).fit(X, y), "not Ridge"),
         (Ridge(), "not Ridge"),
     ]:
         with pytest.raises(sl.StackliteError, match=message):

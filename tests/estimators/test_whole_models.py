@@ -1,0 +1,125 @@
+"""`from_sklearn` takes over what people wrap around a stack, and the result opens without pickles."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMClassifier
+from scipy.sparse import csr_matrix
+from sklearn import ensemble
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+import stacklite as sl
+from stacklite import estimators
+from stacklite.testing import assert_same
+
+pytestmark = pytest.mark.filterwarnings("ignore:(?s).*remainder", "ignore:X does not have valid feature")
+
+generator = np.random.default_rng(0)
+X = generator.normal(size=(120, 3))
+VALUES = np.exp(X[:, 0] + generator.normal(size=120) / 2)
+LABELS = np.where(VALUES > 1.5, "dear", "cheap")
+# The last column has the name of a member, so the meta matrix spells it differently.
+TABLE = pd.DataFrame({"size": X[:, 0], "town": generator.choice(["Oslo", "Bonn"], 120), "tree": X[:, 1]})
+CLASSIFIERS = [
+    ("linear", LogisticRegression()),
+    ("tree", DecisionTreeClassifier(max_depth=3, random_state=0)),
+]
+REGRESSORS = [("linear", Ridge()), ("tree", DecisionTreeRegressor(max_depth=3, random_state=0))]
+BOTH = pytest.mark.parametrize("library", [ensemble, estimators], ids=["theirs", "ours"])
+
+
+def encoder(**options):
+    return make_column_transformer((OneHotEncoder(), ["town"]), remainder=StandardScaler(), **options)
+
+
+def reopened(stack, pickles=False):
+    sl.save(stack, file := io.BytesIO(), pickles=pickles)
+    file.seek(0)
+    return sl.load(file, allow_pickle=pickles)
+
+
+def assert_taken_over(model, table, sample=None):
+    """The artifact, and its file without pickles, answer many rows and one like the model."""
+    stack = sl.from_sklearn(model, sample)
+    methods = [m for m in ("predict_proba", "decision_function", "predict") if hasattr(model, m)]
+    assert sorted(stack.meta.methods) == sorted(methods)
+    for ours in (stack, reopened(stack)):
+        for method in methods:
+            for rows in (table, table[:1]):
+                assert_same(getattr(sl, method)(ours, rows), getattr(model, method)(rows), method)
+    return stack
+
+
+@BOTH
+@pytest.mark.parametrize(("passthrough", "output"), [(False, "array"), (True, "sparse"), (True, "frame")])
+def test_a_stack_behind_preprocessing(library, passthrough, output):
+    first = encoder(sparse_threshold=float(output == "sparse"))
+    if output == "frame":
+        first = encoder().set_params(onehotencoder__sparse_output=False).set_output(transform="pandas")
+    stack = library.StackingClassifier(CLASSIFIERS, cv=2, passthrough=passthrough)
+    imported = assert_taken_over(
+        make_pipeline(first, "passthrough", stack).fit(TABLE, LABELS), TABLE, TABLE[:9]
+    )
+    assert list(imported.members) == ["linear", "tree"]
+
+
+@pytest.mark.parametrize("table", [X, X.astype("float32"), csr_matrix(X)], ids=["array", "float32", "sparse"])
+def test_passthrough_behind_steps_keeps_the_kind_of_table(table):
+    stack = ensemble.StackingRegressor(REGRESSORS[1:], REGRESSORS[1][1], cv=2, passthrough=True)
+    assert_taken_over(make_pipeline(MaxAbsScaler(), stack).fit(table, VALUES), table, table[:2])
+
+
+@BOTH
+def test_stacks_in_stacks_behind_steps(library):
+    layer = library.StackingClassifier(CLASSIFIERS, LogisticRegression(), cv=2, passthrough=True)
+    members = [("plain", layer), ("scaled", make_pipeline(MaxAbsScaler(), layer))][
+        : 1 + (library is ensemble)
+    ]
+    outer = library.StackingClassifier(members, layer, cv=2, passthrough=True)
+    assert_taken_over(make_pipeline(encoder(), outer).fit(TABLE, LABELS), TABLE)
+
+
+def test_steps_before_our_members_that_pick_and_convert_columns():
+    booster = LGBMClassifier(n_estimators=3, min_child_samples=5, verbose=-1)
+    models = [
+        sl.ModelSpec("boosted", booster, serve="blend"),
+        sl.ModelSpec("linear", LogisticRegression(), [2]),
+    ]
+    first = make_column_transformer(("passthrough", ["town"]), remainder=StandardScaler())
+    stack = estimators.StackEstimator(sl.StackSpec(models, passthrough=[1], cv=2))
+    model = make_pipeline(first.set_output(transform="pandas"), stack).fit(TABLE, LABELS)
+    assert_taken_over(model, TABLE, TABLE[:9])
+
+
+@BOTH
+@pytest.mark.parametrize("outside", [False, True])
+def test_a_stack_under_a_target_transform(library, outside):
+    stack = library.StackingRegressor(REGRESSORS, Ridge(), cv=2, passthrough=True)
+    logged = TransformedTargetRegressor(func=np.log, inverse_func=np.exp)
+    scaled = TransformedTargetRegressor(stack, transformer=StandardScaler())
+    if outside:
+        model = logged.set_params(regressor=make_pipeline(encoder(), scaled))
+    else:
+        model = make_pipeline(encoder(), logged.set_params(regressor=stack))
+    assert_taken_over(model.fit(TABLE, VALUES), TABLE)
+
+
+def test_a_search_hands_over_its_best_stack_and_keeps_its_own():
+    stack = estimators.StackingRegressor(REGRESSORS, cv=2)
+    search = GridSearchCV(stack, {"linear__alpha": [1, 1000]}, cv=2).fit(X, VALUES)
+    assert_taken_over(search, X)
+    assert len(sl.oof_matrix(search.best_estimator_.stack_)) == len(X)
+
+
+def test_a_part_without_a_form_is_served_from_its_pickle():
+    stack = ensemble.StackingRegressor(REGRESSORS, cv=2, passthrough=True)
+    model = make_pipeline(FunctionTransformer(lambda table: table[:, :2] ** 3), stack).fit(X, VALUES)
+    imported = sl.from_sklearn(model, X[:2])
+    assert_same(sl.predict(reopened(imported, pickles=True), X), model.predict(X))
