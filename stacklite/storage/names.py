@@ -14,6 +14,7 @@ MOVED = {
     "AsGiven": "adapters.selectors.AsGiven",
     "Calibration": "models.pool.Calibration",
     "Check": "values.stored.Check",
+    "ColumnReader": "models.reader.ColumnReader",
     "ColumnType": "data.schema.ColumnType",
     "Declined": "values.stored.NoForm",
     "Environment": "values.stored.Environment",

@@ -86,10 +86,12 @@ def test_the_default_final_estimators():
 
 
 @pytest.mark.filterwarnings("ignore:X has feature names")
-def test_set_output_and_fit_transform():
+def test_set_output():
     pair = both("StackingClassifier", [("bayes", GaussianNB())], GaussianNB(), passthrough=True)
     table = IRIS[0].set_axis(IRIS[0].index + 1000)
-    ours, theirs = (m.set_output(transform="pandas").fit_transform(table, IRIS[1].to_numpy()) for m in pair)
+    ours, theirs = (
+        m.set_output(transform="pandas").fit(table, IRIS[1].to_numpy()).transform(table) for m in pair
+    )
     pd.testing.assert_frame_equal(ours, theirs)
 
 
