@@ -3,35 +3,20 @@
 import copy
 import io
 import os
-import stat
 import zipfile
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from hashlib import sha256
-from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
-from stacklite.errors import InputTypeError, listing
+from stacklite.errors import listing
+from stacklite.storage.arrays import ArrayReader
 from stacklite.storage.errors import FileFormatError
-from stacklite.storage.limits import FORMAT, FREE_BYTES, MAX_INFLATION, MAX_MANIFEST_BYTES, VERSION
-from stacklite.storage.strict_json import Node, dump_json, parse_json
+from stacklite.storage.files import can_seek, is_path
+from stacklite.storage.limits import FORMAT, VERSION, Allowance
+from stacklite.storage.strict_json import Node, read_json
 
 MANIFEST = "manifest.json"
-
-PathOrFile: TypeAlias = str | os.PathLike[str] | IO[bytes]
-
-
-def is_path(path: Any, verb: str) -> bool:
-    """Tell a path from a binary file that has the method `verb`, and refuse anything else."""
-    if isinstance(path, str | os.PathLike):
-        return True
-    if isinstance(path, io.TextIOBase) or not hasattr(path, verb):
-        hint = "; wrap bytes in io.BytesIO" * isinstance(path, bytes)
-        raise InputTypeError(
-            f"expected a path or a file opened in binary mode, not {type(path).__name__}{hint}"
-        )
-    return False
 
 
 def listed(entries: Mapping[str, bytes]) -> dict[str, Any]:
@@ -39,18 +24,7 @@ def listed(entries: Mapping[str, bytes]) -> dict[str, Any]:
     return {name: {"size": len(data), "sha256": sha256(data).hexdigest()} for name, data in entries.items()}
 
 
-def pack(manifest: Mapping[str, Any], entries: Mapping[str, bytes]) -> bytes:
-    """Zip the manifest and the entries, without compression if a reader would refuse the ratio."""
-    everything = {MANIFEST: dump_json(manifest, indent=2), **entries}
-    if len(everything[MANIFEST]) > MAX_MANIFEST_BYTES:
-        raise FileFormatError(f"its manifest is past the limit of {MAX_MANIFEST_BYTES:,} bytes")
-    data = _zip(everything, zipfile.ZIP_DEFLATED)
-    if _inflates_too_far(sum(map(len, everything.values())), len(data)):
-        return _zip(everything, zipfile.ZIP_STORED)
-    return data
-
-
-def _zip(entries: Mapping[str, bytes], compression: int) -> bytes:
+def pack(entries: Mapping[str, bytes], compression: int) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in entries.items():
@@ -64,16 +38,29 @@ def _zip(entries: Mapping[str, bytes], compression: int) -> bytes:
 class Entries:
     """A file's manifest and its verified entries, each of which can be taken once."""
 
-    def __init__(self, manifest: Any, entries: Mapping[str, bytes]) -> None:
-        self.manifest = Node(manifest, MANIFEST, Counter())
-        self.left = dict(entries)
+    def __init__(self, manifest: Node, entries: Mapping[str, bytes]) -> None:
+        self.manifest, self.left = manifest, dict(entries)
+        self._arrays: dict[str, ArrayReader] = {}
 
     def take(self, name: Node) -> bytes:
         name.demand(name.text() in self.left, "names an entry that is absent, or that has another owner")
         return self.left.pop(name.value)
 
     def take_json(self, name: Node) -> Node:
-        return Node(parse_json(self.take(name), name.value), name.value, name.spent)
+        return read_json(self.take(name), name.value, name.allowance)
+
+    def arrays(self, name: Node) -> ArrayReader:
+        """The reader of an entry of arrays, which several models may share."""
+        if name.text() not in self._arrays:
+            self._arrays[name.value] = ArrayReader(self.take(name))
+        return self._arrays[name.value]
+
+
+def own_entries(entries: Mapping[str, bytes], file_size: int) -> Entries:
+    """The entries that the writer has just zipped, held to the same limits as those of an opened file."""
+    allowance, others = Allowance(file_size), dict(entries)
+    allowance.spend("inflated bytes", sum(map(len, entries.values())), "its content")
+    return Entries(read_json(others.pop(MANIFEST), MANIFEST, allowance), others)
 
 
 class Archive:
@@ -92,24 +79,22 @@ class Archive:
             raise FileFormatError(f"it is a zip, but not a stack file: it has no {MANIFEST}")
         if len(self._infos) < len(infos) or min(info.header_offset for info in infos) not in (0, position):
             raise FileFormatError("it is damaged: it repeats an entry, or has other bytes before its own")
-        if (stated := self._infos[MANIFEST].file_size) > MAX_MANIFEST_BYTES:
-            raise FileFormatError(f"the manifest has {stated:,} bytes, which is past the limit")
-        if _inflates_too_far(inflated := sum(info.file_size for info in infos), size):
-            raise FileFormatError(
-                f"its {size:,} bytes would inflate to {inflated:,}, which is past the limit"
-            )
-        self.manifest = parse_json(self._read(MANIFEST), MANIFEST)
-        if type(self.manifest) is not dict or self.manifest.get("format") != FORMAT:
+        allowance = Allowance(size)
+        allowance.spend("inflated bytes", sum(info.file_size for info in infos), "its content")
+        Allowance(size).spend(
+            "bytes of JSON", self._infos[MANIFEST].file_size, MANIFEST
+        )  # before inflating it
+        self.manifest = read_json(self._read(MANIFEST), MANIFEST, allowance)
+        if type(self.manifest.value) is not dict or self.manifest.value.get("format") != FORMAT:
             raise FileFormatError(f"it is a zip, but not a stack file: its {MANIFEST} is something else's")
 
     def entries(self) -> Entries:
         """Read every entry, and check it against the size and hash that the manifest states."""
-        entries = Entries(self.manifest, {})
-        if (version := entries.manifest["version"].integer(1)) > VERSION:
+        if (version := self.manifest["version"].integer(1)) > VERSION:
             raise FileFormatError(
                 f"it has format version {version}, and this release reads up to {VERSION}; upgrade stacklite"
             )
-        files, found = entries.manifest["files"], entries.left
+        files, found = self.manifest["files"], {}
         if odd := sorted({MANIFEST, *files.mapping()} ^ set(self._infos)):
             raise FileFormatError(f"its manifest and its zip disagree about the entry {listing(odd, 3)}")
         for name in files.mapping():
@@ -118,7 +103,7 @@ class Archive:
             found[name] = self._read(name)
             if sha256(found[name]).hexdigest() != files[name]["sha256"].text():
                 raise FileFormatError(f"it is damaged: {name} does not have its stated SHA-256")
-        return entries
+        return Entries(self.manifest, found)
 
     def _read(self, name: str) -> bytes:
         info, size = copy.copy(self._infos[name]), self._infos[name].file_size
@@ -140,8 +125,8 @@ def open_archive(path: Any) -> Iterator[Archive]:
     """Open a path or a binary file. Any `FileFormatError` in the block gets the file's name."""
     with ExitStack() as cleanup:
         file = cleanup.enter_context(open(path, "rb")) if is_path(path, "read") else path
-        if not (hasattr(file, "seekable") and file.seekable()):
-            file = io.BytesIO(file.read())
+        file = file if can_seek(file) else io.BytesIO(file.read())
+        cleanup.callback(file.seek, file.tell())  # so that it can be read again, or saved over
         try:
             yield Archive(file)
         except FileFormatError as error:
@@ -156,37 +141,3 @@ def _what_it_is(start: bytes) -> str:
         return "it is truncated or damaged: the end of its zip is missing or wrong"
     hint = "; it looks like a pickle or joblib file" * start.startswith(b"\x80")
     return f"it is not a stack file, which is a zip{hint}"
-
-
-def _inflates_too_far(inflated: int, size: int) -> bool:
-    return inflated > FREE_BYTES + MAX_INFLATION * size
-
-
-def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    """Write beside `path`, flush to the disk, then rename. Links are followed and permissions kept."""
-    old = os.stat(path) if os.path.exists(path) else None
-    if old and not stat.S_ISREG(old.st_mode):
-        Path(path).write_bytes(data)  # a rename would put a plain file in the place of a pipe or device
-        return
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".stacklite-{os.urandom(8).hex()}.tmp")
-    mode = stat.S_IMODE(old.st_mode) if old else 0o666
-    try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            if old:
-                draft.chmod(mode)  # the umask may have cleared some of its bits
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None  # not the draft's name
-    finally:
-        if os.path.exists(draft):
-            draft.unlink()
-    if os.name == "posix":  # the rename itself is durable only once its folder is flushed
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)

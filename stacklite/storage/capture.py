@@ -88,10 +88,10 @@ def _forms(model: FittedModel) -> Forms | NoForm:
 
 
 def _pickle(model: FittedModel, forms: Forms | NoForm) -> Pickle:
-    # A member's spec may hold values for each training row. The meta model's is its estimator alone.
+    # The reports and `prune` fit the meta model again, also where the file cannot have the stack's spec.
     template = model.spec.estimator if isinstance(model, Meta) and model.spec else None
     try:
-        return make_pickle(model.estimators, template)
+        return make_pickle(estimators=list(model.estimators), template=template)
     except PickleError as error:
         hint = "" if isinstance(forms, NoForm) else "; it has an array form, so pickles=False can save it"
         raise PickleError(f"{model.title}: {error}{hint}") from error.__cause__

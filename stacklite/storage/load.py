@@ -5,9 +5,12 @@ from typing import Any
 
 from stacklite.errors import InputTypeError, StackliteError, warn
 from stacklite.frozen import FrozenMap
-from stacklite.storage.archive import PathOrFile, open_archive
+from stacklite.process import native_threads
+from stacklite.storage.archive import open_archive
 from stacklite.storage.errors import PickleError, UnusableModelError
+from stacklite.storage.files import PathOrFile
 from stacklite.storage.pickles import changes_since, open_pickle, read_environment
+from stacklite.storage.spec_pickle import with_spec
 from stacklite.storage.structure import read_file
 from stacklite.storage.verifying import difference
 from stacklite.values.artifact import FittedModel, Meta, Model, StackArtifact
@@ -30,8 +33,8 @@ def load(path: PathOrFile, *, allow_pickle: bool = False) -> StackArtifact:
     ----------
     path : path or binary file
     allow_pickle : bool
-        Bring the estimators back too. That runs whatever code the file holds, so it is only for files that
-        you trust. Without it nothing is unpickled, and the stack serves from its array forms.
+        Bring the estimators and the spec back too. That runs whatever code the file holds, so it is only for
+        files that you trust. Without it nothing is unpickled, and the stack serves from its array forms.
 
     Raises
     ------
@@ -48,6 +51,11 @@ def load(path: PathOrFile, *, allow_pickle: bool = False) -> StackArtifact:
         stack = reviver.stack(read_file(entries), "")
     if reviver.faults:
         raise UnusableModelError("\n".join(dict.fromkeys(reviver.faults)))
+    if allow_pickle:
+        try:
+            stack = with_spec(stack)
+        except PickleError as error:
+            reviver.notes.append(f"the stack comes without its spec: {error}")
     for note in dict.fromkeys(reviver.notes):
         warn(note)
     return stack
@@ -66,7 +74,7 @@ def read_manifest(path: PathOrFile) -> dict[str, Any]:
         Plain JSON values, as specs/format.md describes them.
     """
     with open_archive(path) as archive:
-        return archive.manifest
+        return archive.manifest.value
 
 
 class _Reviver:
@@ -109,7 +117,8 @@ class _Reviver:
             return None, _ALLOW_PICKLE
         environment = stored.pickle.environment
         try:
-            estimators, template = open_pickle(stored.pickle)
+            listed, template = open_pickle(stored.pickle, "estimators", "template")
+            estimators = tuple(listed)
         except PickleError as error:
             return None, f"{error}{_changed(environment)}"
         if len(estimators) != len(model.class_order):
@@ -120,7 +129,10 @@ class _Reviver:
             spec=_meta_spec(model, template),
             stored=replace(stored, estimators=estimators),
         )
-        if fault := difference(opened, stored.pickle_check):
+        # If the check started OpenMP's threads, a worker that is forked later would hang on its first row.
+        with native_threads(1):
+            fault = difference(opened, stored.pickle_check)
+        if fault:
             return None, f"its pickle {fault}{_changed(environment)}"
         if isinstance(stored.pickle_check, Unchecked) and changes_since(environment):
             self.notes.append(

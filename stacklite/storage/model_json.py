@@ -13,45 +13,56 @@ import numpy as np
 
 from stacklite.forms import FORMS, ArrayModel, Chain, Concat, Form, Vocabulary
 from stacklite.forms.base import MAX_NESTING
+from stacklite.forms.compose import descend
 from stacklite.serving.probing import served_methods
 from stacklite.serving.responses import align
 from stacklite.storage.archive import Entries
+from stacklite.storage.arrays import ArrayReader, ArrayWriter
 from stacklite.storage.names import public_path
 from stacklite.storage.pickles import read_environment
 from stacklite.storage.strict_json import Node, dump_json
-from stacklite.storage.table_json import BlobReader, BlobWriter
-from stacklite.storage.value_json import read_values, write_values
 from stacklite.storage.verifying import read_check, write_check
 from stacklite.values.artifact import FittedModel
 from stacklite.values.stored import Check, Forms, NoForm, Pickle, Stored
 
+MODEL_ARRAYS = "models.bin"
 
-def write_stored(stored: Stored, stem: str, entries: dict[str, bytes]) -> dict[str, Any]:
-    """Add its entries, whose names start with `stem`, and return its part of the manifest."""
-    blob = BlobWriter()
+
+def write_stored(stored: Stored, stem: str, entries: dict[str, bytes], blob: ArrayWriter) -> dict[str, Any]:
+    """Add a model's entries, whose names start with `stem`, and return its part of the manifest."""
     data: dict[str, Any] = {"forms": None, "form_check": None, "pickle_check": None}
-    written = stored.about | {"json": f"{stem}.json", "arrays": f"{stem}.bin", "pickle": None}
+    written = stored.about | {"json": f"{stem}.json", "arrays": MODEL_ARRAYS, "pickle": None}
     if isinstance(stored.forms, NoForm):
         written["form"] = {"present": False, "reason": stored.forms.reason}
     else:
         data["forms"] = write_forms(stored.forms, blob)
         summary, data["form_check"] = write_check(stored.form_check, blob)
-        written["form"] = {"present": True, "check": summary}
+        written["form"] = {"present": True, "holds_rows": holds_rows(stored.forms), "check": summary}
     if stored.pickle:
         summary, data["pickle_check"] = write_check(stored.pickle_check, blob)
-        entries[f"{stem}.pickle.gz"] = stored.pickle.data
-        written["pickle"] = {
-            "entry": f"{stem}.pickle.gz",
-            "environment": asdict(stored.pickle.environment),
-            "bytecode": stored.pickle.bytecode,
-            "check": summary,
-        }
-    entries |= {f"{stem}.json": dump_json(data), f"{stem}.bin": bytes(blob.data)}
+        written["pickle"] = write_pickle(stored.pickle, f"{stem}.pickle.gz", entries) | {"check": summary}
+    entries[f"{stem}.json"] = dump_json(data)
     return written
 
 
+def holds_rows(forms: Forms | NoForm) -> bool:
+    """Whether a model's array forms hold training rows, as those of k-NN and SVMs do."""
+    models = () if isinstance(forms, NoForm) else (model for own in forms.values() for model in own)
+    return any(form.holds_rows for model in models for form in descend(model.form))
+
+
+def write_pickle(packed: Pickle, name: str, entries: dict[str, bytes]) -> dict[str, Any]:
+    entries[name] = packed.data
+    return {"entry": name, "environment": asdict(packed.environment), "bytecode": packed.bytecode}
+
+
+def read_pickle(node: Node, entries: Entries) -> Pickle:
+    bytecode = node["bytecode"].text() if node["bytecode"] else None
+    return Pickle(entries.take(node["entry"]), read_environment(node["environment"]), bytecode)
+
+
 def read_stored(node: Node, entries: Entries, model: FittedModel) -> Stored:
-    data, blob = entries.take_json(node["json"]), BlobReader(entries.take(node["arrays"]))
+    data, blob = entries.take_json(node["json"]), entries.arrays(node["arrays"])
     about = {"class": node["class"].text(), "parameters": node["parameters"].mapping()}
     if (form := node["form"])["present"].flag():
         check, n_rows = read_check(form["check"], data["form_check"], blob, model), 0
@@ -59,15 +70,14 @@ def read_stored(node: Node, entries: Entries, model: FittedModel) -> Stored:
             form.demand(len(check.answers) == len(served_methods(model)), "checks a method that it lacks")
             n_rows = check.rows.shape[0]
         stored = Stored(about, read_forms(data["forms"], blob, model, n_rows), check)
+        declared = "holds_rows" in form and form["holds_rows"].flag()
+        form.demand(declared == holds_rows(stored.forms), "must say truly whether it holds training rows")
     else:
         stored = Stored(about, NoForm(form["reason"].text()))
     if not (own := node["pickle"]):
         return stored
-    bytecode = own["bytecode"].text() if own["bytecode"] else None
-    packed = Pickle(entries.take(own["entry"]), read_environment(own["environment"]), bytecode)
-    return replace(
-        stored, pickle=packed, pickle_check=read_check(own["check"], data["pickle_check"], blob, model)
-    )
+    check = read_check(own["check"], data["pickle_check"], blob, model)
+    return replace(stored, pickle=read_pickle(own, entries), pickle_check=check)
 
 
 _MAX_DEPTH = 16
@@ -106,11 +116,11 @@ def _describe_value(value: Any, depth: int) -> Any:
     return f"<{type(value).__name__}>"
 
 
-def write_forms(forms: Forms, blob: BlobWriter) -> dict[str, Any]:
+def write_forms(forms: Forms, blob: ArrayWriter) -> dict[str, Any]:
     return {method: [_write_array_model(model, blob) for model in models] for method, models in forms.items()}
 
 
-def read_forms(node: Node, blob: BlobReader, model: FittedModel, n_check_rows: int) -> Forms:
+def read_forms(node: Node, blob: ArrayReader, model: FittedModel, n_check_rows: int) -> Forms:
     """Read a model's forms, and check that each is sound and has the right widths."""
     return {
         method: tuple(
@@ -121,33 +131,32 @@ def read_forms(node: Node, blob: BlobReader, model: FittedModel, n_check_rows: i
     }
 
 
-def _write_array_model(model: ArrayModel, blob: BlobWriter) -> dict[str, Any]:
+def _write_array_model(model: ArrayModel, blob: ArrayWriter) -> dict[str, Any]:
     return {
         "vocabularies": [
-            {"column": own.column, "words": write_values(own.words)} for own in model.vocabularies
+            {"column": own.column, "words": blob.add_values(own.words)} for own in model.vocabularies
         ],
         "by_value": list(model.by_value),
         "form": _write_form(model.form, blob),
     }
 
 
-def _write_form(form: Any, blob: BlobWriter) -> dict[str, Any]:
+def _write_form(form: Any, blob: ArrayWriter) -> dict[str, Any]:
     written: dict[str, Any] = {"type": type(form).__name__}
     for field in dataclasses.fields(form):
         value = getattr(form, field.name)
         if isinstance(value, tuple):
             value = [_write_form(part, blob) for part in value]
-        written[field.name] = blob.add(value) if isinstance(value, np.ndarray) else value
+        written[field.name] = blob.add_narrowed(value) if isinstance(value, np.ndarray) else value
     return written
 
 
 def _read_array_model(
-    node: Node, blob: BlobReader, owner: FittedModel, method: str, class_order: tuple[int, ...], n_rows: int
+    node: Node, blob: ArrayReader, owner: FittedModel, method: str, class_order: tuple[int, ...], n_rows: int
 ) -> ArrayModel:
     schema = owner.inputs.schema
     words = (
-        Vocabulary(own["column"].integer(), tuple(read_values(own["words"])))
-        for own in node["vocabularies"].items()
+        Vocabulary(own["column"].integer(), blob.values(own["words"])) for own in node["vocabularies"].items()
     )
     by_value = tuple(column.integer() for column in node["by_value"].items())
     model = ArrayModel(_read_form(node["form"], blob, 0), len(schema), tuple(words), by_value)
@@ -157,7 +166,7 @@ def _read_array_model(
     return model
 
 
-def _read_form(node: Node, blob: BlobReader, nesting: int) -> Form:
+def _read_form(node: Node, blob: ArrayReader, nesting: int) -> Form:
     node.demand(nesting <= MAX_NESTING, f"is nested more than {MAX_NESTING} deep")
     kind: Any = FORMS[node["type"].choice(FORMS)]
     fields: dict[str, Any] = {}

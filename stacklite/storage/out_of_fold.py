@@ -10,15 +10,9 @@ from stacklite.data.casting import Recast
 from stacklite.data.tables import index_of
 from stacklite.errors import InputError
 from stacklite.frozen import FrozenMap
+from stacklite.storage.arrays import ArrayReader, ArrayWriter
 from stacklite.storage.strict_json import Node
-from stacklite.storage.table_json import (
-    BlobReader,
-    BlobWriter,
-    read_index,
-    read_table,
-    write_index,
-    write_table,
-)
+from stacklite.storage.table_json import read_index, read_table, write_index, write_table
 from stacklite.values.artifact import Member, Meta, StackArtifact
 from stacklite.values.folds import Folds
 from stacklite.values.predictions import MetaMatrix, Predictions
@@ -26,7 +20,7 @@ from stacklite.values.predictions import MetaMatrix, Predictions
 _INTEGERS = "u?int(8|16|32|64)"
 
 
-def write_out_of_fold(stack: StackArtifact, blob: BlobWriter) -> dict[str, Any]:
+def write_out_of_fold(stack: StackArtifact, blob: ArrayWriter) -> dict[str, Any]:
     meta, matrix = stack.meta, stack.meta.matrix
     blocks = [member.oof for member in stack.members.values()]
     if not (lengths := {len(part) for part in (*blocks, matrix, meta.y) if part is not None}):
@@ -62,7 +56,7 @@ def write_out_of_fold(stack: StackArtifact, blob: BlobWriter) -> dict[str, Any]:
     }
 
 
-def read_out_of_fold(node: Node, blob: BlobReader, stack: StackArtifact) -> StackArtifact:
+def read_out_of_fold(node: Node, blob: ArrayReader, stack: StackArtifact) -> StackArtifact:
     """The stack with these results."""
     # A row takes at least one float64, which bounds what the folds' masks can ask for.
     n_rows, members = node["rows"].integer(1, blob.size // 8), list(stack.members.values())
@@ -128,7 +122,7 @@ def _pick(node: Node, pool: list[Any]) -> Any:
     return pool[node.integer(0, len(pool) - 1)] if node else None
 
 
-def _write_folds(folds: Folds, blob: BlobWriter) -> dict[str, Any]:
+def _write_folds(folds: Folds, blob: ArrayWriter) -> dict[str, Any]:
     narrow = np.min_scalar_type(folds.n_rows)
     return {
         "splits": [[blob.add(rows.astype(narrow)) for rows in split] for split in folds],
@@ -137,7 +131,7 @@ def _write_folds(folds: Folds, blob: BlobWriter) -> dict[str, Any]:
     }
 
 
-def _read_folds(node: Node, blob: BlobReader, n_rows: int) -> Folds:
+def _read_folds(node: Node, blob: ArrayReader, n_rows: int) -> Folds:
     node.spend("folds", len(node["splits"].listed()))
     splits: Any = [
         [blob.get(rows, _INTEGERS, (None,)) for rows in split.items(2)] for split in node["splits"].items()
@@ -150,7 +144,7 @@ def _read_folds(node: Node, blob: BlobReader, n_rows: int) -> Folds:
     return folds
 
 
-def _read_y(node: Node, blob: BlobReader, n_rows: int, meta: Meta) -> np.ndarray:
+def _read_y(node: Node, blob: ArrayReader, n_rows: int, meta: Meta) -> np.ndarray:
     outputs, classes = meta.target.outputs, meta.target.classes
     y = blob.get(
         node, "float64" if classes is None else _INTEGERS, (n_rows, len(outputs)) if outputs else (n_rows,)

@@ -28,8 +28,8 @@ class _Unpickler(pickle.Unpickler):
         return moved or super().find_class(module, name)
 
 
-def make_pickle(estimators: tuple[Any, ...], template: Any) -> Pickle:
-    """Pickle fitted estimators, and the unfitted one that they were made from, if that is wanted."""
+def make_pickle(**content: Any) -> Pickle:
+    """Pickle a dict of the given objects, and note which packages and which Python it needs."""
     import cloudpickle  # here, so that loading needs numpy and pandas alone
 
     class Watcher(cloudpickle.Pickler):
@@ -54,7 +54,7 @@ def make_pickle(estimators: tuple[Any, ...], template: Any) -> Pickle:
     code: list[types.CodeType] = []
     buffer = io.BytesIO()
     try:
-        Watcher(buffer, _PROTOCOL).dump({"estimators": list(estimators), "template": template})
+        Watcher(buffer, _PROTOCOL).dump(content)
     except Exception as error:
         raise PickleError(f"it cannot be pickled ({type(error).__name__}: {error})") from error
     # By the module's spec, as compiled modules go by aliases: scikit-learn has one called "_loss".
@@ -67,8 +67,8 @@ def make_pickle(estimators: tuple[Any, ...], template: Any) -> Pickle:
     )
 
 
-def open_pickle(packed: Pickle) -> tuple[tuple[Any, ...], Any]:
-    """The estimators and the template. This runs whatever code the pickle holds."""
+def open_pickle(packed: Pickle, *keys: str) -> list[Any]:
+    """Return these entries of the pickled dict. This runs whatever code the pickle holds."""
     if packed.bytecode not in (None, sys.implementation.cache_tag):
         raise PickleError(
             f"its pickle was not opened: it holds bytecode of Python {packed.environment.python} "
@@ -78,7 +78,7 @@ def open_pickle(packed: Pickle) -> tuple[tuple[Any, ...], Any]:
         raise PickleError(f"its pickle was not opened: it needs {listing(missing)}, which cannot be imported")
     try:
         content = _Unpickler(io.BytesIO(gzip.decompress(packed.data))).load()
-        return tuple(content["estimators"]), content["template"]
+        return [content[key] for key in keys]
     except Exception as error:
         raise PickleError(f"its pickle failed to open ({type(error).__name__}: {error})") from error
 

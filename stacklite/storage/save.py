@@ -1,25 +1,30 @@
 """Writing a stack file."""
 
+import json
+import zipfile
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
 from stacklite.data.casting import read
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table, as_table
-from stacklite.errors import InputError, InputTypeError, blaming
+from stacklite.errors import InputError, InputTypeError, blaming, warn
 from stacklite.serving.predict import checked_stack
-from stacklite.storage.archive import MANIFEST, Entries, PathOrFile, is_path, listed, pack, write_atomically
+from stacklite.storage.archive import MANIFEST, listed, own_entries, pack
+from stacklite.storage.arrays import ArrayWriter
 from stacklite.storage.capture import capture, meta_rows
 from stacklite.storage.errors import FileFormatError
+from stacklite.storage.files import PathOrFile, is_path, write_at, write_into
 from stacklite.storage.limits import FORMAT, MAX_CHECK_ROWS, MAX_STACK_DEPTH, VERSION
-from stacklite.storage.model_json import write_stored
+from stacklite.storage.model_json import MODEL_ARRAYS, holds_rows, write_stored
 from stacklite.storage.out_of_fold import write_out_of_fold
 from stacklite.storage.pickles import LIBRARIES, environment_of
 from stacklite.storage.schema_json import write_inputs, write_schema, write_target
-from stacklite.storage.strict_json import dump_json, parse_json
+from stacklite.storage.spec_pickle import write_spec
+from stacklite.storage.strict_json import dump_json
 from stacklite.storage.structure import read_file
-from stacklite.storage.table_json import BlobWriter
-from stacklite.storage.value_json import write_value
+from stacklite.storage.value_json import metadata_text, write_value
 from stacklite.types import TableLike
 from stacklite.values.artifact import FittedModel, Meta, StackArtifact
 from stacklite.values.stored import NoForm
@@ -32,10 +37,13 @@ def save(
     oof: bool | None = None,
     pickles: bool = True,
     check_rows: TableLike | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    allow_training_rows: bool = False,
 ) -> None:
     """Write a stack as one zip: a manifest, the array forms, and a pickle of each model.
 
-    A path holds the old file until the new one is whole and on the disk.
+    A path holds the old file until the new one is whole and on the disk. A warning names the models that
+    have no array form, since the file will then open only with `allow_pickle=True`.
 
     Parameters
     ----------
@@ -46,10 +54,15 @@ def save(
         the training targets, weights, index and passthrough columns. By default they are left out, unless
         the stack was loaded with them.
     pickles : bool
-        False gives a small file that only serves; every model must then have an array form. An estimator's
-        own pickle may hold training rows, as those of k-NN and SVC do.
+        False gives a small file that only serves, and that holds no training rows. Every model must then have
+        an array form. An estimator's own pickle may hold training rows, as those of k-NN and SVC do.
     check_rows : table of shape (n_rows, n_columns), optional
         Up to 1,000 rows to check each model on at load, instead of synthetic ones. They go into the file.
+    metadata : dict, optional
+        A JSON object of your own, such as a version and scores. It comes back as `stack.metadata` and as
+        `read_manifest(path)["metadata"]`. By default a loaded stack keeps the metadata that it has.
+    allow_training_rows : bool
+        With `pickles=False`, accept array forms that hold training rows, as those of k-NN and SVMs do.
 
     Examples
     --------
@@ -67,22 +80,27 @@ def save(
     {'rows': 'synthetic', 'count': 16, 'methods': ['decision_function']}
     """
     meta, to_path = checked_stack(stack).meta, is_path(path, "write")
-    if not isinstance(pickles, bool) or not isinstance(oof, bool | None):
-        raise InputTypeError(f"oof and pickles must be True or False, not {oof!r} and {pickles!r}")
+    flags = {"oof": oof is not None and oof, "pickles": pickles, "allow_training_rows": allow_training_rows}
+    for name, flag in flags.items():
+        if not isinstance(flag, bool):
+            raise InputTypeError(f"{name} must be True or False, not {flag!r}")
+    metadata = stack.metadata if metadata is None else json.loads(metadata_text(metadata))
     if oof is None:
         oof = _is_loaded(meta) and meta.y is not None
     with blaming("check_rows"):
         rows = None if check_rows is None else as_table(check_rows, like=stack.schema)
     if rows is not None and not 1 <= rows.shape[0] <= MAX_CHECK_ROWS:
         raise InputError(f"check_rows must have 1 to {MAX_CHECK_ROWS:,} rows, not {rows.shape[0]:,}")
+    writer = _Writer(pickles, pickles or allow_training_rows)
     try:
-        data = _file(stack, oof, pickles, rows)
+        data = _packed(writer.file(stack, oof, rows, metadata))
     except FileFormatError as error:
         raise InputError(f"this stack does not fit the file format: {error}") from None
-    if to_path:
-        write_atomically(path, data)  # type: ignore[arg-type]
-    else:
-        _write_all(path, data)
+    write: Any = write_at if to_path else write_into
+    write(path, data)
+    if writer.without_form:
+        models = "; ".join(dict.fromkeys(writer.without_form))
+        warn(f"this file will open only with allow_pickle=True, and with the same libraries: {models}")
 
 
 def _is_loaded(meta: Meta) -> bool:
@@ -90,28 +108,13 @@ def _is_loaded(meta: Meta) -> bool:
     return meta.stored is not None or any(map(_is_loaded, nested))
 
 
-def _file(stack: StackArtifact, oof: bool, pickles: bool, rows: Table | None) -> bytes:
-    writer = _Writer(pickles)
-    results = writer.out_of_fold(stack) if oof else None
-    manifest = {
-        "format": FORMAT,
-        "version": VERSION,
-        "environment": asdict(environment_of(LIBRARIES)),
-        "stack": writer.stack(stack, rows, 0),
-        "out_of_fold": results,
-        "files": listed(writer.entries),
-    }
-    # A file that the reader would refuse must never take the place of one that it opens.
-    read_file(Entries(parse_json(dump_json(manifest), MANIFEST), writer.entries))
-    return pack(manifest, writer.entries)
-
-
-def _write_all(file: Any, data: bytes) -> None:
-    # An unbuffered file may take a part only. Home-made writers take it all and return None.
-    while data and (written := file.write(data)) is not None:
-        data = data[written:]
-    if hasattr(file, "flush"):
-        file.flush()
+def _packed(entries: dict[str, bytes]) -> bytes:
+    """Zip the entries and read them back: a file that would be refused must never replace a sound one."""
+    try:
+        read_file(own_entries(entries, len(data := pack(entries, zipfile.ZIP_DEFLATED))))
+    except FileFormatError:  # some limits grow with the size of the file
+        read_file(own_entries(entries, len(data := pack(entries, zipfile.ZIP_STORED))))
+    return data
 
 
 def _without_unread_levels(stack: StackArtifact) -> Schema:
@@ -136,18 +139,35 @@ def _columns_read(stack: StackArtifact) -> set[int]:
 class _Writer:
     """Collects a file's entries. They are numbered, so that no name of the user's becomes a path."""
 
-    def __init__(self, pickles: bool) -> None:
-        self.pickles, self.count = pickles, 0
+    def __init__(self, pickles: bool, training_rows: bool) -> None:
+        self.pickles, self.training_rows, self.count = pickles, training_rows, 0
         self.entries: dict[str, bytes] = {}
+        self.arrays = ArrayWriter()
+        self.without_form: list[str] = []
+
+    def file(self, stack: StackArtifact, oof: bool, rows: Table | None, metadata: Any) -> dict[str, bytes]:
+        """All the entries, with the manifest first."""
+        results = self.out_of_fold(stack) if oof else None
+        manifest = {
+            "format": FORMAT,
+            "version": VERSION,
+            "metadata": metadata,
+            "environment": asdict(environment_of(LIBRARIES)),
+            "stack": self.stack(stack, rows, ()),
+            "spec": write_spec(stack, self.pickles, self.entries),
+            "out_of_fold": results,
+        }
+        self.entries[MODEL_ARRAYS] = bytes(self.arrays.data)
+        return {MANIFEST: dump_json(manifest | {"files": listed(self.entries)}, indent=2), **self.entries}
 
     def out_of_fold(self, stack: StackArtifact) -> dict[str, str]:
-        blob, names = BlobWriter(), {"json": "out_of_fold.json", "arrays": "out_of_fold.bin"}
+        blob, names = ArrayWriter(), {"json": "out_of_fold.json", "arrays": "out_of_fold.bin"}
         self.entries[names["json"]] = dump_json(write_out_of_fold(stack, blob))
         self.entries[names["arrays"]] = bytes(blob.data)
         return names
 
-    def stack(self, stack: StackArtifact, rows: Table | None, depth: int) -> dict[str, Any]:
-        if depth > MAX_STACK_DEPTH:
+    def stack(self, stack: StackArtifact, rows: Table | None, within: tuple[str, ...]) -> dict[str, Any]:
+        if len(within) > MAX_STACK_DEPTH:
             raise FileFormatError(f"it is nested more than {MAX_STACK_DEPTH} stacks deep")
         meta = stack.meta
         weights = (
@@ -158,35 +178,40 @@ class _Writer:
             "target": write_target(stack.target),
             "folds": stack.folds.fingerprint if stack.folds else meta.folds_fingerprint,
             "members": [
-                self._model(member, stack, rows, depth)
+                self._model(member, stack, rows, within)
                 | {"method": member.method, "kind": member.kind, "serve": member.serve, "key": member.key}
                 for member in stack.members.values()
             ],
             "passthrough": write_inputs(stack.passthrough) if stack.passthrough else None,
-            "meta": self._model(meta, stack, None if rows is None else meta_rows(stack, rows), depth)
+            "meta": self._model(meta, stack, None if rows is None else meta_rows(stack, rows), within)
             | {"methods": list(meta.methods), "default": meta.default, "weights": weights, "seed": meta.seed}
             | {"source": write_schema(meta.inputs.source)},
         }
 
     def _model(
-        self, model: FittedModel, stack: StackArtifact, rows: Table | None, depth: int
+        self, model: FittedModel, stack: StackArtifact, rows: Table | None, within: tuple[str, ...]
     ) -> dict[str, Any]:
         estimator = stacks = None
         if rows is not None and model.class_order:
             rows = read(replace(model.inputs, flat=False), rows, model.title)
         if any(isinstance(inner, StackArtifact) for inner in model.estimators):
             with blaming(model.title):
-                stacks = [self.stack(inner, rows, depth + 1) for inner in model.estimators]
+                stacks = [self.stack(inner, rows, (*within, model.title)) for inner in model.estimators]
         elif model.class_order:
             stored = capture(model, stack, rows, self.pickles)
-            if not self.pickles and isinstance(stored.forms, NoForm):
+            if isinstance(stored.forms, NoForm):
+                fault = f"{model.title} has no array form ({stored.forms.reason})"
+                if not self.pickles:
+                    raise InputError(f"{fault}, so a file without pickles could not serve")
+                self.without_form.append(" > ".join([*within, fault]))
+            if not self.training_rows and holds_rows(stored.forms):
                 raise InputError(
-                    f"{model.title} has no array form ({stored.forms.reason}), "
-                    "so a file without pickles could not serve"
+                    f"the array form of {model.title} holds training rows, which pickles=False leaves out; "
+                    "to save them all the same, pass allow_training_rows=True"
                 )
             stored = stored if self.pickles else replace(stored, pickle=None)
             with blaming(model.title):
-                estimator = write_stored(stored, f"models/{self.count}", self.entries)
+                estimator = write_stored(stored, f"models/{self.count}", self.entries, self.arrays)
             self.count += 1
         return {
             "name": write_value(model.name),

@@ -1,7 +1,7 @@
 """Schemas, a model's inputs and the target as JSON. Runs keep a million columns to a few lines."""
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain, groupby, pairwise
 from typing import Any, get_args
 
@@ -11,12 +11,11 @@ import pandas as pd
 from stacklite.data.labels import Target
 from stacklite.data.schema import ColumnType, Container, Inputs, Kind, Schema
 from stacklite.errors import InputError, blaming, quote
+from stacklite.storage.arrays import NUMBERS, TIMES
 from stacklite.storage.limits import COLUMNS_PER_NAME
 from stacklite.storage.strict_json import Node
 from stacklite.storage.value_json import ZONE, read_value, read_values, write_value, write_values
 
-NUMBERS = r"bool|u?int(8|16|32|64)|float(16|32|64)"
-TIMES = r"(datetime|timedelta)64\[(Y|M|W|D|h|m|s|ms|us|ns)\]"
 # Up to this many names are spelled out, for people to read.
 _READABLE = 1000
 _NUMBERED = re.compile(r"([A-Za-z_]{0,16})(0|[1-9][0-9]{0,8})")
@@ -132,7 +131,7 @@ def _ranges(positions: Sequence[int]) -> Iterator[list[int]]:
         yield [int(run[0]), int(run[-1]) + 1]
 
 
-def _read_range(bounds: list[Node], end: int) -> range:
+def _read_range(bounds: Iterable[Node], end: int) -> range:
     start, stop = bounds
     return range(start.integer(0, end), stop.integer(start.value + 1, end))
 

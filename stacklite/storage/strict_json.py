@@ -3,14 +3,13 @@
 import json
 import math
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from stacklite.errors import listing
 from stacklite.storage.errors import FileFormatError
-from stacklite.storage.limits import TOTALS
+from stacklite.storage.limits import Allowance
 
 _TYPE_NAMES = {dict: "an object", list: "a list", str: "text", bool: "true or false", int: "an integer"}
 
@@ -21,13 +20,17 @@ def dump_json(value: Any, indent: int | None = None) -> bytes:
     return (text + "\n").encode("utf-8", "replace")
 
 
-def parse_json(data: bytes, name: str) -> Any:
+def read_json(data: bytes, name: str, allowance: Allowance) -> "Node":
+    """Parse an entry. Lists and objects take the most memory for their bytes, so they are counted first."""
+    allowance.spend("bytes of JSON", len(data), name)
+    allowance.spend("JSON lists and objects", data.count(b"[") + data.count(b"{"), name)
     try:
-        return json.loads(
+        value = json.loads(
             data.decode(), object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite
         )
     except (ValueError, RecursionError) as error:
         raise FileFormatError(f"{name} is not strict JSON: {error}") from None
+    return Node(value, name, allowance)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -43,10 +46,10 @@ def _finite(text: str) -> float:
 
 
 class Node:
-    """A JSON value and its place in a file. All nodes of one file share `spent`, its running totals."""
+    """A JSON value and its place in a file. All nodes of one file share its allowance."""
 
-    def __init__(self, value: Any, place: str, spent: Counter[str]) -> None:
-        self.value, self.place, self.spent = value, place, spent
+    def __init__(self, value: Any, place: str, allowance: Allowance) -> None:
+        self.value, self.place, self.allowance = value, place, allowance
 
     def __getitem__(self, key: str) -> "Node":
         self.demand(key in self._typed(dict), f'lacks "{key}"')
@@ -60,14 +63,15 @@ class Node:
         return self.value is not None
 
     def child(self, value: Any, key: object) -> "Node":
-        return Node(value, f"{self.place}/{key}", self.spent)
+        return Node(value, f"{self.place}/{key}", self.allowance)
 
     def mapping(self) -> dict[str, Any]:
         """The plain entries of an object."""
         return self._typed(dict)
 
-    def items(self, length: int | None = None) -> list["Node"]:
-        return [self.child(item, place) for place, item in enumerate(self.listed(length))]
+    def items(self, length: int | None = None) -> Iterator["Node"]:
+        """The entries of a list, one at a time, so that a bad one is refused before the rest take memory."""
+        return (self.child(item, place) for place, item in enumerate(self.listed(length)))
 
     def listed(self, length: int | None = None) -> list[Any]:
         """The plain entries of a list."""
@@ -97,11 +101,7 @@ class Node:
         return self.value if type(self.value) is float else float(self.integer(-(2**53)))
 
     def spend(self, what: str, amount: int) -> None:
-        """Add to one of the file's `TOTALS` and check its limit. Call this before doing the work."""
-        self.spent[what] += amount
-        self.demand(
-            self.spent[what] <= TOTALS[what], f"passes the limit of {TOTALS[what]:,} {what} in a file"
-        )
+        self.allowance.spend(what, amount, self.place)
 
     def demand(self, holds: object, fault: str) -> None:
         if not holds:

@@ -11,9 +11,9 @@ from stacklite.storage.limits import COLUMNS_PER_NAME, MAX_STACK_DEPTH
 from stacklite.storage.model_json import read_stored
 from stacklite.storage.out_of_fold import read_out_of_fold
 from stacklite.storage.schema_json import read_inputs, read_schema, read_stored_target
+from stacklite.storage.spec_pickle import read_spec
 from stacklite.storage.strict_json import Node
-from stacklite.storage.table_json import BlobReader
-from stacklite.storage.value_json import read_text
+from stacklite.storage.value_json import metadata_text, read_text
 from stacklite.values.artifact import Member, Meta, Model, StackArtifact
 from stacklite.values.predictions import meta_names, output_names
 from stacklite.values.specs import METHODS
@@ -27,11 +27,13 @@ def read_file(entries: Entries) -> StackArtifact:
     manifest = entries.manifest
     stack = _read_stack(manifest["stack"], entries, 0)
     if kept := manifest["out_of_fold"]:
-        stack = read_out_of_fold(
-            entries.take_json(kept["json"]), BlobReader(entries.take(kept["arrays"])), stack
-        )
+        stack = read_out_of_fold(entries.take_json(kept["json"]), entries.arrays(kept["arrays"]), stack)
+    stack = replace(stack, stored_spec=read_spec(manifest, entries))
     manifest["files"].demand(not entries.left, "lists an entry that nothing refers to")
-    return stack
+    if manifest["version"].value == 1:
+        return stack
+    with manifest["metadata"].constructing():
+        return replace(stack, _metadata=metadata_text(manifest["metadata"].mapping()))
 
 
 def _read_stack(node: Node, entries: Entries, depth: int) -> StackArtifact:

@@ -1,7 +1,5 @@
-"""Arrays, tables and row indexes. Numbers go end to end into one entry, and JSON says where they are."""
+"""Tables and row indexes as plain arrays, with JSON values for what is not a number."""
 
-import hashlib
-import math
 import re
 from typing import Any, get_args
 
@@ -11,62 +9,16 @@ import pandas as pd
 from stacklite.data.schema import Container
 from stacklite.data.tables import Table, container_of, names_of
 from stacklite.errors import MissingExtraError, blaming, quote
-from stacklite.storage.limits import MAX_ARRAY_USES
-from stacklite.storage.schema_json import NUMBERS, TIMES, read_names, write_names
+from stacklite.storage.arrays import NUMBERS, TIMES, ArrayReader, ArrayWriter
+from stacklite.storage.schema_json import read_names, write_names
 from stacklite.storage.strict_json import Node
 from stacklite.storage.value_json import ZONE, known_zone, read_value, read_values, write_value, write_values
-
-
-class BlobWriter:
-    """Collects arrays. Equal ones share their bytes, as often as the format allows."""
-
-    def __init__(self) -> None:
-        self.data = bytearray()
-        self._spare: dict[bytes, list[int]] = {}
-
-    def add(self, array: np.ndarray) -> dict[str, Any]:
-        dtype = np.dtype(np.float64) if array.dtype == np.longdouble else array.dtype
-        content = array.astype(dtype.newbyteorder("<"), copy=False).tobytes()
-        spare = self._spare.setdefault(hashlib.sha256(content).digest(), [])
-        if not spare:
-            self.data += bytes(-len(self.data) % 8)
-            spare += [len(self.data)] * MAX_ARRAY_USES
-            self.data += content
-        return {"dtype": dtype.name, "shape": list(array.shape), "offset": spare.pop()}
-
-
-class BlobReader:
-    def __init__(self, data: bytes) -> None:
-        self._data, self.size, self._allowance = data, len(data), MAX_ARRAY_USES * len(data)
-        self._arrays: dict[Any, np.ndarray] = {}
-
-    def get(
-        self, node: Node, dtypes: str = NUMBERS, shape: tuple[int | None, ...] | None = None
-    ) -> np.ndarray:
-        """A read-only array whose dtype matches `dtypes`, and whose shape is `shape` (None: any length)."""
-        dtype = np.dtype(node["dtype"].text(dtypes))
-        found = tuple(length.integer(0, 2**31) for length in node["shape"].items())
-        node.demand(len(found) in (1, 2), "must have one or two dimensions")
-        if shape is not None:
-            fits = len(found) == len(shape) and all(n in (None, own) for n, own in zip(shape, found))
-            node.demand(fits, f"has shape {found}, not {shape}")
-        offset, count = node["offset"].integer(), math.prod(found)
-        node.demand(offset + count * dtype.itemsize <= self.size, "reaches past the end of its entry")
-        self._allowance -= count * dtype.itemsize
-        node.demand(self._allowance >= 0, f"passes the limit of {MAX_ARRAY_USES} uses of an entry's bytes")
-        if (key := (dtype, found, offset)) not in self._arrays:
-            array = np.frombuffer(self._data, dtype.newbyteorder("<"), count, offset).reshape(found)
-            node.demand(dtype.kind != "b" or (array.view(np.uint8) < 2).all(), "must hold only 0 and 1")
-            self._arrays[key] = array.astype(dtype)
-            self._arrays[key].flags.writeable = False
-        return self._arrays[key]
-
 
 # The dtypes whose names mean the same in every pandas. Any other is inferred again from its values.
 _NAMED = r"object|string|boolean|U?Int(8|16|32|64)|Float(32|64)"
 
 
-def write_table(table: Table, blob: BlobWriter) -> dict[str, Any]:
+def write_table(table: Table, blob: ArrayWriter) -> dict[str, Any]:
     """Write a table without its index."""
     container = container_of(table)
     if container == "sparse":
@@ -81,7 +33,7 @@ def write_table(table: Table, blob: BlobWriter) -> dict[str, Any]:
     return {"container": container, "names": write_names(names_of(frame)), "columns": columns}
 
 
-def read_table(node: Node, blob: BlobReader, n_rows: int, width: int) -> Table:
+def read_table(node: Node, blob: ArrayReader, n_rows: int, width: int) -> Table:
     container = node["container"].choice(get_args(Container))
     if container == "sparse":
         return _read_sparse(node, blob, n_rows, width)
@@ -94,7 +46,7 @@ def read_table(node: Node, blob: BlobReader, n_rows: int, width: int) -> Table:
         return frame if container == "frame" else frame.to_numpy(dtype=object)
 
 
-def _read_sparse(node: Node, blob: BlobReader, n_rows: int, width: int) -> Table:
+def _read_sparse(node: Node, blob: ArrayReader, n_rows: int, width: int) -> Table:
     data = blob.get(node["data"], NUMBERS, (None,))
     indices = blob.get(node["indices"], "int32|int64", data.shape)
     indptr = blob.get(node["indptr"], "int32|int64", (n_rows + 1,))
@@ -108,7 +60,7 @@ def _read_sparse(node: Node, blob: BlobReader, n_rows: int, width: int) -> Table
         return csr_matrix((data, indices, indptr), shape=(n_rows, width), copy=True)
 
 
-def write_index(index: pd.Index, blob: BlobWriter) -> dict[str, Any]:
+def write_index(index: pd.Index, blob: ArrayWriter) -> dict[str, Any]:
     with blaming("the index of X"):
         if isinstance(index, pd.RangeIndex):
             return {"name": write_value(index.name), "start": index.start, "step": index.step}
@@ -120,7 +72,7 @@ def write_index(index: pd.Index, blob: BlobWriter) -> dict[str, Any]:
         }
 
 
-def read_index(node: Node, blob: BlobReader, n_rows: int) -> pd.Index:
+def read_index(node: Node, blob: ArrayReader, n_rows: int) -> pd.Index:
     with node.constructing():
         if "start" in node:
             start, step = (node[key].integer(-(2**62), 2**62) for key in ("start", "step"))
@@ -138,7 +90,7 @@ def _as_index(column: pd.Series | np.ndarray, name: Any = None) -> pd.Index:
     return pd.Index(values, dtype=column.dtype, name=name, tupleize_cols=False)
 
 
-def _write_column(column: pd.Series | pd.Index, blob: BlobWriter) -> dict[str, Any]:
+def _write_column(column: pd.Series | pd.Index, blob: ArrayWriter) -> dict[str, Any]:
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         levels, codes = _write_column(dtype.categories, blob), blob.add(column.array.codes)
@@ -154,7 +106,7 @@ def _write_column(column: pd.Series | pd.Index, blob: BlobWriter) -> dict[str, A
     }
 
 
-def _read_column(node: Node, blob: BlobReader, n_rows: int | None) -> pd.Series | np.ndarray:
+def _read_column(node: Node, blob: ArrayReader, n_rows: int | None) -> pd.Series | np.ndarray:
     if "codes" in node:
         codes = blob.get(node["codes"], "int(8|16|32|64)", (n_rows,))
         node.demand("codes" not in node["levels"], "has categories for levels")

@@ -11,9 +11,10 @@ from stacklite.errors import ModelError, StackliteError
 from stacklite.process import muted
 from stacklite.serving.predict import model_outputs
 from stacklite.serving.probing import served_methods
+from stacklite.storage.arrays import ArrayReader, ArrayWriter
 from stacklite.storage.limits import MAX_CHECK_ROWS
 from stacklite.storage.strict_json import Node
-from stacklite.storage.table_json import BlobReader, BlobWriter, read_table, write_table
+from stacklite.storage.table_json import read_table, write_table
 from stacklite.values.artifact import FittedModel, Member, Model
 from stacklite.values.specs import METHODS
 from stacklite.values.stored import Check, Unchecked
@@ -88,7 +89,7 @@ def _near_ties(check: Check, model: FittedModel) -> np.ndarray:
     return np.zeros((1, 1), bool)
 
 
-def write_check(check: Check | Unchecked, blob: BlobWriter) -> tuple[dict[str, Any], dict[str, Any] | None]:
+def write_check(check: Check | Unchecked, blob: ArrayWriter) -> tuple[dict[str, Any], dict[str, Any] | None]:
     """Return a check's summary for the manifest, and its data for the model's JSON entry."""
     if isinstance(check, Unchecked):
         return {"rows": "none", "reason": check.reason}, None
@@ -97,7 +98,7 @@ def write_check(check: Check | Unchecked, blob: BlobWriter) -> tuple[dict[str, A
     return summary, {"rows": write_table(check.rows, blob), "answers": answers}
 
 
-def read_check(summary: Node, data: Node, blob: BlobReader, model: FittedModel) -> Check | Unchecked:
+def read_check(summary: Node, data: Node, blob: ArrayReader, model: FittedModel) -> Check | Unchecked:
     if (origin := summary["rows"].choice(("synthetic", "user", "none"))) == "none":
         return Unchecked(summary["reason"].text())
     n_rows = summary["count"].integer(1, MAX_CHECK_ROWS)

@@ -1,5 +1,6 @@
 """The fitted values: members, the meta model, and the stack that they make."""
 
+import json
 import operator
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -20,7 +21,7 @@ from stacklite.values.folds import Folds
 from stacklite.values.once import Once
 from stacklite.values.predictions import MetaMatrix, OutputKind, Predictions, meta_names, output_names
 from stacklite.values.specs import ModelSpec, StackSpec, details_of
-from stacklite.values.stored import Stored
+from stacklite.values.stored import Stored, StoredSpec
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -191,13 +192,24 @@ class StackArtifact(Value, Drawn):
     passthrough : Inputs or None
         The raw columns that the meta model reads.
     spec : StackSpec or None
+        What it was fitted from. A loaded stack has it with `allow_pickle=True`, unless it held values for
+        each training row.
+    stored_spec : StoredSpec or None
+        For a loaded stack, what its file holds of the spec.
     """
 
     members: Mapping[str, Member]
     meta: Meta
     passthrough: Inputs | None = None
     spec: StackSpec | None = None
+    stored_spec: StoredSpec | None = None
+    _metadata: str = "{}"  # as JSON, which nobody can change
     _engines: Once = field(default_factory=Once, init=False)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A copy of the `metadata` that a loaded stack was saved with. For any other stack it is empty."""
+        return json.loads(self._metadata)
 
     @property
     def target(self) -> Target:

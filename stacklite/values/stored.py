@@ -85,3 +85,11 @@ class Stored:
     pickle_check: Check | Unchecked = Unchecked()
     form_fault: str = ""
     estimators: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StoredSpec:
+    """The pickle of a stack's spec, or the reason why its file has none. `spec` is set once it is opened."""
+
+    pickle: Pickle | str
+    spec: Any = None

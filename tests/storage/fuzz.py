@@ -96,7 +96,7 @@ def edit_json(data, chance):
 
 def edit_arrays(data, chance):
     entries = unzipped(data)
-    stem = chance.choice([name.removesuffix(".bin") for name in entries if name.endswith(".bin")])
+    stem = chance.choice([name.removesuffix(".json") for name in entries if name.endswith(".json")][1:])
     references = [own for own in objects_in(entries[f"{stem}.json"]) if "offset" in own and all(own["shape"])]
     array = array_in(entries, stem, chance.choice(references))
     array = array.view({"b": np.uint8, "M": np.int64}.get(array.dtype.kind, array.dtype))

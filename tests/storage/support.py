@@ -13,13 +13,15 @@ import numpy as np
 import pandas as pd
 
 import stacklite as sl
+from stacklite.process import muted
 from stacklite.testing import assert_same
 from tests.storage.samples import sample
 
 
 def saved(stack, **options):
     file = io.BytesIO()
-    sl.save(stack, file, **options)
+    with muted("this file will open only with allow_pickle"):
+        sl.save(stack, file, **options)
     return file.getvalue()
 
 
@@ -45,7 +47,7 @@ def unzipped(data):
     }
 
 
-def zipped(entries, rehash=True, compression=zipfile.ZIP_STORED):
+def zipped(entries, rehash=True, compression=zipfile.ZIP_STORED, level=1):
     def encoded(content):
         return bytes(content) if isinstance(content, bytes | bytearray) else json.dumps(content).encode()
 
@@ -58,7 +60,7 @@ def zipped(entries, rehash=True, compression=zipfile.ZIP_STORED):
         }
         manifest = manifest | {"files": files}
     file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", compression, compresslevel=1) as archive:
+    with zipfile.ZipFile(file, "w", compression, compresslevel=level) as archive:
         for name, raw in {"manifest.json": encoded(manifest), **others}.items():
             archive.writestr(name, raw)
     return file.getvalue()
@@ -75,7 +77,9 @@ def objects_in(value):
 def array_in(entries, stem, reference):
     """A writable view of the array that a reference in the entry `stem`.json points at."""
     count = int(np.prod(reference["shape"]))
-    flat = np.frombuffer(entries[f"{stem}.bin"], reference["dtype"], count, reference["offset"])
+    flat = np.frombuffer(
+        entries[f"{stem.partition('/')[0]}.bin"], reference["dtype"], count, reference["offset"]
+    )
     return flat.reshape(reference["shape"])
 
 

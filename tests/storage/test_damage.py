@@ -6,9 +6,9 @@ import pickle
 import struct
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 import zlib
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -62,16 +62,16 @@ def test_two_stacks_end_to_end_are_not_read_as_the_last():
 
 
 def test_a_newer_format_is_refused_but_its_manifest_can_be_read():
-    data = manifest_only(b'{"format": "stacklite", "version": 2, "anything": []}')
-    refused(data, "format version 2.*upgrade stacklite")
+    data = manifest_only(b'{"format": "stacklite", "version": 3, "anything": []}')
+    refused(data, "format version 3.*upgrade stacklite")
     assert manifest_of(data)["anything"] == []
 
 
 def test_reading_the_manifest_reads_nothing_else():
     entries = unzipped(zipped(unzipped(sample_file("sparse"))))
-    entries["models/0.bin"][0] ^= 1
+    entries["models.bin"][0] ^= 1
     data = zipped(entries, rehash=False)
-    refused(data, "models/0.bin does not have its stated SHA-256")
+    refused(data, "models.bin does not have its stated SHA-256")
     assert manifest_of(data) == entries["manifest.json"]
 
 
@@ -82,7 +82,7 @@ def test_entries_must_be_those_of_the_manifest():
     refused(zipped(entries, compression=zipfile.ZIP_BZIP2), "other than deflate")
     file = io.BytesIO(zipped(entries))
     with zipfile.ZipFile(file, "a") as again, pytest.warns(UserWarning, match="Duplicate name"):
-        again.writestr("models/0.bin", b"")
+        again.writestr("models.bin", b"")
     refused(file.getvalue(), "repeats an entry")
 
 
@@ -100,18 +100,47 @@ def test_an_entry_that_inflates_past_its_stated_size(right_checksum):
 def test_stated_sizes_past_the_limits_are_refused_unread():
     data = bytearray(zipped(unzipped(sample_file("sparse"))))
     struct.pack_into("<I", data, data.rindex(b"PK\x01\x02") + 24, 2**31)
-    refused(data, "would inflate to 2,147")
-    struct.pack_into("<I", data, data.index(b"PK\x01\x02") + 24, 2**31)
-    refused(data, "the manifest has 2,147,483,648 bytes")
+    refused(data, "passes the limit of .* inflated bytes")
+
+
+@pytest.mark.parametrize("entry", ["manifest.json", "models/0.json"])
+@pytest.mark.parametrize(
+    ("filler", "message"),
+    [(b"0," * 10**7, "bytes of JSON"), (b"[]," * 300_000, "JSON lists")],
+    ids=["long", "lists"],
+)
+def test_json_is_bounded_by_the_size_of_the_file(entry, filler, message):
+    entries = unzipped(sample_file("multilabel"))
+    entries[entry] = b'{"format": "stacklite", "x": [' + filler + b"0]}"
+    data = zipped(entries, entry != "manifest.json", zipfile.ZIP_DEFLATED, level=9)
+    tracemalloc.start()
+    try:
+        refused(data, message)
+        assert tracemalloc.get_traced_memory()[1] < 3 * len(filler) + 10**6
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_most_repetitive_manifests_of_the_first_release_open():
+    """It wrote a few lines for each change of dtype, and deflated them at level 1."""
+    entries = unzipped((Path(__file__).parent / "golden" / "multioutput.stack").read_bytes())
+    manifest = entries["manifest.json"]
+    manifest["unread"] = [
+        {"kind": "number", "dtype": dtype, "count": 1} for dtype in ("int8", "bool")
+    ] * 70_000
+    entries = unzipped(zipped(entries))
+    entries["manifest.json"] = json.dumps(entries["manifest.json"], indent=4).encode()
+    data = zipped(entries, False, zipfile.ZIP_DEFLATED)
+    assert len(entries["manifest.json"]) > 64 * len(data)
+    assert list(loaded(data).members) == ["ridge", "trees"]
 
 
 def test_a_stack_that_would_inflate_too_far_is_stored_as_it_is():
     X, y = table(30, 0)
     stack = fit(X, y, Ridge(), cv=2)
-    member = replace(stack.members["m0"], description="a" * 60_000_000)
-    data = saved(replace(stack, members={"m0": member}), pickles=False)
+    data = saved(stack, metadata={"empty": [[]] * 200_000})
     np.testing.assert_array_equal(sl.predict(loaded(data), X), sl.predict(stack, X))
-    refused(zipped(unzipped(data), compression=zipfile.ZIP_DEFLATED), "past the limit")
+    refused(zipped(unzipped(data), compression=zipfile.ZIP_DEFLATED), "passes the limit")
 
 
 @pytest.mark.parametrize(
@@ -123,7 +152,7 @@ def test_a_stack_that_would_inflate_too_far_is_stored_as_it_is():
         ("mixed", "stack/members/0/inputs/columns/names/0", "gone", "must name columns of the table"),
         ("mixed", "stack/members/0/name", "boosted", "distinct names"),
         ("mixed", "stack/members/0/kind", "label", 'must be one of "probability"'),
-        ("mixed", "stack/members/1/estimator/arrays", "models/0.bin", "another owner"),
+        ("mixed", "stack/members/1/estimator/json", "models/0.json", "another owner"),
         ("mixed", "stack/members/1/estimator", None, "either estimators or stacks"),
         ("mixed", "stack/members/0/estimator/pickle/environment/packages", {"this.x": None}, "import names"),
         ("mixed", "stack/target/classes/values", ["low", "high", "<=50K"], "rising labels"),
@@ -135,6 +164,8 @@ def test_a_stack_that_would_inflate_too_far_is_stored_as_it_is():
         ("mixed", "stack/schema/types/3/levels/1", {"eval": "1"}, "must be one of"),
         ("mixed", "stack/schema/types/3/levels/1", json.loads('{"tuple": [' * 17 + "]}" * 17), "nested more"),
         ("mixed", "stack/schema/types/6/dtype", "datetime64[us, dateutil/Europe/Paris]", "cannot be"),
+        ("mixed", "stack/members/0/estimator/form/holds_rows", True, "must say truly"),
+        ("mixed", "metadata", [], "metadata must be an object"),
         ("mixed", "stack/passthrough", None, "reads other columns"),
         ("sparse", "stack/schema/types/0/count", 10**12, "limit of 33,554,432 columns"),
         ("sparse", "stack/meta/source/names", [["x", 0, 10**9]], "limit of 33,554,432 columns"),
@@ -166,7 +197,11 @@ def test_edited_manifests(name, place, value, message):
 )
 def test_edited_trees(field, value, message):
     entries = unzipped(sample_file("layered"))
-    array_in(entries, "models/1", form_in(entries, "models/1", "Trees")[field]).flat[0] = value
+    trees = form_in(entries, "models/1", "Trees")
+    array = array_in(entries, "models/1", trees[field]).astype(trees[field].pop("as", trees[field]["dtype"]))
+    array.flat[0] = value
+    trees[field] |= {"dtype": array.dtype.name, "offset": len(entries["models.bin"])}
+    entries["models.bin"] += array.tobytes()
     refused(zipped(entries), message)
 
 
@@ -179,8 +214,8 @@ def test_a_few_bytes_cannot_ask_for_much_work():
         return zipped(entries)
 
     def added(*numbers):
-        offset = len(entries["models/0.bin"])
-        entries["models/0.bin"] += np.array(numbers, "<i4").tobytes()
+        offset = len(entries["models.bin"])
+        entries["models.bin"] += np.array(numbers, "<i4").tobytes()
         return {"dtype": "int32", "shape": [len(numbers)], "offset": offset}
 
     wide, narrow = (
@@ -188,7 +223,8 @@ def test_a_few_bytes_cannot_ask_for_much_work():
         {"type": "Select", "columns": added(0, 1, 2)},
     )
     refused(with_steps(wide, *[{"type": "Link", "function": "tanh"}] * 20, narrow), "values computed")
-    refused(with_steps(*[affine] * 1000), "3 uses")
+    repeated = {"type": "Select", "columns": added(*[0] * 10**5)}
+    refused(with_steps(*[repeated] * 1000), "bytes of arrays")
     refused(with_steps(json.loads('{"type": "Chain", "steps": [' * 40 + "]}" * 40)), "nested more than 32")
     refused(with_steps({"type": "Pickle"}), "type must be one of")
     affine["weights"]["shape"] = [2**31, 2**31]

@@ -1,5 +1,6 @@
 """Files of format version 1, as its first release wrote them. Every later release must open them."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,33 +8,33 @@ import pytest
 import sklearn
 
 import stacklite as sl
-from stacklite.forms import FORMS
-from stacklite.forms.numeric import LINKS, OPERATIONS
 from tests.storage.read_files import check
 from tests.storage.samples import sample
-from tests.storage.support import objects_in, saved, unzipped, validator
+from tests.storage.support import assert_same_parts, objects_in, saved, unzipped, validator
 
 FOLDER = Path(__file__).parent / "golden"
 NAMES = ["arithmetic", "layered", "mixed", "multilabel", "multioutput", "sparse", "pooled", "blended"]
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_golden_files_give_their_outputs_and_lose_nothing(name):
+def test_golden_files_give_their_outputs_and_lose_nothing(name, tmp_path):
     path = FOLDER / f"{name}.stack"
-    validator().validate(sl.read_manifest(path))
-    before, after = unzipped(path.read_bytes()), unzipped(saved(check(path)))
-    for entries in (before, after):
-        del entries["manifest.json"]["environment"], entries["manifest.json"]["files"]
-        for own in objects_in(entries):
-            if own.keys() == {"values", "dtype"} and own["dtype"] in (None, "object"):
-                own["dtype"] = None  # text is of dtype object before pandas 3
+    again = tmp_path / path.name
+    again.write_bytes(saved(check(path)))
+    shutil.copy(path.with_suffix(".json"), tmp_path)
+    validator().validate(sl.read_manifest(again))
+    assert_same_parts(check(again), sl.load(path))
+    before, after = (
+        {name: own for name, own in unzipped(file.read_bytes()).items() if name.endswith(".gz")}
+        for file in (path, again)
+    )
     assert after == before
 
 
-def test_golden_files_cover_every_form():
+def test_golden_files_cover_the_forms_of_version_1():
     parts = [own for name in NAMES for own in objects_in(unzipped((FOLDER / f"{name}.stack").read_bytes()))]
-    for key, everything in [("type", FORMS), ("operation", OPERATIONS), ("function", LINKS)]:
-        assert {own[key] for own in parts if key in own} == set(everything)
+    for key, count in [("type", 10), ("operation", 9), ("function", 21)]:
+        assert len({own[key] for own in parts if key in own}) == count
     assert any(own["set_splits"]["shape"][0] for own in parts if own.get("type") == "Trees")
     assert any(own.get("vocabularies") for own in parts)
     assert any(own.get("by_value") for own in parts)

@@ -189,7 +189,7 @@ def test_a_form_that_differs_is_never_used():
     with pytest.warns(sl.StackliteWarning, match="it serves from its pickle"):
         again = loaded(zipped(entries), allow_pickle=True)
     np.testing.assert_allclose(sl.predict_proba(again, X), sl.predict_proba(stack, X), rtol=1e-12)
-    assert unzipped(saved(again))["models/0.bin"] == entries["models/0.bin"]
+    assert unzipped(saved(again))["models.bin"] == entries["models.bin"]
 
 
 @pytest.mark.parametrize("column", range(6))

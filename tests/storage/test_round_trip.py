@@ -154,7 +154,7 @@ def test_users_names_stay_text_and_never_become_paths():
     X = X.set_axis([names[3], names[4], 2**70, 0], axis=1)
     stack = sl.fit_stack(sl.StackSpec([sl.ModelSpec(n, LogisticRegression()) for n in names], cv=2), X, y)
     round_trip(stack, X, oof=True)
-    assert all(name.startswith(("models/", "manifest.json")) for name in unzipped(saved(stack)))
+    assert all(name.startswith(("models", "manifest.json", "spec.")) for name in unzipped(saved(stack)))
 
 
 @pytest.mark.filterwarnings("ignore:.*infer_string")
