@@ -3,15 +3,27 @@
 import datetime as dt
 import re
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from stacklite.data.levels import common_levels, level_positions, number_in
 from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.data.selection import locate
-from stacklite.data.tables import Table, as_table, container_of, is_sparse, names_of, take_columns
+from stacklite.data.tables import (
+    Table,
+    as_table,
+    container_of,
+    has_large_numbers,
+    is_sparse,
+    names_of,
+    take_columns,
+)
 from stacklite.errors import InputError, blaming, quote
 
 #: For each column that was cast: its name, its dtype after the cast, and the dtype that the user gave it.
@@ -19,6 +31,8 @@ Recast = tuple[tuple[Hashable, Any, Any], ...]
 
 _NUMERIC_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DATE_OBJECTS = {"datetime", "datetime64", "date"}
+_NO_DATE = ("", "NaT", "nat", "NAT", "nan", "NaN", "NAN")  # what pandas reads as a missing date
+_ZONED = re.compile(r"\d[T ]\d[\d:.,]* ?(Z|[+-]\d)")
 
 
 def describe(table: Table) -> Schema:
@@ -38,7 +52,14 @@ def describe(table: Table) -> Schema:
 def normalise(table: Table) -> tuple[Table, Schema]:
     """Describe a training table, and return it cast to that schema, together with the schema."""
     schema = describe(table)
-    return cast(table, schema, schema.names) if len(schema) else table, schema
+    table = cast(table, schema, schema.names) if len(schema) else table
+    if ColumnType("text") in schema.distinct:
+        frame = pd.DataFrame(table, copy=False)
+        found = (
+            (p, common_levels(frame.iloc[:, p])) for p, own in enumerate(schema.types) if own.kind == "text"
+        )
+        schema = replace(schema, common=tuple((position, levels) for position, levels in found if levels))
+    return table, schema
 
 
 def recast_columns(table: Table, normalised: Table) -> Recast:
@@ -95,28 +116,6 @@ def cast(table: Table, schema: Schema, names: Sequence[Hashable], known_levels_o
     return array
 
 
-def level_positions(values: Sequence[Any], levels: Sequence[Any]) -> list[int]:
-    """Each value's place among the levels, or -1. The number 7 and the text "7" find each other."""
-    places = {level: place for place, level in enumerate(levels)}
-    if any(value not in places for value in values):
-        respelled: dict[Any, int] = {}
-        for place, level in enumerate(levels):
-            for spelling in _other_spellings(level):
-                respelled[spelling] = -1 if spelling in respelled else place
-        places = respelled | places
-    return [places[value] if value in places else places.get(str(value), -1) for value in values]
-
-
-def _other_spellings(level: Any) -> set[Any]:
-    if not isinstance(level, str):
-        whole = isinstance(level, int | float) and not isinstance(level, bool) and level % 1 == 0
-        return {str(level), *([str(int(level)), str(float(level))] if whole else [])}
-    try:
-        return {float(level)}
-    except ValueError:
-        return {level.lower() == "true"} if level.lower() in ("true", "false") else set()
-
-
 def _is_plain_number(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
@@ -136,7 +135,9 @@ def _column_type(column: pd.Series) -> ColumnType:
         raise InputError(f"column {quote(column.name)} holds complex numbers, which are not supported")
     if dtype.kind in "biuf":
         plain = dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype.numpy_dtype
-        return _number_type(plain if plain.kind == "f" or not column.hasnans else np.float64)
+        if plain.kind == "f" or not column.hasnans:
+            return _number_type(plain)
+        return _number_type(object if has_large_numbers(column.dropna().to_numpy(np.float64)) else np.float64)
     content = _content(column)
     if content in _NUMERIC_OBJECTS:
         return ColumnType("number", "object")
@@ -159,7 +160,9 @@ def _dtype_for(values: np.ndarray, fitted: str) -> np.dtype:
     if wanted.kind == "f" or np.can_cast(values.dtype, wanted):
         return wanted
     with np.errstate(invalid="ignore"):
-        return wanted if (values.astype(wanted) == values).all() else np.dtype(np.float64)
+        if (values.astype(wanted) == values).all():
+            return wanted
+    return values.dtype if values.dtype.kind in "iu" else np.dtype(np.float64)
 
 
 def _cast_frame(frame: pd.DataFrame, schema: Schema, names: Sequence[Hashable], closed: bool) -> pd.DataFrame:
@@ -208,18 +211,11 @@ def _as_numbers(column: pd.Series, fitted: str) -> pd.Series:
         raise InputError(f"it held numbers at fit time and now has dtype {column.dtype}")
     numbers = column
     if not _is_plain_number(column.dtype):
-        if column.dtype.kind in "biu" and not column.hasnans:
-            values = column.to_numpy(dtype=_column_type(column).dtype)
-        else:
-            whole = fitted.startswith("int") and _content(column) == "integer" and not column.hasnans
-            whole = whole and column.abs().max() < 2**63
-            try:
-                values = _with_nan(column).to_numpy(dtype=np.int64 if whole else np.float64)
-            except (TypeError, ValueError, OverflowError) as error:
-                raise InputError(
-                    f"it held numbers at fit time and now holds something else ({error})"
-                ) from None
-        numbers = pd.Series(values, index=column.index)
+        plain = column.dtype.kind in "biu" and not column.hasnans
+        values = column.to_numpy(dtype=_column_type(column).dtype) if plain else _numbers_in(column, fitted)
+        numbers = pd.Series(values, index=column.index, dtype=values.dtype)
+        if values.dtype == object:
+            return numbers
     if fitted == "object":  # keep the objects, since a large integer code does not survive a float
         exact = column.dtype == object and _content(column) in _NUMERIC_OBJECTS
         return _with_nan(column) if exact else numbers.astype(object)
@@ -227,10 +223,32 @@ def _as_numbers(column: pd.Series, fitted: str) -> pd.Series:
     return numbers if numbers.dtype == dtype else numbers.astype(dtype)
 
 
+def _numbers_in(column: pd.Series, fitted: str) -> np.ndarray:
+    """The numbers in a column of objects or text: floats, unless those would merge large integer codes."""
+    exact = not fitted.startswith("float")
+    with suppress(TypeError, ValueError, OverflowError):
+        floats = _with_nan(column).to_numpy(dtype=np.float64)
+        if not (exact and has_large_numbers(floats)):
+            return floats
+    given = column.to_numpy(dtype=object, na_value=np.nan)
+    numbers = (number_in(cell) if isinstance(cell, str) else cell for cell in given)
+    cells = np.fromiter((cell if number is None else number for cell, number in zip(given, numbers)), object)
+    try:
+        floats = cells.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"it held numbers at fit time and now holds something else ({error})") from None
+    if not (exact and has_large_numbers(floats)) or not any(isinstance(cell, Integral) for cell in cells):
+        return floats
+    whole = pd.Series(cells).infer_objects().to_numpy()
+    return whole if whole.dtype.kind in "iu" else cells
+
+
 def _as_categories(column: pd.Series, wanted: ColumnType, closed: bool) -> pd.Series:
     dtype, levels = column.dtype, list(wanted.levels)
     is_alike = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered == wanted.ordered
-    if is_alike and list(dtype.categories) == levels:
+    # Beside a gap, pandas would hand integer levels to the estimator as floats, which merges large ones.
+    boxed = any(type(level) is int and abs(level) >= 2**53 for level in levels) and column.hasnans
+    if is_alike and list(dtype.categories) == levels and not boxed:
         return column
     codes, uniques = pd.factorize(column)
     values = uniques.tolist()
@@ -241,7 +259,10 @@ def _as_categories(column: pd.Series, wanted: ColumnType, closed: bool) -> pd.Se
             places[number] = len(levels)
             levels.append(values[number])
     codes = np.array([*places, -1])[codes]
-    return pd.Series(pd.Categorical.from_codes(codes, levels, wanted.ordered), index=column.index)
+    return pd.Series(
+        pd.Categorical.from_codes(codes, pd.Index(levels, object) if boxed else levels, wanted.ordered),
+        index=column.index,
+    )
 
 
 def _as_datetimes(column: pd.Series, fitted: str) -> pd.Series:
@@ -252,8 +273,20 @@ def _as_datetimes(column: pd.Series, fitted: str) -> pd.Series:
     zone = getattr(pd.api.types.pandas_dtype(fitted), "tz", None)
     if isinstance(column.dtype, pd.ArrowDtype | pd.CategoricalDtype):
         column = column.astype(object)
-    aware = pd.to_datetime(column.dropna().iloc[:1], format="ISO8601").dt.tz is not None
-    if column.notna().any() and aware != (zone is not None):
-        raise InputError(f"its dates had {'a' if zone else 'no'} time zone at fit time, and must again")
+    # pandas lets the first cell decide for the others, so each is looked at, unless the dtype speaks for all.
+    present = column.dropna()
+    present = present if column.dtype.kind == "M" else present[~present.isin(_NO_DATE)]
+    for cell in (present.iloc[:1] if column.dtype.kind == "M" else present).tolist():
+        if _has_zone(cell) != (zone is not None):
+            raise InputError(f"its dates had {'a' if zone else 'no'} time zone at fit time, and must again")
     dates = pd.to_datetime(column, format="ISO8601", utc=zone is not None)
     return (dates.dt.tz_convert(zone) if zone else dates).astype(fitted)
+
+
+def _has_zone(cell: Any) -> bool:
+    """Whether a date has a time zone. What is no date is refused, "now" and "today" too."""
+    if isinstance(cell, str) and cell[:4].strip().isdigit():
+        return _ZONED.search(cell) is not None
+    if isinstance(cell, dt.date | np.datetime64):
+        return getattr(cell, "tzinfo", None) is not None
+    raise InputError(f"it held dates at fit time and now holds {quote(cell)}; write them like 2024-01-31")

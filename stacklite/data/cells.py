@@ -7,13 +7,13 @@ right, and raises `NeedsTable` for the rest, so that every conversion and every 
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stacklite.data.casting import level_positions
+from stacklite.data.levels import Levels
 from stacklite.data.schema import ColumnType
 
 NUMBER_TYPES = frozenset({float, int, bool, type(None), *(np.dtype(code).type for code in "?bBhHiIlLqQefd")})
@@ -34,7 +34,10 @@ class Codes:
         known = self.levels if self.closed else (*self.levels, *words)
         self.known = {value: float(value if by_value else code) for code, value in enumerate(known)}
         self.unknown = np.nan if self.closed else float(len(known))
-        self.respelled = not all(isinstance(level, str) for level in self.levels)
+
+    @cached_property
+    def _spellings(self) -> Levels:
+        return Levels(self.levels)
 
     def of_cast(self, value: Any) -> float:
         """The number for a value that `casting` has read already."""
@@ -54,9 +57,8 @@ class Codes:
         """The number for the user's value in a column that held categories at fit time."""
         if _is_missing(value):
             return np.nan
-        if value not in self.known and (self.respelled or type(value) is not str):
-            place = level_positions([value], self.levels)[0]
-            value = value if place < 0 else self.levels[place]
+        if value not in self.known and (place := self._spellings.find(value)) >= 0:
+            value = self.levels[place]
         return self.of_cast(value)
 
 

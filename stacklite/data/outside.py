@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.data.casting import level_positions
 from stacklite.data.labels import Target
+from stacklite.data.levels import level_positions
 from stacklite.data.tables import index_of, to_pandas
 from stacklite.data.vectors import check_aligned
 from stacklite.errors import InputError, listing

@@ -30,7 +30,7 @@ class Layout:
         self.positions = np.flatnonzero(used)
         self._index = as_index(self.positions)
         self._named, self._sparse = source.container == "frame", source.container == "sparse"
-        self._names = [source.names[p] for p in self.positions.tolist()] if self._named else []
+        self.names = [source.names[p] for p in self.positions.tolist()] if self._named else []
         self._numeric = self._sparse or all(source.types[p].kind == "number" for p in self.positions)
         self._mixed = self._named and any(column.kind != "number" for column in source.distinct)
         self._last: tuple[Any, Index | None] = (None, None)
@@ -50,10 +50,14 @@ class Layout:
         if kind is list and X and type(X[0]) is dict:
             return self._of_dicts(X) if len(X) <= _MOST_DICTS else None
         if kind is list and len(X) == len(self.source) > 1 and set(map(type, X)) <= {float, int}:
-            return self.values(np.array(X))
+            return self.values(np.array(X, None if self._numeric else object))
         if kind is not np.ndarray or X.ndim not in (1, 2) or X.shape[-1] != len(self.source) or not X.size:
             return None
-        return _floats_or_objects((X if X.ndim == 2 else X[None])[:, self._index])
+        values = (X if X.ndim == 2 else X[None])[:, self._index]
+        # As floats, large integer codes would merge.
+        return _floats_or_objects(
+            values if self._numeric or X.dtype.kind not in "iu" else values.astype(object)
+        )
 
     def _of_frame(self, X: pd.DataFrame) -> np.ndarray | None:
         columns, index = self._last
@@ -80,17 +84,17 @@ class Layout:
             places = {name: place for place, name in enumerate(header)}
             if len(places) < len(header) or not set(map(type, header)) <= {str, int}:
                 return None
-            if self._named and all(name in places for name in self._names):
-                index = as_index([places[name] for name in self._names])
+            if self._named and all(name in places for name in self.names):
+                index = as_index([places[name] for name in self.names])
             elif not self._named and len(header) == len(self.source):
                 index = self._index
             self._headers = {header: index}
         return index
 
     def _of_dicts(self, rows: list[Any]) -> np.ndarray | None:
-        if not self._names or set(map(type, rows)) != {dict}:
+        if not self.names or set(map(type, rows)) != {dict}:
             return None
-        pick = itemgetter(*self._names, self._names[0])  # with one name only it would give no tuple
+        pick = itemgetter(*self.names, self.names[0])  # with one name only it would give no tuple
         try:
             cells = [value for row in rows for value in pick(row)]
         except KeyError:

@@ -1,7 +1,7 @@
 """What a table's columns were at fit time, and which of them a model reads."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -33,11 +33,16 @@ class ColumnType:
 
 @dataclass(frozen=True, repr=False)
 class Schema:
-    """The names and types of a table's columns. If the table has no names, `names` is a `range`."""
+    """The names and types of a table's columns. If the table has no names, `names` is a `range`.
+
+    For a training table, `common` pairs the positions of text columns with their `common_levels`. They
+    help to read new rows, and play no part in comparing schemas.
+    """
 
     container: Container
     names: Sequence[Hashable]
     types: tuple[ColumnType, ...]
+    common: tuple[tuple[int, tuple[str, ...]], ...] = field(default=(), compare=False)
 
     def __len__(self) -> int:
         return len(self.types)

@@ -1,14 +1,15 @@
 """Any table of the user's becomes a DataFrame, a two-dimensional array or a CSR matrix."""
 
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from stacklite.data.schema import Container, Schema
-from stacklite.errors import InputError, InputTypeError, blaming, listing
+from stacklite.errors import InputError, InputTypeError, blaming, closest, listing, quote
 
 Table: TypeAlias = Any
 
@@ -54,12 +55,25 @@ def as_table(X: Any, like: Schema | None = None) -> Table:
         return _as_array(X, like) if table is None else _with_plain_names(table)
 
 
-def table_to_predict(X: Any, like: Schema) -> Table:
-    """X as a table to predict, which must have at least one row."""
+def table_to_predict(X: Any, like: Schema, needed: Iterable[Hashable] = ()) -> Table:
+    """X as a table to predict. In a list of dicts, each must have the `needed` keys, as it must alone."""
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping | pd.Series):
+        keys = dict.fromkeys(needed).keys()
+        for number, row in enumerate(X):
+            if hasattr(row, "keys") and (lacking := keys - set(row.keys())):
+                key = next(key for key in keys if key in lacking)
+                has = closest(key, set(row.keys()) - keys) or listing(row.keys())
+                raise InputError(
+                    f"row {number}: the stack needs column {quote(key)}, which this row lacks; it has {has}. "
+                    "Pass None for a missing value"
+                )
     table = as_table(X, like)
-    if table.shape[0] == 0:
-        raise InputError("X has no rows")
-    return _canonical(table)
+    return _canonical(table if any(table.shape) else np.empty((0, len(like))))
+
+
+def has_large_numbers(values: np.ndarray) -> bool:
+    """Whether some of these floats are so large that two integers may have become one."""
+    return values.dtype.kind == "f" and bool((np.abs(values) >= np.float64(2**53)).any())
 
 
 def training_table(X: Any) -> Table:
@@ -111,7 +125,8 @@ def to_pandas(X: Any) -> Any:
     """Convert a Polars or Arrow table or column to pandas. Anything else is returned as it is."""
     library = library_of(X)
     if library == "pyarrow":
-        return X.to_pandas(date_as_object=False)
+        convert = partial(X.to_pandas, date_as_object=False)
+        return _keeping_integers(convert(), lambda: convert(integer_object_nulls=True))
     if library != "polars":
         return X
     if hasattr(X, "collect"):
@@ -119,7 +134,9 @@ def to_pandas(X: Any) -> Any:
     if hasattr(X, "columns"):
         return pd.DataFrame({name: to_pandas(X[name]) for name in X.columns})
     # By way of numpy, because Polars' own `to_pandas` needs pyarrow.
-    column = pd.Series(X.to_numpy(), name=X.name)
+    column = _keeping_integers(
+        pd.Series(X.to_numpy(), name=X.name), lambda: pd.Series(X.to_list(), dtype=object)
+    )
     if X.dtype == sys.modules["polars"].Enum:
         return column.astype(pd.CategoricalDtype(X.dtype.categories.to_list()))
     if X.dtype == sys.modules["polars"].Categorical:
@@ -147,16 +164,33 @@ def _as_frame(X: Any, like: Schema | None) -> pd.DataFrame | None:
     X = X._asdict() if isinstance(X, tuple) and hasattr(X, "_asdict") else X
     if isinstance(X, Mapping):
         is_row = all(pd.api.types.is_scalar(value) for value in X.values())
-        return pd.DataFrame([dict(X)] if is_row else dict(X))
+        return _frame_of([dict(X)] if is_row else dict(X))
     if (
         isinstance(X, list | tuple)
         and X
         and (isinstance(X[0], Mapping | pd.Series) or hasattr(X[0], "_asdict"))
     ):
-        return pd.DataFrame([row._asdict() if hasattr(row, "_asdict") else row for row in X])
+        return _frame_of([row._asdict() if hasattr(row, "_asdict") else row for row in X])
     if isinstance(X, np.ndarray) and X.dtype.names:
         return pd.DataFrame(X)
     return None
+
+
+def _frame_of(cells: Any) -> pd.DataFrame:
+    return _keeping_integers(pd.DataFrame(cells), lambda: pd.DataFrame(cells, dtype=object))
+
+
+def _keeping_integers(inferred: Any, as_objects: Callable[[], Any]) -> Any:
+    """A frame or column with objects in place of floats, wherever a gap turned large integers into those."""
+    if isinstance(inferred, pd.Series):
+        exact = as_objects() if has_large_numbers(inferred.to_numpy()) else inferred
+        return exact if pd.api.types.infer_dtype(exact.dropna()) == "integer" else inferred
+    if not has_large_numbers(inferred.select_dtypes("float64").to_numpy()):
+        return inferred
+    objects = as_objects()
+    return pd.DataFrame(
+        {name: _keeping_integers(own, partial(objects.get, name)) for name, own in inferred.items()}
+    )
 
 
 def _with_plain_names(frame: pd.DataFrame) -> pd.DataFrame:
@@ -174,8 +208,8 @@ def _as_array(X: Any, like: Schema | None) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
     array = np.asarray(X)
-    if array.dtype.kind in "US":
-        array = np.array(X, dtype=object)  # or the numbers in a mixed list would turn into text
+    if array.dtype.kind in "US" or (isinstance(X, list | tuple) and has_large_numbers(array)):
+        array = np.array(X, dtype=object)  # or numbers would turn into text, and large integers into floats
     if array.ndim == 0:
         raise InputTypeError(f"expected a table, not {type(X).__name__}")
     if array.ndim == 1:

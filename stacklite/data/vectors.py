@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.data.tables import index_of, is_sparse, to_pandas
-from stacklite.errors import InputError, InputTypeError, blaming
+from stacklite.errors import InputError, InputTypeError, blaming, quote
 
 
 def check_aligned(what: str, values: Any, n_rows: int, index: pd.Index | None) -> None:
@@ -48,10 +48,16 @@ def read_numbers(what: str, values: pd.Series | pd.DataFrame) -> np.ndarray:
     """The values as finite floats."""
     if np.asarray(values[:1]).dtype.kind in "Mmc":
         raise InputError(f"{what} must be real numbers, not {np.asarray(values[:1]).dtype}")
-    with blaming(f"{what} must be numbers"):
+    try:
         numbers = values.to_numpy(dtype=np.float64)
-    if not np.isfinite(numbers).all():
-        raise InputError(f"{what} has infinite or NaN values")
+    except (TypeError, ValueError):
+        cells = pd.DataFrame(values).astype(object)
+        row, column = np.argwhere(cells.apply(pd.to_numeric, errors="coerce").isna().to_numpy())[0]
+        raise InputError(
+            f"{what} must be numbers, but row {row} has {quote(cells.iat[row, column])}"
+        ) from None
+    if not (finite := np.isfinite(numbers)).all():
+        raise InputError(f"{what} has infinite or NaN values, the first at row {np.argwhere(~finite)[0, 0]}")
     return numbers
 
 

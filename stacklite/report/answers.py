@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.data.casting import level_positions
 from stacklite.data.labels import Target, read_target
-from stacklite.data.tables import Table, index_of, table_to_predict
+from stacklite.data.levels import level_positions
+from stacklite.data.tables import Table, index_of
 from stacklite.data.vectors import read_rows, read_weights
 from stacklite.errors import InputError, blaming, listing, warn
 from stacklite.fitting.jobs import Plan, together
@@ -19,6 +19,7 @@ from stacklite.fitting.refit import plan_refit, refit_obstacle
 from stacklite.fitting.scheduler import run_plan
 from stacklite.fitting.training_set import TrainingSet
 from stacklite.report.scoring import Answers, Metric, answers_from, read_metric
+from stacklite.serving.engine import engine_for
 from stacklite.serving.predict import OutsideColumns, checked_stack, meta_matrix, model_outputs
 from stacklite.types import ColumnLike, MetricLike, TableLike
 from stacklite.values.artifact import Meta, StackArtifact
@@ -71,7 +72,8 @@ def read_held_out(
     """Read X as a table, y in the stack's own encoding, and the weights."""
     if X is None or y is None:
         raise InputError("held-out rows need both X and y; sample_weight and outside belong to those rows")
-    table = table_to_predict(X, checked_stack(stack).schema)
+    if not (table := engine_for(checked_stack(stack), None).checked(X)).shape[0]:
+        raise InputError("X has no rows")
     n_rows, index = table.shape[0], index_of(table)
     return table, _encode_as(stack.target, y, n_rows, index), read_weights(sample_weight, n_rows, index)
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.data.casting import read
+from stacklite.data.levels import Levels
 from stacklite.data.rows import Layout, Rows
 from stacklite.data.schema import Inputs, as_index
 from stacklite.data.selection import locate
@@ -19,6 +20,7 @@ from stacklite.data.tables import Table, is_sparse, slice_rows, table_to_predict
 from stacklite.process import keep_pages, native_thread_counts, native_threads
 from stacklite.serving.responses import blend
 from stacklite.serving.servers import Server
+from stacklite.serving.spelling import Speller, known_levels
 from stacklite.values.artifact import FittedModel, Member, StackArtifact
 from stacklite.values.predictions import MetaMatrix, Predictions
 
@@ -39,14 +41,23 @@ def engine_for(stack: StackArtifact, method: str | None, forms: bool = True) -> 
     """The stack's engine for a method of its meta model. For None, it stops at the members' columns."""
 
     def build() -> Engine:
+        members = tuple(stack.members.values())
         meta = None if method is None else model_server(stack.meta, method, forms)
-        return Engine(tuple(stack.members.values()), stack.passthrough, meta, forms)
+        return Engine(
+            members,
+            stack.passthrough,
+            meta,
+            forms,
+            known_levels(members, stack.passthrough, stack.meta, forms),
+        )
 
     return stack._engines.get((method, forms), build)
 
 
 def member_engine(member: Member) -> "Engine":
-    return member._engines.get(None, lambda: Engine([member], None, None, True))
+    return member._engines.get(
+        None, lambda: Engine([member], None, None, True, known_levels([member], None, None, True))
+    )
 
 
 def model_server(model: FittedModel, method: str, forms: bool, layout: Layout | None = None) -> Server:
@@ -59,11 +70,17 @@ class Engine:
     """Predicts with members and a meta model. All that does not depend on the rows is worked out once."""
 
     def __init__(
-        self, members: Sequence[Member], raw: Inputs | None, meta: Server | None, forms: bool
+        self,
+        members: Sequence[Member],
+        raw: Inputs | None,
+        meta: Server | None,
+        forms: bool,
+        known: dict[int, Levels],
     ) -> None:
         self.members, self.raw, self.meta = members, raw, meta
         self.readers = [(m.inputs, m.title) for m in members] + ([(raw, "passthrough")] if raw else [])
         self.layout = layout = Layout(members[0].inputs.source, (own.positions for own, _ in self.readers))
+        self.speller = Speller(layout, known)
         self.raw_index = layout.index_of(raw.positions) if raw else None
         self.outside = [member for member in members if member.serve == "outside"]
         self.servers = {
@@ -76,13 +93,18 @@ class Engine:
         self.block = min(_BLOCK_ROWS, _BLOCK_VALUES // (len(layout.positions) + sum(self.widths)) + 1)
         self.small = min(self.block, _ONE_THREAD_ROWS)
 
-    def run(self, X: Any, given: Given) -> np.ndarray:
+    def run(self, X: Any, given: Given, warns: bool = False) -> np.ndarray:
         """The meta model's aligned answer, or else the members' columns. `given` has outside members'."""
         small = type(X) is dict or (type(X) in (pd.DataFrame, list, np.ndarray) and len(X) <= self.small)
         if small and (values := self.layout.values(X)) is not None:
-            rows = Rows(values, lambda: self.checked(X))
+            rows = Rows(self.speller.values(values, warns), lambda: self.checked(X))
             return self._finish(rows, self._columns(rows, given))
-        table = self.checked(X)
+        return self.run_checked(self.checked(X, warns), given)
+
+    def run_checked(self, table: Table, given: Given) -> np.ndarray:
+        """`run`, for a table that `checked` gave."""
+        if not table.shape[0]:
+            return np.empty((0, self.meta.width if self.meta else sum(self.widths)))
         stays_sparse = is_sparse(table) and self.layout.source.container == "sparse"
         block = _BLOCK_ROWS if stays_sparse else self.block
         if (n := table.shape[0]) <= (small_batch := min(block, _ONE_THREAD_ROWS)):
@@ -95,12 +117,12 @@ class Engine:
         block = min(block, -(-span // threads))
         return _map_blocks(partial(self._span, table, given, block, threads), n, span)
 
-    def checked(self, X: Any) -> Table:
-        """X as a table that has every column that is needed."""
-        table = table_to_predict(X, self.layout.source)
+    def checked(self, X: Any, warns: bool = False) -> Table:
+        """X as a table that has every column that is needed, with its levels spelled as at fit time."""
+        table = table_to_predict(X, self.layout.source, self.layout.names)
         for inputs, title in self.readers:
             locate(inputs, table, title)
-        return table
+        return self.speller.table(table, warns)
 
     def _span(self, whole: Table, given: Given, block: int, threads: int, span: slice) -> np.ndarray:
         """The answer for some rows. Estimators take them all at once, and forms take them in blocks."""

@@ -1,6 +1,6 @@
 """Predicting with a member or a whole stack, and the summary of how each model is served."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,9 @@ import pandas as pd
 
 from stacklite.data.outside import read_outside
 from stacklite.data.rows import Rows
-from stacklite.data.tables import Table, index_of
-from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
+from stacklite.data.tables import Table, index_of, slice_rows
+from stacklite.errors import InputError, InputTypeError, StackliteError, blaming, listing, quote
+from stacklite.process import muted
 from stacklite.serving.engine import Engine, Given, engine_for, member_engine, model_server
 from stacklite.serving.probing import array_forms, served_methods
 from stacklite.serving.responses import align, combine, labels_at, member_columns
@@ -126,10 +127,15 @@ def stack_output(
             f"this {stack.task} stack has no {method}: its meta model has {listing(stack.meta.methods)}"
         )
     engine = engine_for(stack, method, forms)
+    given: Given = {}
     if outside or engine.outside:
         X = engine.checked(X)
-        return np.ascontiguousarray(engine.run(X, _read_outside_members(engine, X, outside or {})))
-    return np.ascontiguousarray(engine.run(X, {}))
+        given = _read_outside_members(engine, X, outside or {})
+    try:
+        return np.ascontiguousarray(engine.run(X, given, warns=True))
+    except StackliteError as error:
+        failure = error
+    raise _with_row(failure, engine.run_checked, engine.checked(X), given)
 
 
 def member_predictions(member: Member, X: TableLike) -> Predictions:
@@ -165,10 +171,41 @@ def checked_stack(stack: StackArtifact) -> StackArtifact:
 
 
 def _predicted_matrix(engine: Engine, X: TableLike, outside: OutsideColumns) -> MetaMatrix:
-    table = engine.checked(X)
-    return engine.matrix(
-        table, engine.run(table, _read_outside_members(engine, table, outside or {})), index_of(table)
-    )
+    def answer(table: Table, given: Given) -> MetaMatrix:
+        return engine.matrix(table, engine.run_checked(table, given), index_of(table))
+
+    table = engine.checked(X, warns=True)
+    given = _read_outside_members(engine, table, outside or {})
+    try:
+        return answer(table, given)
+    except StackliteError as error:
+        failure = error
+    raise _with_row(failure, answer, table, given)
+
+
+def _with_row(
+    failure: StackliteError, answer: Callable[[Table, Given], object], table: Table, given: Given
+) -> StackliteError:
+    """The error of the first row that fails alone, with its number. Halving the batch finds that row."""
+
+    def error_of(rows: slice) -> StackliteError | None:
+        try:
+            with muted():
+                answer(slice_rows(table, rows), {name: columns[rows] for name, columns in given.items()})
+        except StackliteError as error:
+            return error
+        return None
+
+    first, end = 0, table.shape[0]
+    while end - first > 1:
+        middle = (first + end) // 2
+        first, end = (first, middle) if error_of(slice(first, middle)) else (middle, end)
+    if table.shape[0] < 2 or (error := error_of(slice(first, end))) is None:
+        return failure
+    index = index_of(table)
+    label = "" if index is None or str(index[first]) == str(first) else f" (index {quote(index[first])})"
+    error.args = (f"row {first}{label}: {error}",)
+    return error
 
 
 def _read_outside_members(engine: Engine, table: Table, outside: Mapping[str, Any]) -> Given:

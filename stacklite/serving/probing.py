@@ -1,7 +1,9 @@
 """A fitted model's array forms: built on first use, and trusted only once they match its estimators."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -50,25 +52,22 @@ def _probed(model: FittedModel, method: str) -> list[tuple[ArrayModel | NoForm, 
     return model._forms.get(method, lambda: [_build(e, method, order, model.inputs) for e, order in pairs])
 
 
-def readers_of(models: Iterable[FittedModel]) -> list[Reader]:
-    """What reads X in these models and the stacks inside them: array forms, or estimators that have none."""
+def readers_of(models: Iterable[FittedModel], forms: bool = True) -> list[Reader]:
+    """What reads X in these models and the stacks inside them: array forms, or estimators that have none.
+
+    Unless `forms` is true, no form is built, and every estimator that is present counts.
+    """
     readers: list[Reader] = []
     for model in models:
-        inputs, forms = model.inputs, [f for m in served_methods(model) for f in array_forms(model, m)]
-        readers += [(form, inputs) for form in forms if isinstance(form, ArrayModel)]
-        for estimator, form in zip(model.estimators, forms):
+        inputs, methods = model.inputs, served_methods(model) if forms or not model.estimators else ()
+        found = array_forms(model, methods[0]) if methods else ()
+        for estimator, form in zip_longest(model.estimators, found):
             if isinstance(estimator, StackArtifact):
-                readers += [
-                    (
-                        reader,
-                        replace(
-                            own, source=inputs.source, positions=[inputs.positions[p] for p in own.positions]
-                        ),
-                    )
-                    for reader, own in readers_of(estimator.members.values())
-                ]
-            elif isinstance(form, NoForm):
-                readers.append((estimator, inputs))
+                for reader, own in readers_of(estimator.members.values(), forms):
+                    positions = [inputs.positions[p] for p in own.positions]
+                    readers.append((reader, replace(own, source=inputs.source, positions=positions)))
+            elif isinstance(form, ArrayModel) or estimator is not None:
+                readers.append((form if isinstance(form, ArrayModel) else estimator, inputs))
     return readers
 
 
@@ -120,11 +119,9 @@ def _probe(
         return respond(estimator, method, take_rows(table, rows), class_order)
 
     if not accepted.all():
-        try:
+        with suppress(Exception):
             if np.isfinite(theirs(np.flatnonzero(~accepted)[-1:])).all():
                 return "its form refuses a probe row that it takes itself"
-        except ValueError:
-            pass
     rows = np.flatnonzero(accepted)
     expected, found = theirs(rows), model.apply(x[rows])
     if found.shape != expected.shape:

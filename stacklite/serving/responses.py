@@ -50,9 +50,7 @@ def align(raw: np.ndarray, method: str, class_order: Sequence[int], target: Targ
     if raw.shape[1] not in widths:
         raise ModelError(f"{method} returned shape {raw.shape}, where {widths[0]} columns belong")
     if not all_finite(raw):
-        raise ModelError(
-            f"{method} returned NaN or infinity for {(~np.isfinite(raw)).any(axis=1).sum()} rows"
-        )
+        raise ModelError(f"{method} returned NaN or infinity")
     if not class_order:
         return raw
     if method == "predict":

@@ -96,6 +96,13 @@ class Server:
         own = sum(_work(form, dense) for model in self.forms for form in descend(model.form))
         return own + sum(engine.work for engine in self.nested)
 
+    @property
+    def width(self) -> int:
+        """The number of columns in an aligned answer."""
+        target = self.model.target
+        single = self.method == "predict" or (self.method == "decision_function" and target.n_classes == 2)
+        return len(target.outputs) if target.outputs else 1 if single else target.n_classes
+
     def answers(self, rows: Rows) -> list[np.ndarray]:
         """The aligned answer of each of the model's serving estimators."""
         model, on_forms = self.model, rows.count <= self.most_rows

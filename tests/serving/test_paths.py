@@ -160,12 +160,6 @@ def test_one_row_as_a_dict_a_vector_or_a_series(stack):
             assert sl.predict(stack, given).tolist() == [label]
 
 
-def test_a_key_that_only_some_dicts_lack_is_a_missing_value(stack):
-    X = new_rows()
-    rows = [{key: value for key, value in row.items() if not pd.isna(value)} for row in X.to_dict("records")]
-    assert_close(sl.predict_proba(stack, rows), by_estimators(stack, X))
-
-
 def test_the_short_path_builds_no_frame(monkeypatch):
     fitted = fit(members(), *make_table(), LGBMClassifier(**SMALL), passthrough=["town"])
     X = new_rows()
@@ -206,8 +200,6 @@ def test_bad_tables_are_refused(stack):
         (X.drop(columns="size").iloc[0].to_dict(), 'needs column "size"'),
         (X.to_numpy()[:, 1:], "X has 8 columns"),
         (pd.concat([X, X["size"]], axis=1), "duplicate"),
-        (X[:0], "no rows"),
-        ([], "no rows"),
     ]:
         with pytest.raises(InputError, match=message):
             sl.predict(stack, given)
@@ -341,7 +333,7 @@ def test_the_estimator_takes_over_where_it_is_faster_and_refuses_in_the_same_wor
         with pytest.raises(
             InputError, match='"wide": column "id" has a category that was not seen at fit time'
         ):
-            sl.predict(fitted, pd.DataFrame({"id": ["new"] * n}))
+            sl.predict(fitted, pd.DataFrame({"id": ["u1"] * (n - 1) + ["new"]}))
 
 
 def summary_of(estimator):

@@ -1,0 +1,102 @@
+"""Levels, which are the values of a category or text column, and the ways in which people spell them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+# A schema keeps a text value only if so many rows have it, and only so many values of one column.
+_FEWEST_ROWS, _MOST_LEVELS = 3, 1000
+# Values with more words or characters than this, on average, are free text.
+_MOST_WORDS, _MOST_CHARACTERS = 5, 50
+
+
+def _without_spaces(text: str) -> str:
+    return "".join(text.split())
+
+
+def _without_spaces_or_case(text: str) -> str:
+    return "".join(text.split()).casefold()
+
+
+class Levels:
+    """Finds a value among some levels, however it is spelled.
+
+    The number 7 and the text "7" find each other. Spaces and letter case are ignored, except that either
+    counts if two of the levels differ by it alone.
+    """
+
+    def __init__(self, levels: Iterable[Any]) -> None:
+        self.levels = list(levels)
+        self.places = dict(zip(self.levels, range(len(self.levels))))
+
+    def find(self, value: Any) -> int:
+        """The value's position among the levels, or -1."""
+        if (place := self.places.get(value)) is not None:
+            return place
+        if not isinstance(value, str) and value in self._by_number:
+            return self._by_number[value]
+        simplify, places = self._by_text
+        return places.get(simplify(str(value)), -1)
+
+    @cached_property
+    def _by_number(self) -> dict[Any, int]:
+        """The levels that are text for a number or a boolean, by that number."""
+        pairs = [(number_in(level), place) for level, place in self.places.items() if isinstance(level, str)]
+        return _unambiguous(pair for pair in pairs if pair[0] is not None)
+
+    @cached_property
+    def _by_text(self) -> tuple[Callable[[str], str], dict[Any, int]]:
+        """The function that removes what does not count from a text, and the levels by what it leaves."""
+        texts = [level for level in self.places if isinstance(level, str)]
+        ways = (_without_spaces_or_case, _without_spaces, str.casefold, str)
+        simplify = next(way for way in ways if len(set(map(way, texts))) == len(texts))
+        spellings = ((text, place) for level, place in self.places.items() for text in _texts_for(level))
+        return simplify, _unambiguous((simplify(text), place) for text, place in spellings)
+
+
+def level_positions(values: Sequence[Any], levels: Sequence[Any]) -> list[int]:
+    """Each value's position among the levels, or -1, as `Levels` finds it."""
+    return list(map(Levels(levels).find, values))
+
+
+def number_in(text: str) -> float | None:
+    """The number or boolean that a text spells, or None."""
+    for parse in (int, float):  # `int` first, since a float cannot tell large codes apart
+        with suppress(ValueError):
+            return parse(text)
+    return {"true": True, "false": False}.get(text.strip().lower())
+
+
+def _texts_for(level: Any) -> set[str]:
+    if type(level) not in (int, float) or level % 1 != 0:
+        return {str(level)}
+    return {str(level), str(int(level)), f"{int(level)}.0"}
+
+
+def _unambiguous(pairs: Iterable[tuple[Any, int]]) -> dict[Any, int]:
+    places: dict[Any, int] = {}
+    for spelling, place in pairs:
+        places[spelling] = place if places.get(spelling, place) == place else -1
+    return places
+
+
+def common_levels(column: pd.Series) -> tuple[str, ...]:
+    """The values that at least three rows of a text column have, the most frequent first.
+
+    There are none for identifiers and free text. A rare value that is another spelling of a common one is
+    kept too, since the models have learned it as a level of its own.
+    """
+    counts = column.value_counts()
+    common = counts[counts >= _FEWEST_ROWS]
+    if not 0 < len(common) <= _MOST_LEVELS or 2 * common.sum() < counts.sum():
+        return ()
+    levels = list(map(str, common.index))
+    joined = " ".join(levels)
+    if len(joined.split()) > _MOST_WORDS * len(levels) or len(joined) > _MOST_CHARACTERS * len(levels):
+        return ()
+    plain = set(map(_without_spaces_or_case, levels))
+    rare = counts.index[len(levels) :].tolist()
+    return (*levels, *(str(value) for value in rare if _without_spaces_or_case(value) in plain))
