@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from stacklite.estimators import from_sklearn
     from stacklite.fitting.prune import prune
     from stacklite.fitting.splits import make_folds
-    from stacklite.models import LogPool, NonNegativeBlend
+    from stacklite.models import Average, LogPool, NonNegativeBlend
     from stacklite.models.dates import DateNumbers
     from stacklite.report.calibration import calibration
     from stacklite.report.importances import coefficients, feature_importances
@@ -55,6 +55,7 @@ if TYPE_CHECKING:
 
 # These need scikit-learn, which loading and predicting must not import.
 _ON_FIRST_USE = {
+    "Average": "models",
     "DateNumbers": "models.dates",
     "LogPool": "models",
     "NonNegativeBlend": "models",
@@ -78,6 +79,7 @@ _ON_FIRST_USE = {
 }
 
 __all__ = [
+    "Average",
     "DateNumbers",
     "FileFormatError",
     "Folds",

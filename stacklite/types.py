@@ -49,6 +49,8 @@ Selector: TypeAlias = str | int | slice | Sequence[str | int] | Shaped | Callabl
 CV: TypeAlias = int | Splitter | Iterable[tuple[Any, Any]]
 #: A metric: the name of a scikit-learn scorer, a scorer, or a metric function.
 MetricLike: TypeAlias = str | Scorer | MetricFunction
+#: One metric, or several in a list or under names of your own. The first is the main one.
+Metrics: TypeAlias = MetricLike | Sequence[MetricLike] | Mapping[str, MetricLike]
 
 #: For functions that return the same kind of table as they are given.
 TableT = TypeVar("TableT", bound=Shaped)

@@ -1,12 +1,13 @@
 """Converters for our own estimators: the default meta models, and the starter's dates."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from stacklite.adapters.flow import CannotConvert, Flow, entries
 from stacklite.forms import Finite, Form, Link, OneHot, chain, concat
-from stacklite.forms.builders import affine, classify, columnwise, logistic, lookup, select
+from stacklite.forms.builders import affine, both_classes, classify, columnwise, logistic, lookup, select
 
 # A form, and the weights with which its outputs add to the scores of one head.
 Part = tuple[Form, np.ndarray]
@@ -26,6 +27,23 @@ def log_pool(estimator: Any, method: str, flow: Flow) -> Form:
         return chain(scores, ends.get(method, chain()))
     width = scores.outputs(len(flow))
     return chain(scores, classify(method, width, logistic(width)))
+
+
+def average(estimator: Any, method: str, flow: Flow) -> Form:
+    flow.as_numbers()
+    width, ends = estimator.width_, np.cumsum([0, *(own for _, _, own in estimator.members_)])
+    blocks = (
+        chain(
+            select(range(start, end)),
+            chain() if end - start == width else OneHot(np.array([width], np.int32)),
+        )
+        for start, end in pairwise(ends)
+    )
+    total = affine(np.kron(estimator.votes_[:, None], np.eye(width)))
+    mean = chain(Finite(False), concat(*blocks), total, columnwise("divide", estimator.votes_.sum()))
+    if estimator.n_classes and method == "predict":
+        return chain(mean, Link("argmax") if estimator.n_classes > 2 else columnwise("greater", 0.5))
+    return chain(mean, both_classes()) if estimator.n_classes and width == 1 else mean
 
 
 def _heads(estimator: Any, flow: Flow, members: Any) -> Form:
@@ -130,6 +148,7 @@ def column_reader(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
 
 
 PREDICTORS = {
+    **entries("stacklite", "Average", average, "weights members n_classes"),
     **entries("stacklite", "LogPool", log_pool, "members n_classes penalty"),
     **entries("stacklite", "NonNegativeBlend", non_negative_blend, "members penalty"),
 }

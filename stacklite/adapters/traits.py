@@ -5,6 +5,7 @@ from typing import Any
 from sklearn.utils import Tags, get_tags
 
 from stacklite.adapters.walk import last_step
+from stacklite.models import Average
 from stacklite.types import Task
 from stacklite.values.specs import METHODS, OutOfBag, Outside, StackSpec, has_method
 
@@ -29,6 +30,8 @@ def declared_task(estimator: Any) -> Task | None:
         return declared_task(estimator.estimator)
     last = last_step(estimator)[1]
     kind = getattr(tags(last), "estimator_type", None) or getattr(last, "_estimator_type", None)
+    if isinstance(last, Average) and not last.n_classes:  # it serves either task
+        return None
     if kind == "regressor":
         return "regression"
     return "classification" if kind == "classifier" or hasattr(estimator, "predict_proba") else None

@@ -18,12 +18,14 @@ from stacklite.data.vectors import read_groups, read_weights
 from stacklite.errors import InputError, InputTypeError
 from stacklite.fitting.recipe import Recipe, make_recipe
 from stacklite.fitting.training_set import TrainingSet, decide_task, rows_of_matrix
-from stacklite.models import LogPool, NonNegativeBlend
-from stacklite.models.base import Members
+from stacklite.models import Average, LogPool, NonNegativeBlend
+from stacklite.models.layout import Members
 from stacklite.types import ColumnLike, Task
 from stacklite.values.predictions import MetaMatrix, covered_rows, provenance_of
 from stacklite.values.snapshots import fresh
 from stacklite.values.specs import ModelSpec, StackSpec
+
+OWN_MODELS = (Average, LogPool, NonNegativeBlend)
 
 
 def read_meta_rows(
@@ -82,10 +84,15 @@ def _layout(matrix: MetaMatrix | Table) -> Members | None:
 def _meta_spec(meta: Any, layout: Members | None, data: TrainingSet) -> ModelSpec:
     if meta is None:
         meta = NonNegativeBlend() if data.target.classes is None else LogPool()
-    if type(meta) not in (LogPool, NonNegativeBlend):
+    if type(meta) not in OWN_MODELS:
         return ModelSpec("meta", meta)
     # Our own models are told which member gave each column, and what their inner splits must respect.
     meta = fresh(meta).set_params(members=meta.members or layout)
+    if isinstance(meta, Average):
+        meta.set_params(n_classes=None if data.target.classes is None else len(data.target.classes))
+        if meta.members:  # so that a slip shows before the members are fitted
+            meta.checked_weights(meta.members, data.X.shape[1])
+        return ModelSpec("meta", meta)
     if isinstance(meta, LogPool) and data.target.n_classes:
         meta.set_params(n_classes=data.target.n_classes)
     groups = {} if data.groups is None else {"groups": data.groups}

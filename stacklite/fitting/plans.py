@@ -20,13 +20,12 @@ from stacklite.fitting.costs import Cost
 from stacklite.fitting.jobs import Job, Plan, together
 from stacklite.fitting.learners import learn
 from stacklite.fitting.learners.generic import Fit, Part
-from stacklite.fitting.meta_model import meta_recipe
+from stacklite.fitting.meta_model import OWN_MODELS, meta_recipe
 from stacklite.fitting.recipe import Recipe, make_recipe, output_kind, resolve_method
 from stacklite.fitting.reuse import adopt, reusable, reuse_keys
 from stacklite.fitting.scheduler import run_plan
 from stacklite.fitting.splits import inner_folds
 from stacklite.fitting.training_set import TrainingSet
-from stacklite.models import LogPool, NonNegativeBlend
 from stacklite.process import muted
 from stacklite.serving.predict import stack_output
 from stacklite.serving.responses import combine, member_columns
@@ -101,7 +100,7 @@ def plan_meta(
     recipe, data, known = meta_recipe(meta, matrix, rows, seed, title)
     fits = yield from _plan_fits(recipe, data, [Part("its fit", None, None, serves=True)])
     fields = _shared_fields(recipe, data, fits) | known
-    if type(fitted := fields["estimators"][0]) in (LogPool, NonNegativeBlend):
+    if type(fitted := fields["estimators"][0]) in OWN_MODELS:
         fields["weights"] = dict(fitted.weights_)
     methods = methods_of(recipe.estimator, data.target.task)
     kept = matrix if isinstance(matrix, MetaMatrix) else None

@@ -1,6 +1,7 @@
-"""The default meta models: scikit-learn estimators that weigh a stack's members."""
+"""The estimators that we supply: meta models that weigh a stack's members, and a transformer for dates."""
 
+from stacklite.models.average import Average
 from stacklite.models.blend import NonNegativeBlend
 from stacklite.models.pool import LogPool
 
-__all__ = ["LogPool", "NonNegativeBlend"]
+__all__ = ["Average", "LogPool", "NonNegativeBlend"]

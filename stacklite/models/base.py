@@ -1,81 +1,27 @@
-"""What the default meta models share: the members' columns, a head for each output, and the prior."""
+"""What the default meta models share: a head for each output, and the prior of its weights."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
 
-from stacklite.data.casting import describe
-from stacklite.data.tables import Table, as_table, index_of, is_sparse, names_of, take_columns, take_rows
+from stacklite.data.tables import Table, index_of, names_of, take_rows
 from stacklite.data.vectors import read_groups, read_weights
-from stacklite.errors import InputError, blaming, check_choice, listing, quote
+from stacklite.errors import InputError, quote
+from stacklite.models.layout import (
+    MemberReader,
+    Members,
+    Source,
+    checked_members,
+    leading_numbers,
+    sources_of,
+)
 from stacklite.models.losses import Loss
 from stacklite.models.passthrough import RawEncoder, fit_correction, fit_encoder
 from stacklite.types import ColumnLike, TableLike
-
-KINDS = ("probability", "score", "label", "value")
-Members = Sequence[tuple[Any, str, int]]
-
-
-@dataclass(frozen=True)
-class Source:
-    """The columns of one member that predict one output."""
-
-    member: int
-    kind: str
-    columns: slice
-
-
-def equal_members(names: list[Any], kind: str, width: int) -> Members:
-    """Divide the columns into members of one kind and width, each named after its first column."""
-    return tuple((name, kind, width) for name in names[: len(names) - len(names) % width : width])
-
-
-def _leading_numbers(table: Table) -> np.ndarray:
-    """Return the leading columns of finite numbers, transposed. A sparse matrix counts as having none."""
-    kinds = [] if is_sparse(table) else [column.kind == "number" for column in describe(table).types]
-    if not (count := [*kinds, False].index(False)):
-        return np.empty((0, table.shape[0]))
-    numbers = pd.DataFrame(take_columns(table, range(count))).to_numpy(np.float64, na_value=np.nan).T
-    return numbers[: [*np.isfinite(numbers).all(axis=1), False].index(False)]
-
-
-def _checked_members(members: Any, n_columns: int) -> Members:
-    with blaming("members must be (name, kind, width) triples"):
-        members = tuple((name, kind, int(width)) for name, kind, width in members)
-        names = [name for name, _, _ in members]
-        repeated = len(set(names)) < len(names)
-    if repeated:
-        raise InputError(f"members must have different names; got {listing(names)}")
-    for name, kind, width in members:
-        check_choice(f"the kind of member {quote(name)}", kind, KINDS)
-        if width < 1:
-            raise InputError(f"member {quote(name)} must have at least one column, not {width}")
-    if (needed := sum(width for _, _, width in members)) > n_columns:
-        raise InputError(f"the members have {needed} columns, but X has {n_columns}")
-    return members
-
-
-def _sources_of(members: Members, output: int, n_outputs: int) -> tuple[Source, ...]:
-    sources, start = [], 0
-    for number, (name, kind, width) in enumerate(members):
-        if n_outputs > 1 and width != n_outputs:
-            raise InputError(f"y has {n_outputs} columns, but member {quote(name)} has {width}")
-        first = start + output
-        sources.append(Source(number, kind, slice(first, first + (1 if n_outputs > 1 else width))))
-        start += width
-    return tuple(sources)
-
-
-def one_by_one(source: Source) -> list[Source]:
-    """Make each of a source's columns a source of its own."""
-    columns = range(source.columns.start, source.columns.stop)
-    return [replace(source, columns=slice(column, column + 1)) for column in columns]
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,18 +46,10 @@ class Head:
         return self.weights.T @ columns[rows] + self.intercept[:, None]
 
 
-class DefaultMeta(BaseEstimator):
-    members: Members | None
+class DefaultMeta(MemberReader):
     penalty: float
-    members_: Members
     encoder_: RawEncoder | None
     heads_: tuple[Head, ...]
-    weights_: dict[Any, float]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.target_tags.multi_output = True
-        return tags
 
     def _read_target(self, y: Any, table: Table) -> np.ndarray:
         """Read y as values or class codes."""
@@ -170,16 +108,16 @@ class DefaultMeta(BaseEstimator):
             row_weights *= row_weights.sum() / (row_weights @ row_weights)
         n_outputs = targets.shape[1]
         if self.members is None:
-            numbers = _leading_numbers(table)
+            numbers = leading_numbers(table)
             self.members_ = self._guess_members(list(names_of(table))[: len(numbers)], numbers, n_outputs)
         else:
-            self.members_ = _checked_members(self.members, table.shape[1])
+            self.members_ = checked_members(self.members, table.shape[1])
         columns, raw = self._split(table)
         self.encoder_ = fit_encoder(raw) if raw.shape[1] else None
         design = self.encoder_(raw) if self.encoder_ else None
         heads, weights = [], np.zeros(len(self.members_))
         for output in range(n_outputs):
-            sources = _sources_of(self.members_, output, n_outputs)
+            sources = sources_of(self.members_, output, n_outputs)
             head, loss, shown = self._fit_head(sources, columns, targets[:, output], row_weights)
             if design is not None:
                 scale, coef, shift = fit_correction(design, head(columns), loss, codes, time_ordered, gap)
@@ -204,30 +142,6 @@ class DefaultMeta(BaseEstimator):
                 if head.raw_coef is not None:
                     output += design @ head.raw_coef
         return np.hstack(outputs)
-
-    def _table(self, X: Any, reset: bool) -> Table:
-        with blaming(type(self).__name__):
-            if not hasattr(X, "columns"):
-                X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
-            table = as_table(X)
-            validate_data(self, table, reset=reset, skip_check_array=True)
-        if isinstance(table, np.ndarray) and table.dtype == object:
-            return pd.DataFrame(table)
-        return table
-
-    def _split(self, table: Table) -> tuple[np.ndarray, Table]:
-        """Split the table into the members' columns, of shape (n_columns, n_rows), and the raw columns."""
-        ends = np.cumsum([0, *(width for _, _, width in self.members_)])
-        if isinstance(table, pd.DataFrame):
-            left, raw = table.iloc[:, : ends[-1]], table.iloc[:, ends[-1] :]
-        else:
-            left, raw = table[:, : ends[-1]], table[:, ends[-1] :]
-        with blaming("the members' columns must be numbers"):
-            columns = np.ascontiguousarray((left.toarray() if is_sparse(left) else left).T, dtype=np.float64)
-        if (bad := np.flatnonzero(~np.isfinite(columns).all(axis=1))).size:
-            name = self.members_[np.searchsorted(ends, bad[0], side="right") - 1][0]
-            raise InputError(f"the predictions of model {quote(name)} hold NaN or infinity")
-        return columns, raw
 
 
 def favour_the_best(losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,15 +8,8 @@ from sklearn.base import RegressorMixin
 
 from stacklite.data.labels import read_target
 from stacklite.data.tables import Table, index_of
-from stacklite.models.base import (
-    DefaultMeta,
-    Head,
-    Members,
-    Source,
-    equal_members,
-    favour_the_best,
-    one_by_one,
-)
+from stacklite.models.base import DefaultMeta, Head, favour_the_best
+from stacklite.models.layout import Members, Source, equal_members, one_by_one
 from stacklite.models.losses import Coefficients, Loss, SquaredLoss
 from stacklite.types import TableLike
 

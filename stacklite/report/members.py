@@ -22,8 +22,8 @@ from stacklite.report.answers import (
 )
 from stacklite.serving.predict import OutsideColumns
 from stacklite.types import ColumnLike, MetricLike, TableLike
-from stacklite.values.artifact import StackArtifact
-from stacklite.values.predictions import Predictions
+from stacklite.values.artifact import Meta, StackArtifact
+from stacklite.values.predictions import MetaMatrix, Predictions
 
 
 def contributions(
@@ -66,11 +66,8 @@ def contributions(
     judge = stack_metric(metric, stack, sample.y)
 
     def scores_without(name: str | None) -> np.ndarray:
-        blocks = (_constant(block) if block.name == name else block for block in sample.matrix.predictions)
         title = stack.meta.title + ("" if name is None else f" without {quote(name)}")
-        answers = cross_answers(
-            stack.meta, replace(sample.matrix, predictions=tuple(blocks)), splits, title, n_jobs
-        )
+        answers = cross_answers(stack.meta, _silenced(name, sample.matrix, stack.meta), splits, title, n_jobs)
         return fold_scores(judge, answers, [test for _, test in splits], sample)
 
     whole, *others = map(scores_without, [None, *stack.members])
@@ -82,10 +79,18 @@ def contributions(
     return labelled(table.sort_values("gain", ascending=False, kind="stable"), judge)
 
 
-def _constant(block: Predictions) -> Predictions:
-    """Silence a member but keep its columns, which the meta model may pick by name or position."""
+def _silenced(name: str | None, matrix: MetaMatrix, meta: Meta) -> MetaMatrix:
+    """Take a member out of the meta matrix."""
+    if any(weight for other, weight in (meta.weights or {}).items() if other != name):
+        return replace(matrix, predictions=tuple(block for block in matrix.predictions if block.name != name))
+
+    def constant(block: Predictions) -> Predictions:
+        level = 0 if block.kind == "label" else np.nanmean(block.values, axis=0)
+        return replace(block, values=0 * block.values + level)
+
+    # A meta model of the user's own may pick columns by name or position, so they stay and are made constant.
     return replace(
-        block, values=0 * block.values + (0 if block.kind == "label" else np.nanmean(block.values, axis=0))
+        matrix, predictions=tuple(constant(b) if b.name == name else b for b in matrix.predictions)
     )
 
 

@@ -26,7 +26,7 @@ MOVED = {
     "PoolHead": "models.pool.PoolHead",
     "RawEncoder": "models.passthrough.RawEncoder",
     "Schema": "data.schema.Schema",
-    "Source": "models.base.Source",
+    "Source": "models.layout.Source",
     "Stored": "values.stored.Stored",
     "Target": "data.labels.Target",
     "Unchecked": "values.stored.Unchecked",

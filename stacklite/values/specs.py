@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 from stacklite.data.selection import freeze_selector
 from stacklite.errors import InputError, InputTypeError, blaming, check_choice, listing, quote
 from stacklite.frozen import FrozenMap
-from stacklite.types import CV, Estimator, Method, Selector, Serve, TableLike, Task
+from stacklite.types import CV, Estimator, Method, Metrics, Selector, Serve, TableLike, Task
 from stacklite.values.diagrams import ELSEWHERE, Card, Columns, Diagram, counted
 from stacklite.values.folds import Folds, freeze_splits
 from stacklite.values.snapshots import Copied, Spec, brief, fresh
@@ -136,6 +136,10 @@ class StackSpec(Spec):
         Seeds the folds, and fills every `random_state=None`.
     task : {"classification", "regression"}, optional
         By default it follows from the meta model, else from the members and y.
+    metric : str, scorer or function, or several, optional
+        What the stack should be good at, as for `leaderboard`. The default meta model is fitted for it, a
+        metric of labels chooses the decision rule, and the reports score by it. By default it is the loss
+        that all members of a regression were trained for, else squared error or log loss.
     """
 
     models: Sequence[ModelSpec]
@@ -145,6 +149,7 @@ class StackSpec(Spec):
     shuffle: bool = True
     seed: int = 0
     task: Task | None = None
+    metric: Metrics | None = None
 
     def __post_init__(self) -> None:
         given = vars(self)
@@ -159,6 +164,7 @@ class StackSpec(Spec):
         self._set("seed", checked_seed(self.seed))
         check_choice("shuffle", self.shuffle, (True, False))
         check_choice("task", self.task, (*TASKS, None))
+        self._set("metric", checked_metric(self.metric))
 
     def _diagram(self) -> Diagram:
         cv, meta = self.cv, self.meta
@@ -274,6 +280,15 @@ def checked_cv(cv: Any) -> Any:
     if hasattr(cv, "split") and not isinstance(cv, str):
         return copy.deepcopy(cv)
     return freeze_splits(cv if isinstance(cv, Iterable) else [cv])
+
+
+def checked_metric(metric: Any) -> Metrics | None:
+    """One metric as it is, or several as a tuple or a read-only mapping. Names are checked at the fit."""
+    several = isinstance(metric, Mapping | list | tuple)
+    listed = list(metric.values() if isinstance(metric, Mapping) else metric if several else [metric])
+    if metric is not None and not (listed and all(isinstance(own, str) or callable(own) for own in listed)):
+        raise InputTypeError(f"metric must be a name, scorer or function, or several, not {brief(metric)}")
+    return FrozenMap(metric) if isinstance(metric, Mapping) else tuple(metric) if several else metric
 
 
 def checked_seed(seed: Any) -> int:

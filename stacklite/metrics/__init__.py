@@ -1,0 +1,1 @@
+"""Metrics: their names, their scores, and the convex losses that they stand for."""
