@@ -120,11 +120,11 @@ def _packed(entries: dict[str, bytes]) -> bytes:
 def _without_unread_levels(stack: StackArtifact) -> Schema:
     """Drop the levels of the columns that no model reads, since they would only give training data away."""
     schema = stack.schema
-    if not any(column.levels for column in schema.distinct):
+    if not schema.common and not any(column.levels for column in schema.distinct):
         return schema
     read = _columns_read(stack)
     types = (column if p in read else replace(column, levels=()) for p, column in enumerate(schema.types))
-    return replace(schema, types=tuple(types))
+    return replace(schema, types=tuple(types), common=tuple(own for own in schema.common if own[0] in read))
 
 
 def _columns_read(stack: StackArtifact) -> set[int]:

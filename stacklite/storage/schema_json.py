@@ -44,7 +44,10 @@ def write_schema(schema: Schema) -> dict[str, Any]:
             types[-1]["count"] = count
         place += count
     names = write_names(schema.names) if schema.container == "frame" else None
-    return {"container": schema.container, "names": names, "types": types}
+    common = [{"column": position, "levels": write_values(levels)} for position, levels in schema.common]
+    return {"container": schema.container, "names": names, "types": types} | (
+        {"common": common} if common else {}
+    )
 
 
 def read_schema(node: Node) -> Schema:
@@ -57,7 +60,13 @@ def read_schema(node: Node) -> Schema:
         types += [_read_type(run, kind)] * count
     node.demand(types, "has no columns")
     names = read_names(node["names"], len(types)) if container == "frame" else range(len(types))
-    return Schema(container, names, tuple(types))
+    common = {}
+    for entry in node["common"].items() if "common" in node else ():
+        position, levels = entry["column"].integer(0, len(types) - 1), tuple(read_values(entry["levels"]))
+        is_text = types[position].kind == "text" and set(map(type, levels)) == {str}
+        entry.demand(is_text and position not in common, "must give text for a text column, once")
+        common[position] = levels
+    return Schema(container, names, tuple(types), tuple(common.items()))
 
 
 def _read_type(node: Node, kind: Kind) -> ColumnType:
