@@ -166,7 +166,7 @@ def test_the_seed_fills_nested_random_states_and_no_others():
     stack = fit(X, y, make_pipeline(search), RandomForestClassifier(2, random_state=3), booster(), seed=7)
     search, forest, lightgbm = (member.estimators[0] for member in stack.members.values())
     assert search[0].cv.random_state == search[0].estimator.estimator.random_state == 7
-    assert (forest.random_state, lightgbm.random_state, lightgbm.n_jobs) == (3, None, None)
+    assert (forest.random_state, lightgbm.random_state, lightgbm.n_jobs) == (3, 7, None)
 
 
 def test_a_precomputed_kernel_is_cut_to_the_training_rows():

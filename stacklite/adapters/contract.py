@@ -1,27 +1,30 @@
 """The questions that we ask of a library, with the answers for one that we know nothing about.
 
-An adapter answers for one estimator, not for the estimators inside it. It imports its library only in a
-method that is given one of that library's estimators, so that a stack imports just what its members need.
+An adapter answers for one estimator, not for the estimators inside it. It is imported when one of its
+library's estimators is first met, so that a stack imports just what its members need.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from stacklite.adapters.walk import parameters, pieces_of
-from stacklite.data.schema import ColumnType, Schema
+from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.data.tables import Table, library_of
 
 #: Parameters of an estimator, or keyword arguments of one of its methods.
 Settings: TypeAlias = dict[str, Any]
 #: Gives the distinct values of the column at a position of a frame, sorted and without the missing ones.
 Values: TypeAlias = Callable[[int], list[Any]]
+#: The parameters that can speak of labels, each with the types of value that do.
+LabelParameters: TypeAlias = dict[str, Any]
 Refused: TypeAlias = Literal["dates", "text", "NaN", "several targets"]
 
 NUMBER, TEXT = ColumnType("number", "float64"), ColumnType("text")
+SCORING = (Callable, Mapping)
 #: LightGBM and XGBoost write the names of columns into JSON without escaping them.
 JSON_CHARACTERS = re.compile(r'[",:\[\]{}<\x00-\x1f]|^$')
 
@@ -32,6 +35,13 @@ class Rows(NamedTuple):
     X: Table
     y: np.ndarray
     arguments: Settings
+
+
+class OwnFolds(NamedTuple):
+    """The folds that an estimator makes for itself. A `partition` holds out each row exactly once."""
+
+    n_splits: int
+    partition: bool
 
 
 class Adapter:
@@ -49,6 +59,10 @@ class Adapter:
     known_levels_only = False
     #: What it refuses in the name of a column.
     refused_in_names: re.Pattern[str] | None = None
+    #: The argument of `fit` that gives each row an offset, which `predict` then leaves out.
+    offset_argument = ""
+    #: If it is set to stop early, it fails without rows to stop on.
+    needs_rows_to_stop_on = True
     #: The parameters that say how many threads or processes to use.
     thread_parameters: tuple[str, ...] = ("n_jobs", "num_threads", "nthread", "thread_count")
 
@@ -73,6 +87,10 @@ class Adapter:
         assign(estimator, {key: capped(value, threads) for key, value in asked.items()})
         return asked
 
+    def restore_threads(self, estimator: Any, settings: Settings) -> None:
+        """Give it back what `limit_threads` returned. It may be fitted by now."""
+        assign(estimator, settings)
+
     def predicts_on_threads(self, estimator: Any) -> bool:
         """Whether it predicts on several threads, as the user has set it up."""
         return self.boosts or parameters(estimator).get("n_jobs") not in (None, 1)
@@ -84,6 +102,18 @@ class Adapter:
     def seeded(self, estimator: Any, seed: int, stratified: bool) -> Settings:
         """The parameters that give it this seed, unless the user has set one."""
         return {"random_state": seed} if parameters(estimator).get("random_state", 0) is None else {}
+
+    def own_folds(self, estimator: Any) -> OwnFolds | None:
+        """The folds that it would make by itself, if its `cv` can take a splitter in their place."""
+        return None
+
+    def label_parameters(self, estimator: Any) -> LabelParameters:
+        """Its parameters that name labels, or hold a function that is given y."""
+        return {"class_weight": Mapping, "class_weights": Mapping, "pos_label": object, "scoring": SCORING}
+
+    def encodes_labels(self, estimator: Any) -> bool:
+        """Whether the estimators inside it get codes in place of labels, also outside a stack."""
+        return False
 
     def for_classes(self, estimator: Any, kept: Sequence[int], n_classes: int) -> Settings:
         """The parameters that fit it to a fold in which only these of the classes occur."""
@@ -97,9 +127,23 @@ class Adapter:
         """What it is certain to refuse, so that we can say so before other members' long work."""
         return set()
 
-    def wanted_types(self, estimator: Any, schema: Schema, values: Values) -> tuple[ColumnType, ...]:
-        """The types in which it must get the columns of this schema."""
+    def reads_dtypes(self, estimator: Any) -> bool:
+        """Whether it may treat numbers in a column of objects differently from floats, such as for codes."""
+        return library_of(estimator) != "stacklite"
+
+    def wanted_types(
+        self, estimator: Any, schema: Schema, values: Values, arguments: Settings
+    ) -> tuple[ColumnType, ...]:
+        """The types in which it must get the columns of this schema, given these arguments of `fit`."""
         return schema.types
+
+    def for_inputs(self, estimator: Any, inputs: Inputs, arguments: Settings) -> Settings:
+        """Tell it about the columns as it will get them, and return the arguments of `fit` for those."""
+        return arguments
+
+    def ready_table(self, table: Table) -> Table:
+        """The table as it must be handed over, where its types alone cannot say that."""
+        return table
 
     def fitted_types(self, estimator: Any, width: int) -> Sequence[ColumnType] | None:
         """The types of the columns that it was fitted on, or None if it does not show them."""
@@ -109,21 +153,37 @@ class Adapter:
         """The names of the columns that it was fitted on, spelled as in `names`. Empty after an array."""
         return [str(name) for name in getattr(estimator, "feature_names_in_", ())]
 
-    def fit_arguments(self, arguments: Settings, names: dict[Any, Any]) -> Settings:
-        """The user's arguments of `fit`, for a table whose columns have been given these new names."""
+    def with_stopping_settled(self, estimator: Any, arguments: Settings) -> Settings:
+        """Move or drop settings for early stopping that have no effect, and return `fit`'s arguments."""
         return arguments
 
     def stops_early(self, estimator: Any, arguments: Settings) -> bool:
-        """Whether it needs rows to stop on. Only then are the two methods below called."""
+        """Whether it is set to stop early. Only then are the two methods below called."""
         return False
 
-    def fit_and_stop(self, estimator: Any, train: Rows, stop: Rows) -> int:
-        """Fit until the loss on `stop` no longer falls, and return the best number of rounds."""
+    def fit_and_stop(self, estimator: Any, train: Rows, stop: Rows) -> dict[str, float]:
+        """Fit until the loss on `stop` no longer falls. Return the "rounds", and what else a refit needs."""
         raise NotImplementedError
 
-    def fix_rounds(self, estimator: Any, arguments: Settings, rounds: int) -> Settings:
-        """Set it to run just this many rounds and not to stop, and return the arguments of such a fit."""
+    def fix_rounds(self, estimator: Any, arguments: Settings, found: dict[str, float]) -> Settings:
+        """Set it to run as long as the folds did on average, and return the arguments of such a fit."""
         raise NotImplementedError
+
+
+class Booster(Adapter):
+    """What the adapters of LightGBM, XGBoost and CatBoost have in common."""
+
+    boosts = True
+
+    def seeded(self, estimator: Any, seed: int, stratified: bool) -> Settings:
+        # A booster's own default is a fixed seed, so under our default seed it gives its usual numbers.
+        is_set = any(
+            estimator.get_params().get(key) is not None for key in ("random_state", "seed", "random_seed")
+        )
+        return {} if is_set or not seed else {"random_state": seed % 2**31}
+
+    def reads_dtypes(self, estimator: Any) -> bool:
+        return self.runs_user_code(estimator)
 
 
 def assign(estimator: Any, changes: Settings) -> None:
@@ -149,6 +209,15 @@ def text_as_categories(schema: Schema, values: Values) -> tuple[ColumnType, ...]
     )
 
 
+def spell_numbers(values: Any) -> bool:
+    """Whether all these values are numbers or their spellings, which most estimators read as numbers."""
+    try:
+        np.asarray(values, dtype=object).astype(np.float64)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
 def with_plain_levels(types: tuple[ColumnType, ...]) -> tuple[ColumnType, ...]:
     """The types, with levels such as intervals and dates as text, since boosters store levels as JSON."""
     return tuple(
@@ -161,4 +230,4 @@ def with_plain_levels(types: tuple[ColumnType, ...]) -> tuple[ColumnType, ...]:
 
 def is_stopper(callback: Any) -> bool:
     """Whether a callback of LightGBM or XGBoost stops a fit early."""
-    return "EarlyStopping" in type(callback).__name__
+    return "EarlyStopping" in type(callback).__name__ and getattr(callback, "enabled", True)

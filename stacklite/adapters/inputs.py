@@ -3,10 +3,13 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
+import numpy as np
 from sklearn.compose import ColumnTransformer
 
+from stacklite.adapters.contract import Settings
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.traits import tags
 from stacklite.adapters.walk import first_step, is_frozen, parameters, pieces_of
@@ -18,11 +21,12 @@ from stacklite.values.specs import StackSpec
 
 
 def shape_inputs(
-    estimator: Any, table: Table, source: Schema, positions: Sequence[int], scalar: bool
+    estimator: Any, table: Table, source: Schema, positions: Sequence[int], scalar: bool, arguments: Settings
 ) -> Inputs:
     """How this estimator gets the columns at these positions of the table.
 
     `scalar` says that one column was chosen by a bare name or position, and not by a list.
+    `arguments` are those of its `fit`.
     """
     schema = source.select(positions)
     if isinstance(estimator, StackSpec):
@@ -31,14 +35,22 @@ def shape_inputs(
     def values(place: int) -> list[Any]:
         return sorted(table.iloc[:, positions[place]].dropna().unique().tolist())
 
+    def fits_floats(place: int) -> bool:
+        return not (np.abs(np.asarray(take_columns(table, [positions[place]]), float)) >= 2**53).any()
+
     pieces, reader = pieces_of(estimator), first_step(estimator)
     unknown = [piece for piece in pieces if adapter_of(piece).runs_user_code(piece)]
     adapter, types = adapter_of(reader), schema.types
-    if ColumnType("number", "object") in schema.distinct and not any(map(_selects_by_dtype, pieces)):
-        types = tuple(replace(t, dtype="float64") if t.dtype == "object" else t for t in types)
+    has_objects = ColumnType("number", "object") in schema.distinct
+    if has_objects and not any(adapter_of(p).reads_dtypes(p) for p in pieces if hasattr(p, "fit")):
+        types = tuple(
+            replace(t, dtype="float64") if t.dtype == "object" and (adapter.boosts or fits_floats(p)) else t
+            for p, t in enumerate(types)
+        )
     if schema.container == "frame" and any(type(piece) is DateNumbers for piece in pieces):
         types = with_dates(reader, take_columns(table, positions), types)
-    types = adapter.wanted_types(reader, replace(schema, types=types), values)
+    arguments = {key.rpartition("__")[2]: value for key, value in arguments.items()}
+    types = adapter.wanted_types(reader, replace(schema, types=types), values, arguments)
     names = _accepted_names(schema.names, pieces, unknown) if schema.container == "frame" else schema.names
     flat = _wants_vector(reader, pieces, unknown, schema, scalar)
     may_write = any(library_of(piece) != "stacklite" for piece in unknown) or any(map(_may_write, pieces))
@@ -53,10 +65,6 @@ def reads_names(pieces: list[Any], names: Sequence[Hashable] = ()) -> bool:
     return any(isinstance(piece, ColumnTransformer) for piece in pieces) or not mentioned.isdisjoint(names)
 
 
-def _selects_by_dtype(piece: Any) -> bool:
-    return isinstance(piece, ColumnTransformer) and any(callable(entry[-1]) for entry in piece.transformers)
-
-
 def _accepted_names(names: Sequence[Hashable], pieces: list[Any], unknown: list[Any]) -> Sequence[Hashable]:
     """Names that all the pieces accept. The user's own stay wherever a piece may look columns up by them."""
     texts = [str(name) for name in names]
@@ -64,7 +72,7 @@ def _accepted_names(names: Sequence[Hashable], pieces: list[Any], unknown: list[
         # A booster turns spaces into underscores, so two names can collide.
         spelled = Counter(text.replace(" ", "_") for text in texts)
         refused = [odd.search(text) or spelled[text.replace(" ", "_")] > 1 for text in texts]
-        if any(refused) and not (reads_names(pieces) or unknown):
+        if any(refused) and not (reads_names(pieces, list(compress(texts, refused))) or unknown):
             return tuple(
                 f"{odd.sub('_', text)}#{place}" if bad else text
                 for place, (text, bad) in enumerate(zip(texts, refused))

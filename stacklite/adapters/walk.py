@@ -59,6 +59,11 @@ def is_frozen(estimator: Any) -> bool:
     return "sklearn.FrozenEstimator" in lineage(estimator)
 
 
+def changeable(estimator: Any) -> list[Any]:
+    """The pieces whose parameters we may set on our own copy: all but the frozen ones."""
+    return [piece for piece in pieces_of(estimator) if not is_frozen(piece)]
+
+
 def is_pipeline(estimator: Any) -> bool:
     return "sklearn.Pipeline" in lineage(estimator)
 

@@ -1,7 +1,7 @@
 """A recipe: one model's spec, resolved against the training set and checked before anything is fitted."""
 
 import copy
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,20 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.adapters.clones import fill_seeds
 from stacklite.adapters.inputs import shape_inputs
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.selectors import selector_as_given, with_selectors_as_given
 from stacklite.adapters.sklearn.adapter import weight_keywords
 from stacklite.adapters.traits import declared_task, methods_of, tags
-from stacklite.adapters.walk import first_step, is_frozen, pieces_of
+from stacklite.adapters.walk import first_step, is_frozen, last_step, pieces_of
 from stacklite.data.casting import read
 from stacklite.data.schema import Inputs
 from stacklite.data.selection import resolve
 from stacklite.data.tables import Table, copy_rows, is_sparse, take_columns
 from stacklite.data.vectors import check_aligned
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
-from stacklite.fitting.refusals import check_columns, check_labels, check_stopping
+from stacklite.fitting.refusals import check_arguments, check_columns, check_labels
 from stacklite.fitting.training_set import TrainingSet
 from stacklite.values.predictions import OutputKind
 from stacklite.values.specs import ModelSpec, OutOfBag, Outside, StackSpec
@@ -41,13 +40,15 @@ class Recipe:
     given
         The estimator as the spec has it.
     estimator
-        The same estimator with its seeds set, and taken out of its `OutOfBag`. Each fit takes a copy.
+        The same estimator, taken out of its `OutOfBag`. Each fit takes a copy.
     kind
         What its columns mean. None if only its output can tell whether it predicts labels or values.
     fit_params
         The arguments of `fit` that are passed whole.
     row_params
         The arguments of `fit` that are cut to the rows of each fit, such as the weights.
+    on_labels
+        It is fitted on the labels themselves, and not on their codes.
     """
 
     spec: ModelSpec
@@ -60,6 +61,7 @@ class Recipe:
     seed: int
     fit_params: Mapping[str, Any] = field(default_factory=dict)
     row_params: Mapping[str, Any] = field(default_factory=dict)
+    on_labels: bool = False
 
     @cached_property
     def uncast(self) -> bool:
@@ -93,7 +95,7 @@ class Recipe:
         table = table if rows is None and self.may_borrow else copy_rows(table, rows)
         if self.pairwise and trained_on is not None:
             return take_columns(table, trained_on.tolist())
-        return table
+        return adapter_of(first_step(self.estimator)).ready_table(table)
 
     def arguments(self, data: TrainingSet, rows: np.ndarray | None) -> dict[str, Any]:
         """The keyword arguments of a fit on these rows."""
@@ -123,26 +125,47 @@ def make_recipe(
         estimator = given.estimator if isinstance(given, OutOfBag) else given
         if is_frozen(estimator) and data.schema.container == "frame":
             positions = _as_it_was_fitted(estimator, data.schema.names, positions)
-        inputs = shape_inputs(estimator, data.X, data.schema, positions, isinstance(features, str | int))
         whole, by_row = _split_by_row(spec.fit_params or {}, data)
+        inputs = shape_inputs(
+            estimator, data.X, data.schema, positions, isinstance(features, str | int), whole
+        )
         if isinstance(estimator, StackSpec):
             if spec.fit_params:
                 raise InputError("a nested stack takes no fit_params; give them to its own models")
             return Recipe(spec, title, given, estimator, inputs, method, kind, seed)
         check_columns(estimator, data, positions, names or data.schema.names)
-        check_labels(estimator, data, spec.unseen)
-        check_stopping(estimator, whole)
-        fill_seeds(estimator, seed, stratified=data.target.n_classes > 0)
+        on_labels = check_labels(estimator, data, spec.unseen)
+        check_arguments(estimator, whole | by_row)
         keywords = weight_keywords(estimator) if data.weights is not None and not is_frozen(estimator) else ()
         # The model's own weights come on top of the stack's.
         by_row |= {
             key: np.asarray(by_row[key]) * data.weights if key in by_row else data.weights for key in keywords
         }
-        whole = adapter_of(estimator).fit_arguments(whole, dict(zip(inputs.columns, inputs.schema.names)))
-        recipe = Recipe(spec, title, given, estimator, inputs, method, kind, seed, whole, by_row)
+        reader = first_step(estimator)
+        if any(piece is reader for piece in pieces_of(estimator)):  # or it is inside a frozen one
+            whole = adapter_of(reader).for_inputs(reader, inputs, whole)
+        whole = with_last_step(
+            estimator, whole, lambda last, own: adapter_of(last).with_stopping_settled(last, own)
+        )
+        recipe = Recipe(spec, title, given, estimator, inputs, method, kind, seed, whole, by_row, on_labels)
         if recipe.pairwise and (spec.serve == "blend" or len(positions) != data.n_rows):
             raise InputError('a precomputed kernel needs one column per row of X, and serve="refit"')
         return recipe
+
+
+def arguments_of(prefix: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a pipeline's arguments to `fit`, those for the step with this prefix, as that step gets them."""
+    return {key.removeprefix(prefix): value for key, value in arguments.items() if key.startswith(prefix)}
+
+
+def with_last_step(
+    estimator: Any, arguments: Mapping[str, Any], change: Callable[[Any, dict[str, Any]], dict[str, Any]]
+) -> dict[str, Any]:
+    """The arguments of `fit`, after `change` has been given the last step and its share of them."""
+    prefix, last = last_step(estimator)
+    own = change(last, arguments_of(prefix, arguments))
+    others = {key: value for key, value in arguments.items() if not key.startswith(prefix)}
+    return others | {prefix + key: value for key, value in own.items()}
 
 
 def resolve_method(estimator: Any, method: str, task: str) -> str:

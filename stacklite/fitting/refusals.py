@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
-from stacklite.adapters.clones import encode_labels
+from stacklite.adapters.contract import spell_numbers
+from stacklite.adapters.label_codes import encode_labels
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.walk import is_frozen, last_step, pieces_of
 from stacklite.data.tables import take_columns, take_rows
@@ -37,14 +38,19 @@ def check_columns(
         kind, name = data.schema.types[position].kind, quote(names[position])
         if kind == "datetime" and "dates" in refused and len(positions) > 1:
             raise InputError(f"column {name} holds dates, {remedy} turns them into numbers")
-        if kind in ("text", "category") and not takes_words and not _spells_numbers(data, position):
-            raise InputError(f"column {name} holds text, {remedy} encodes it")
+        if kind in ("text", "category") and not takes_words:
+            sample = take_columns(take_rows(data.X, np.arange(min(data.n_rows, 50))), [position])
+            if not spell_numbers(sample):
+                raise InputError(f"column {name} holds text, {remedy} encodes it")
     if "NaN" in refused and (incomplete := sorted(data.incomplete.intersection(positions))):
         raise InputError(f"column {listing(names[p] for p in incomplete)} has NaN, {remedy} imputes it")
 
 
-def check_labels(estimator: Any, data: TrainingSet, unseen: bool) -> None:
-    """Refuse a frozen model unless `unseen` vouches for it, and a label in a parameter that y lacks."""
+def check_labels(estimator: Any, data: TrainingSet, unseen: bool) -> bool:
+    """Refuse a frozen model unless `unseen` vouches for it, and a label in a parameter that y lacks.
+
+    Return whether the fit needs the labels themselves, as one around a frozen classifier that has them does.
+    """
     frozen = [part for part in pieces_of(estimator) if is_frozen(part)]
     if frozen and not unseen:
         raise InputError(
@@ -52,34 +58,36 @@ def check_labels(estimator: Any, data: TrainingSet, unseen: bool) -> None:
             "unwrap it to have it refitted, or, for a member that never saw them, pass unseen=True"
         )
     if data.target.classes is None or not data.target.n_classes or is_frozen(estimator):
-        return
-    codes = range(data.target.n_classes)
-    if any(np.asarray(getattr(part, "classes_", codes)).tolist() != list(codes) for part in frozen):
+        return False
+    codes, labels = list(range(data.target.n_classes)), data.target.classes.tolist()
+    own = [np.asarray(part.classes_).tolist() for part in frozen if hasattr(part, "classes_")]
+    if all(classes == codes for classes in own):
+        encode_labels(fresh(estimator), data.target.classes, codes)
+        return False
+    if strange := [classes for classes in own if set(classes) != set(labels)]:
         raise InputError(
-            "a frozen classifier inside another estimator must have the classes 0, 1, 2, ..., "
-            "since estimators are fitted on encoded labels"
+            f"its frozen classifier has the classes {listing(strange[0])}, but y has {listing(labels)}"
         )
-    encode_labels(fresh(estimator), data.target.classes.tolist(), codes)
+    return True
 
 
-def check_stopping(estimator: Any, fit_params: Mapping[str, Any]) -> None:
-    """Refuse early stopping that we cannot give a cut of the training rows."""
-    last = last_step(estimator)[1]
-    boosters = [part for part in pieces_of(estimator) if adapter_of(part).boosts]
-    if boosters and any(key.rpartition("__")[2] in ("eval_set", "eval_X") for key in fit_params):
+def check_arguments(estimator: Any, fit_params: Mapping[str, Any]) -> None:
+    """Refuse offsets, and early stopping that we cannot give a cut of the training rows."""
+    pieces, names = pieces_of(estimator), {key.rpartition("__")[2] for key in fit_params}
+    boosters = [(part, adapter_of(part)) for part in pieces if adapter_of(part).boosts]
+    if offsets := names & {adapter.offset_argument for _, adapter in boosters}:
+        raise InputError(
+            f"{offsets.pop()} is an offset for each training row, which its predictions would lack; "
+            "give the offset as a column of X, or for an exposure fit y / exposure with it as sample_weight"
+        )
+    if boosters and names & {"eval_set", "eval_X"}:
         raise InputError(
             "set early_stopping_rounds and drop its own evaluation set: it gets a cut of each fold"
         )
-    if any(booster is not last and adapter_of(booster).stops_early(booster, {}) for booster in boosters):
+    if any(adapter_of(part).runs_user_code(part) for part in pieces if hasattr(part, "predict")):
+        return  # a model of the user's own may make the cut itself
+    last = last_step(estimator)[1]
+    if any(a.needs_rows_to_stop_on and b is not last and a.stops_early(b, {}) for b, a in boosters):
         raise InputError(
             "early stopping works for a booster on its own or at the end of a pipeline, not in a wrapper"
         )
-
-
-def _spells_numbers(data: TrainingSet, position: int) -> bool:
-    sample = take_columns(take_rows(data.X, np.arange(min(data.n_rows, 50))), [position])
-    try:
-        np.asarray(sample, dtype=object).astype(np.float64)
-    except (TypeError, ValueError):
-        return False
-    return True

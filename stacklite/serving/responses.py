@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from stacklite.adapters.libraries import adapter_of
+from stacklite.adapters.walk import first_step
 from stacklite.data.labels import Target
 from stacklite.data.tables import Table, is_sparse
 from stacklite.errors import ModelError, listing
@@ -22,7 +24,7 @@ def respond(
     """
     if len(class_order) == 1:  # a fold with a single class has one answer, and no model behind it
         return np.zeros((table.shape[0], 1))
-    output = getattr(estimator, method)(table, **options)
+    output = getattr(estimator, method)(adapter_of(first_step(estimator)).ready_table(table), **options)
     if isinstance(output, list) and output and np.ndim(output[0]) == 2:
         classes = getattr(estimator, "classes_", [(0, 1)] * len(output))
         output = np.column_stack(

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.walk import pieces_of
 from stacklite.data.casting import read
 from stacklite.data.rows import Rows
@@ -56,8 +57,6 @@ def _work(form: Form, dense: bool) -> int:
 
 
 def _has_threads(estimator: Any) -> bool:
-    from stacklite.adapters.libraries import adapter_of  # here, since it imports scikit-learn
-
     return any(adapter_of(piece).predicts_on_threads(piece) for piece in pieces_of(estimator))
 
 

@@ -30,6 +30,7 @@ MOVED = {
     "Stored": "values.stored.Stored",
     "Target": "data.labels.Target",
     "Unchecked": "values.stored.Unchecked",
+    "call_with_labels": "adapters.label_codes.call_with_labels",
     "Value": "frozen._rebuild",
 }
 _LASTING_NAMES = {f"stacklite.{place}": name for name, place in MOVED.items()}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import stacklite as sl
-from stacklite.adapters.clones import encode_labels
+from stacklite.adapters.label_codes import encode_labels
 from stacklite.data.tables import is_sparse
 from stacklite.errors import InputTypeError, ModelError
 from stacklite.types import ColumnLike, Estimator, Shaped, TableLike, Task
@@ -109,7 +109,7 @@ def as_spec(subject: Subject, data: Dataset) -> sl.StackSpec:
 def respell_labels(estimator: Any, stack: sl.StackArtifact) -> None:
     """Prepare an estimator that names labels in its parameters for a fit on the stack's encoded ones."""
     if stack.target.classes is not None and stack.target.n_classes:
-        encode_labels(estimator, stack.target.classes.tolist(), range(stack.target.n_classes))
+        encode_labels(estimator, stack.target.classes, range(stack.target.n_classes))
 
 
 @contextmanager

@@ -212,7 +212,7 @@ def test_by_default_nothing_of_the_training_rows_is_in_the_file():
     rows = random.permutation(200)
     models = [
         sl.ModelSpec("linear", Ridge(), serve="blend"),
-        sl.ModelSpec("boosted", booster("regression"), fit_params={"init_score": scores}),
+        sl.ModelSpec("boosted", booster("regression"), fit_params={"sample_weight": scores}),
         sl.ModelSpec("net", sl.Outside(elsewhere)),
         sl.ModelSpec("inner", spec_of(Ridge())),
         sl.ModelSpec("drop-in", StackingRegressor([("ridge", Ridge())], cv=2, passthrough=True)),

@@ -82,7 +82,9 @@ class Splits:
             (flow.keys(place, own.values()), hashes[:-1], hashes[-1], _NO_HASH)
             for (place, own), hashes in zip(levels.items(), self._hashes)
         ]
-        return chain(select(levels), Finite(False), lookup(tables, strict=False))
+        # Gaps are filled only in the categorical columns that CatBoost gets straight from X.
+        filled = all(flow.columns[place] == ("category", "object", place) for place in levels)
+        return chain(select(levels), chain() if filled else Finite(False), lookup(tables, strict=False))
 
     def _flags(self, flags: list[tuple[int, int]]) -> Form:
         """For each (categorical column, hash), 1 where the column has that level."""

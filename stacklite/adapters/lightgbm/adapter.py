@@ -1,16 +1,20 @@
 """How LightGBM's estimators are fitted."""
 
+import copy
 import inspect
+import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+import lightgbm
 import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
 from stacklite.adapters.contract import (
     JSON_CHARACTERS,
     NUMBER,
-    Adapter,
+    Booster,
     Refused,
     Rows,
     Settings,
@@ -19,7 +23,7 @@ from stacklite.adapters.contract import (
     text_as_categories,
     with_plain_levels,
 )
-from stacklite.data.schema import ColumnType, Schema
+from stacklite.data.schema import ColumnType, Inputs, Schema
 
 # LightGBM takes each parameter under several names.
 _PATIENCE = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change")
@@ -27,32 +31,35 @@ _ROUNDS = (
     *("n_estimators", "num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round"),
     *("num_rounds", "nrounds", "num_boost_round", "max_iter"),
 )
+_OBJECTIVE = ("objective", "objective_type", "app", "application", "loss")
+_METRIC = ("metric", "metrics", "metric_types")
+_FOR_MANY_CLASSES = re.compile("multi|softmax|ova|ovr|auc_mu")
 
 
-class LightGBM(Adapter):
+class LightGBM(Booster):
     library = "lightgbm"
-    boosts = True
+    offset_argument = "init_score"
     refused_in_names = JSON_CHARACTERS
     thread_parameters = ("n_jobs", "num_threads", "num_thread", "nthread", "nthreads")
 
     def forgets_rows(self, estimator: Any) -> bool:
         return not self.runs_user_code(estimator)
 
-    def seeded(self, estimator: Any, seed: int, stratified: bool) -> Settings:
-        return {}
-
     def for_classes(self, estimator: Any, kept: Sequence[int], n_classes: int) -> Settings:
-        given, changes = estimator.get_params(), Settings()
-        if given.get("num_class") is not None:
-            changes["num_class"] = len(kept) if len(kept) > 2 else 1
-        if len(kept) == 2 and str(given["objective"]).startswith(("multi", "softmax", "ova")):
-            changes["objective"] = "binary"
-        return changes
+        given = estimator.get_params()
+        objective = next((given[key] for key in reversed(_OBJECTIVE) if given.get(key)), None)
+        counts = [key for key in ("num_class", "num_classes") if given.get(key)]
+        if not counts and not _FOR_MANY_CLASSES.search(str([objective, *map(given.get, _METRIC)])):
+            return {}
+        # Its objectives for many classes also take two, and then so do its metrics for many.
+        return {"objective": objective or "multiclass"} | dict.fromkeys(counts or ["num_class"], len(kept))
 
     def refuses(self, estimator: Any) -> set[Refused]:
         return {"dates", "several targets"}
 
-    def wanted_types(self, estimator: Any, schema: Schema, values: Values) -> tuple[ColumnType, ...]:
+    def wanted_types(
+        self, estimator: Any, schema: Schema, values: Values, arguments: Settings
+    ) -> tuple[ColumnType, ...]:
         if schema.container == "sparse" and "float" not in schema.types[0].dtype:
             return (NUMBER,) * len(schema)
         return with_plain_levels(text_as_categories(schema, values))
@@ -71,18 +78,27 @@ class LightGBM(Adapter):
         own = [spelled.get(name, name) for name in super().fitted_names(estimator, names)]
         return [] if own[:1] == ["Column_0"] and "Column_0" not in names else own
 
-    def fit_arguments(self, arguments: Settings, names: dict[Any, Any]) -> Settings:
-        if not isinstance(chosen := arguments.get("categorical_feature"), list | tuple):
-            return arguments
+    def for_inputs(self, estimator: Any, inputs: Inputs, arguments: Settings) -> Settings:
+        names = {own: new for own, new in zip(inputs.columns, inputs.schema.names) if isinstance(own, str)}
         return arguments | {
-            "categorical_feature": [names.get(c, c) if isinstance(c, str) else c for c in chosen]
+            key: [names.get(column, column) for column in chosen]
+            for key, chosen in arguments.items()
+            if key.endswith("categorical_feature") and isinstance(chosen, list | tuple)
         }
 
-    def stops_early(self, estimator: Any, arguments: Settings) -> bool:
+    def with_stopping_settled(self, estimator: Any, arguments: Settings) -> Settings:
         given = estimator.get_params()
-        return any(map(given.get, _PATIENCE)) or any(map(is_stopper, arguments.get("callbacks") or ()))
+        if any(map(is_stopper, given.get("callbacks") or ())):  # it heeds only those that `fit` is given
+            arguments = arguments | {"callbacks": [*given["callbacks"], *(arguments.get("callbacks") or ())]}
+            estimator.set_params(callbacks=None)
+        is_dart = "dart" in map(given.get, ("boosting_type", "boosting", "boost"))  # which never stops
+        return _without_stopping(estimator, arguments) if is_dart else arguments
 
-    def fit_and_stop(self, estimator: Any, train: Rows, stop: Rows) -> int:
+    def stops_early(self, estimator: Any, arguments: Settings) -> bool:
+        patient = any((estimator.get_params().get(key) or 0) > 0 for key in _PATIENCE)
+        return patient or any(map(is_stopper, arguments.get("callbacks") or ()))
+
+    def fit_and_stop(self, estimator: Any, train: Rows, stop: Rows) -> dict[str, float]:
         if "eval_X" in inspect.signature(estimator.fit).parameters:  # LightGBM 4.7 and later
             watch: Settings = {"eval_X": (stop.X,), "eval_y": (stop.y,)}
         else:
@@ -92,13 +108,24 @@ class LightGBM(Adapter):
             by_row = compute_sample_weight(estimator.class_weight, train.y)
             by_class = by_row[np.unique(train.y, return_index=True)[1]][stop.y]
             weights = by_class if weights is None else by_class * weights
-        watch |= {"eval_sample_weight": [weights], "eval_init_score": [stop.arguments.get("init_score")]}
-        estimator.fit(train.X, train.y, **train.arguments, **watch)
-        return estimator.best_iteration_ or estimator.n_iter_
+        estimator.fit(train.X, train.y, **train.arguments, **watch, eval_sample_weight=[weights])
+        rounds = estimator.best_iteration_ or estimator.n_iter_
+        if (start := train.arguments.get("init_model")) is not None:  # its rounds are counted in, too
+            trees = lightgbm.Booster(model_file=start) if isinstance(start, str | Path) else start
+            rounds -= getattr(trees, "booster_", trees).current_iteration()
+        return {"rounds": rounds}
 
-    def fix_rounds(self, estimator: Any, arguments: Settings, rounds: int) -> Settings:
-        given, settings = estimator.get_params(), dict.fromkeys(_PATIENCE) | dict.fromkeys(_ROUNDS, rounds)
-        estimator.set_params(**{key: value for key, value in settings.items() if key in given})
-        if callbacks := arguments.get("callbacks"):
-            arguments = arguments | {"callbacks": [each for each in callbacks if not is_stopper(each)]}
+    def fix_rounds(self, estimator: Any, arguments: Settings, found: dict[str, float]) -> Settings:
+        rounds, arguments = round(found["rounds"]), _without_stopping(estimator, arguments)
+        estimator.set_params(**dict.fromkeys(estimator.get_params().keys() & _ROUNDS, rounds))
+        for callback in arguments.get("callbacks") or ():
+            # `reset_parameter` insists on a list with one entry for each round.
+            if isinstance(schedules := getattr(callback, "kwargs", None), dict):
+                callback.kwargs = {k: v[:rounds] if isinstance(v, list) else v for k, v in schedules.items()}
         return arguments
+
+
+def _without_stopping(estimator: Any, arguments: Settings) -> Settings:
+    estimator.set_params(**dict.fromkeys(estimator.get_params().keys() & _PATIENCE))
+    others = [copy.copy(each) for each in arguments.get("callbacks") or () if not is_stopper(each)]
+    return arguments | {"callbacks": others} if "callbacks" in arguments else arguments

@@ -44,7 +44,7 @@ _TRAINING_OPTIONS = """
     xgboost_dart_mode zero_as_missing
 """
 # These are often copied from XGBoost or from old versions, and have no effect.
-_IGNORED_OPTIONS = ("eval_metric", "silent")
+_IGNORED_OPTIONS = ("callbacks", "eval_metric", "silent")
 
 
 def booster(estimator: Any, method: str, flow: Flow) -> Form:

@@ -1,21 +1,35 @@
 """How scikit-learn's estimators are fitted."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import ensemble, svm
+from sklearn import ensemble, multiclass, svm
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.dummy import DummyClassifier
 from sklearn.feature_selection import RFE
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import RidgeClassifierCV, RidgeCV
 from sklearn.model_selection import KFold, StratifiedKFold
-from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
+from sklearn.multioutput import ClassifierChain, MultiOutputClassifier, MultiOutputRegressor, RegressorChain
 from sklearn.preprocessing import FunctionTransformer, TargetEncoder
 
-from stacklite.adapters.contract import NUMBER, TEXT, Adapter, Refused, Settings, Values, text_as_categories
+from stacklite.adapters.contract import (
+    NUMBER,
+    TEXT,
+    Adapter,
+    LabelParameters,
+    OwnFolds,
+    Refused,
+    Settings,
+    Values,
+    spell_numbers,
+    text_as_categories,
+)
 from stacklite.adapters.traits import tags
 from stacklite.adapters.walk import is_pipeline, last_step, parameters, pieces_of, wrapped
 from stacklite.data.casting import describe
@@ -37,6 +51,14 @@ _FORWARDERS = (
     *(CalibratedClassifierCV, TransformedTargetRegressor, RFE),
     *(MultiOutputClassifier, MultiOutputRegressor),
 )
+_ENCODERS = (
+    *(ensemble.BaggingClassifier, ensemble.StackingClassifier, ensemble.VotingClassifier),
+    *(multiclass.OneVsOneClassifier, multiclass.OneVsRestClassifier, multiclass.OutputCodeClassifier),
+)
+# With `cv=None` these make no folds: the ridges leave one row out in closed form.
+_FOLDS_ARE_OPTIONAL = (RidgeCV, RidgeClassifierCV, ClassifierChain, RegressorChain)
+_NEED_A_PARTITION = (*_COMMITTEES, CalibratedClassifierCV, TargetEncoder, ClassifierChain, RegressorChain)
+_DRAWING = frozenset({("solver", "liblinear"), ("probability", True)})
 _FORGETFUL = ("compose", "ensemble", "linear_model", "naive_bayes", "pipeline", "preprocessing", "tree")
 
 
@@ -65,6 +87,33 @@ class ScikitLearn(Adapter):
             return {"cv": kind(given["cv"], shuffle=True, random_state=seed)}
         return super().seeded(estimator, seed, stratified)
 
+    def own_folds(self, estimator: Any) -> OwnFolds | None:
+        cv = parameters(estimator).get("cv", "")
+        if not (isinstance(cv, Integral) or (cv is None and not isinstance(estimator, _FOLDS_ARE_OPTIONAL))):
+            return None
+        base = next(kind for kind in type(estimator).__mro__ if kind.__module__.startswith("sklearn."))
+        declared = inspect.signature(base).parameters
+        # Before scikit-learn 1.9, a target encoder shuffles by itself and takes no splitter.
+        if "cv" not in declared or ("shuffle" in declared and declared["shuffle"].default is True):
+            return None
+        return OwnFolds(int(cv or 5), isinstance(estimator, _NEED_A_PARTITION))
+
+    def label_parameters(self, estimator: Any) -> LabelParameters:
+        own: LabelParameters = {"outlier_label": object, "score_func": Callable}
+        if isinstance(estimator, DummyClassifier) and estimator.strategy == "constant":
+            own["constant"] = object
+        return super().label_parameters(estimator) | own
+
+    def encodes_labels(self, estimator: Any) -> bool:
+        return isinstance(estimator, _ENCODERS) and library_of(estimator) != "stacklite"
+
+    def reads_dtypes(self, estimator: Any) -> bool:
+        if isinstance(estimator, ColumnTransformer):
+            return any(callable(entry[-1]) for entry in estimator.transformers)
+        if isinstance(estimator, FunctionTransformer):
+            return getattr(estimator.func, "__module__", "numpy") != "numpy"
+        return library_of(estimator) not in (self.library, "stacklite")
+
     def refuses(self, estimator: Any) -> set[Refused]:
         if (known := tags(estimator)) is None or known.no_validation:
             return set()
@@ -75,9 +124,12 @@ class ScikitLearn(Adapter):
         }
         return {what for what, taken in takes.items() if not taken}
 
-    def wanted_types(self, estimator: Any, schema: Schema, values: Values) -> tuple[ColumnType, ...]:
+    def wanted_types(
+        self, estimator: Any, schema: Schema, values: Values, arguments: Settings
+    ) -> tuple[ColumnType, ...]:
         by_dtype = isinstance(parameters(estimator).get("categorical_features"), str)
-        return text_as_categories(schema, values) if by_dtype else schema.types
+        pairs = zip(schema.types, text_as_categories(schema, values) if by_dtype else schema.types)
+        return tuple(own if own == new or spell_numbers(new.levels) else new for own, new in pairs)
 
     def fitted_types(self, estimator: Any, width: int) -> Sequence[ColumnType] | None:
         known, has_categories = tags(estimator), getattr(estimator, "is_categorical_", None) is not None
@@ -128,9 +180,30 @@ def draws_from_svm_generator(estimator: Any) -> bool | None:
     """Whether a fit draws from the one random generator of libsvm or liblinear. None if it uses neither."""
     draws = []
     for piece in pieces_of(estimator):
-        given = parameters(piece)
+        settings = list(_settings(piece))
         if isinstance(piece, svm.SVC | svm.NuSVC | svm.SVR | svm.NuSVR | svm.OneClassSVM):
-            draws.append(given.get("probability") is True)
-        elif isinstance(piece, svm.LinearSVC | svm.LinearSVR) or given.get("solver") == "liblinear":
+            draws.append(False)
+        # Given no estimator, a calibration fits a LinearSVC.
+        by_default = isinstance(piece, CalibratedClassifierCV) and piece.estimator is None
+        if (
+            by_default
+            or isinstance(piece, svm.LinearSVC | svm.LinearSVR)
+            or not _DRAWING.isdisjoint(settings)
+        ):
             draws.append(True)
     return any(draws) if draws else None
+
+
+def _settings(estimator: Any) -> Iterator[tuple[str, Any]]:
+    """The text and boolean values of its parameters, and those that its grid gives to any estimator."""
+    given = parameters(estimator)
+    grids = given.get("param_grid", given.get("param_distributions", ()))
+    for grid in [
+        {key: [value] for key, value in given.items()},
+        *([grids] if isinstance(grids, dict) else grids),
+    ]:
+        for key, choices in grid.items():
+            for choice in choices if isinstance(choices, list | tuple | np.ndarray) else ():
+                yield from (
+                    [(key.rpartition("__")[2], choice)] if isinstance(choice, str | bool | np.bool_) else ()
+                )

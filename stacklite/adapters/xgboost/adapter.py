@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import xgboost
+
 from stacklite.adapters.contract import (
     JSON_CHARACTERS,
     NUMBER,
-    Adapter,
+    Booster,
     Rows,
     Settings,
     Values,
@@ -16,24 +18,38 @@ from stacklite.adapters.contract import (
 )
 from stacklite.data.schema import ColumnType, Schema
 
+_FOR_TWO_CLASSES = {"mlogloss": "logloss", "merror": "error"}
 
-class XGBoost(Adapter):
+
+class XGBoost(Booster):
     library = "xgboost"
-    boosts = computes_in_float32 = zeros_differ_if_sparse = known_levels_only = True
+    offset_argument = "base_margin"
+    computes_in_float32 = zeros_differ_if_sparse = known_levels_only = True
     refused_in_names = JSON_CHARACTERS
 
-    def seeded(self, estimator: Any, seed: int, stratified: bool) -> Settings:
-        return {}
+    def restore_threads(self, estimator: Any, settings: Settings) -> None:
+        # `set_params` would hand all parameters to the fitted booster again, which garbles lists and dicts.
+        for key, value in settings.items():
+            (vars(estimator) if key == "n_jobs" else estimator.kwargs)[key] = value
+        if estimator.__sklearn_is_fitted__():
+            estimator.get_booster().set_param("nthread", next(filter(None, settings.values()), 0))
 
     def for_classes(self, estimator: Any, kept: Sequence[int], n_classes: int) -> Settings:
         given, changes = estimator.get_params(), Settings()
         if given.get("num_class") is not None:
             changes["num_class"] = len(kept) if len(kept) > 2 else 1
-        if len(kept) == 2 and str(given["objective"]).startswith("multi"):
-            changes["objective"] = "binary:logistic"
+        if len(kept) == 2:
+            if str(given["objective"]).startswith("multi"):
+                changes["objective"] = "binary:logistic"
+            if isinstance(metric := given["eval_metric"], list | tuple):
+                changes["eval_metric"] = [_FOR_TWO_CLASSES.get(one, one) for one in metric]
+            else:
+                changes["eval_metric"] = _FOR_TWO_CLASSES.get(metric, metric)
         return changes
 
-    def wanted_types(self, estimator: Any, schema: Schema, values: Values) -> tuple[ColumnType, ...]:
+    def wanted_types(
+        self, estimator: Any, schema: Schema, values: Values, arguments: Settings
+    ) -> tuple[ColumnType, ...]:
         return with_plain_levels(
             text_as_categories(schema, values) if estimator.enable_categorical else schema.types
         )
@@ -45,13 +61,23 @@ class XGBoost(Adapter):
     def stops_early(self, estimator: Any, arguments: Settings) -> bool:
         return bool(estimator.early_stopping_rounds) or any(map(is_stopper, estimator.callbacks or ()))
 
-    def fit_and_stop(self, estimator: Any, train: Rows, stop: Rows) -> int:
-        watch = {f"{key}_eval_set": [stop.arguments.get(key)] for key in ("sample_weight", "base_margin")}
-        arguments = {"verbose": False} | train.arguments | watch
-        estimator.fit(train.X, train.y, eval_set=[(stop.X, stop.y)], **arguments)
-        return estimator.best_iteration + 1
+    def fit_and_stop(self, estimator: Any, train: Rows, stop: Rows) -> dict[str, float]:
+        watch = {
+            "eval_set": [(stop.X, stop.y)],
+            "sample_weight_eval_set": [stop.arguments.get("sample_weight")],
+        }
+        estimator.fit(train.X, train.y, **({"verbose": False} | train.arguments | watch))
+        rounds = estimator.best_iteration + 1
+        if (start := train.arguments.get("xgb_model")) is not None:  # its rounds are counted in, too
+            trees = (
+                start.get_booster() if hasattr(start, "get_booster") else xgboost.Booster(model_file=start)
+            )
+            rounds -= trees.num_boosted_rounds()
+        return {"rounds": rounds}
 
-    def fix_rounds(self, estimator: Any, arguments: Settings, rounds: int) -> Settings:
+    def fix_rounds(self, estimator: Any, arguments: Settings, found: dict[str, float]) -> Settings:
         others = [each for each in estimator.callbacks or () if not is_stopper(each)] or None
-        estimator.set_params(n_estimators=rounds, early_stopping_rounds=None, callbacks=others)
+        estimator.set_params(
+            n_estimators=round(found["rounds"]), early_stopping_rounds=None, callbacks=others
+        )
         return arguments

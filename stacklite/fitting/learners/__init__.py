@@ -16,7 +16,7 @@ from stacklite.data.labels import Target
 from stacklite.data.outside import read_outside
 from stacklite.errors import InputError, blaming, listing
 from stacklite.fitting.jobs import Plan
-from stacklite.fitting.learners.early_stopping import arguments_of, learn_with_early_stopping
+from stacklite.fitting.learners.early_stopping import learn_with_early_stopping
 from stacklite.fitting.learners.generic import (
     Fit,
     Part,
@@ -28,7 +28,7 @@ from stacklite.fitting.learners.generic import (
 )
 from stacklite.fitting.learners.least_squares import learn_least_squares
 from stacklite.fitting.learners.out_of_bag import learn_out_of_bag
-from stacklite.fitting.recipe import Recipe
+from stacklite.fitting.recipe import Recipe, arguments_of
 from stacklite.fitting.training_set import TrainingSet
 
 
@@ -37,7 +37,10 @@ def learn(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list
     prefix, last = last_step(recipe.given)
     if is_frozen(recipe.given):
         return learn_frozen(recipe, data, parts)
-    if adapter_of(last).stops_early(last, arguments_of(prefix, recipe.fit_params)):
+    adapter = adapter_of(last)
+    if not adapter.runs_user_code(last) and adapter.stops_early(
+        last, arguments_of(prefix, recipe.fit_params)
+    ):
         return learn_with_early_stopping(recipe, data, parts)
     return LEARNERS.get(lineage(last)[0], learn_generic)(recipe, data, parts)
 

@@ -1,19 +1,20 @@
 """Boosters that stop early. They stop on a cut of their training rows, and never on held-out ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from stacklite.adapters.contract import Rows, Settings
+from stacklite.adapters.contract import Rows
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.walk import is_pipeline, last_step
 from stacklite.errors import InputError, blaming
 from stacklite.fitting.jobs import Job, Plan
 from stacklite.fitting.learners.generic import Fit, Part, fit_part, job_for, learn_generic, timed
-from stacklite.fitting.recipe import Recipe
+from stacklite.fitting.recipe import Recipe, arguments_of, with_last_step
 from stacklite.fitting.splits import inner_cut
 from stacklite.fitting.training_set import TrainingSet
 from stacklite.values.snapshots import fresh
@@ -27,22 +28,15 @@ def learn_with_early_stopping(recipe: Recipe, data: TrainingSet, parts: Sequence
     fits = timed((yield [_stopping_job(recipe, data, part) for part in trials]))
     if not refits:
         return fits
-    rounds = round(float(np.mean([fit.rounds for fit in fits if fit.rounds is not None] or [1])))
-    return fits + (yield from learn_generic(_with_rounds(recipe, rounds), data, refits))
-
-
-def arguments_of(prefix: str, arguments: Mapping[str, Any]) -> Settings:
-    """Of a pipeline's arguments to `fit`, those for the step with this prefix, as that step gets them."""
-    return {key.removeprefix(prefix): value for key, value in arguments.items() if key.startswith(prefix)}
-
-
-def _with_rounds(recipe: Recipe, rounds: int) -> Recipe:
-    """The recipe for a fit of just this many rounds."""
+    found = [fit.stopped_at for fit in fits if fit.stopped_at] or [{"rounds": 1}]  # all had a single class
+    mean = {key: float(np.mean([one[key] for one in found])) for key in found[0]}
     estimator = fresh(recipe.estimator)
-    prefix, booster = last_step(estimator)
-    own = adapter_of(booster).fix_rounds(booster, arguments_of(prefix, recipe.fit_params), rounds)
-    others = {key: value for key, value in recipe.fit_params.items() if not key.startswith(prefix)}
-    return replace(recipe, estimator=estimator, fit_params=others | {prefix + key: own[key] for key in own})
+    arguments = with_last_step(
+        estimator, recipe.fit_params, lambda last, own: adapter_of(last).fix_rounds(last, own, mean)
+    )
+    return fits + (
+        yield from learn_generic(replace(recipe, estimator=estimator, fit_params=arguments), data, refits)
+    )
 
 
 def _stopping_job(recipe: Recipe, data: TrainingSet, part: Part) -> Job:
@@ -57,24 +51,26 @@ def _stopping_job(recipe: Recipe, data: TrainingSet, part: Part) -> Job:
 
 
 def _fit_and_stop(recipe: Recipe, part: Part, stop: np.ndarray, data: TrainingSet, threads: int) -> Fit:
-    def train(estimator: Any, rows: Rows, class_order: tuple[int, ...]) -> int:
-        X, y, arguments = rows
-        X_stop, by_row = (
-            recipe.table(data, stop),
-            arguments_of(last_step(estimator)[0], recipe.arguments(data, stop)),
-        )
+    def train(estimator: Any, rows: Rows, class_order: tuple[int, ...]) -> dict[str, float]:
+        (prefix, booster), X_stop = last_step(estimator), recipe.table(data, stop)
+        if is_pipeline(estimator):
+            # The pipeline itself knows how to fit its other steps, and which of them, like samplers, to skip.
+            estimator.set_params(**{prefix.removesuffix("__"): (end := _PipelineEnd())})
+            X_stop, rows = estimator.fit(rows.X, rows.y, **rows.arguments).predict(X_stop), end.rows_
+            estimator.set_params(**{prefix.removesuffix("__"): booster})
         y_stop = np.searchsorted(class_order, data.y[stop]) if class_order else data.y[stop]
-        while is_pipeline(estimator):
-            name, last = estimator.steps[-1]
-            if len(estimator) > 1:
-                head = estimator[:-1]
-                X = head.fit_transform(
-                    X, y, **{k: v for k, v in arguments.items() if not k.startswith(f"{name}__")}
-                )
-                X_stop, estimator.steps[:-1] = head.transform(X_stop), head.steps
-            estimator, arguments = last, arguments_of(f"{name}__", arguments)
-        return adapter_of(estimator).fit_and_stop(
-            estimator, Rows(X, y, arguments), Rows(X_stop, y_stop, by_row)
-        )
+        stopping = Rows(X_stop, y_stop, arguments_of(prefix, recipe.arguments(data, stop)))
+        return adapter_of(booster).fit_and_stop(booster, rows, stopping)
 
     return fit_part(recipe, part, data, threads, train)
+
+
+class _PipelineEnd(BaseEstimator):
+    """Stands in for the booster at the end of a pipeline, and hands back what reaches it."""
+
+    def fit(self, X: Any, y: np.ndarray, **arguments: Any) -> "_PipelineEnd":
+        self.rows_ = Rows(X, y, arguments)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return X

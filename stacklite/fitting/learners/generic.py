@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 from sklearn.dummy import DummyClassifier
 
-from stacklite.adapters.clones import encode_labels, fill_seeds, thread_budget
+from stacklite.adapters.clones import fill_seeds, thread_budget
 from stacklite.adapters.contract import Rows
+from stacklite.adapters.label_codes import encode_labels
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.sklearn.adapter import draws_from_svm_generator
 from stacklite.adapters.walk import last_step
 from stacklite.data.tables import copy_rows
 from stacklite.fitting.costs import guess_cost
 from stacklite.fitting.jobs import Done, Job, Plan
+from stacklite.fitting.own_folds import folds_supplied
 from stacklite.fitting.recipe import Recipe
 from stacklite.fitting.training_set import TrainingSet
-from stacklite.models import LogPool
+from stacklite.models import Average, LogPool
 from stacklite.process import svm_generator
 from stacklite.serving.responses import align, member_columns, respond
 from stacklite.values.snapshots import fresh
@@ -48,11 +50,11 @@ class Fit:
     rows: np.ndarray | None = None
     values: np.ndarray | None = None
     seconds: float = 0.0
-    rounds: int | None = None
+    stopped_at: dict[str, float] | None = None
 
 
-#: Stands in for `fit`. It is given the estimator, its rows and their classes, and returns the rounds it took.
-Train = Callable[[Any, Rows, tuple[int, ...]], int]
+#: Stands in for `fit`. It is given the estimator, its rows and their classes, and says where it stopped.
+Train = Callable[[Any, Rows, tuple[int, ...]], dict[str, float]]
 
 
 def learn_generic(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Plan[list[Fit]]:
@@ -73,30 +75,33 @@ def timed(done: Sequence[Done]) -> list[Fit]:
 
 def fit_part(recipe: Recipe, part: Part, data: TrainingSet, threads: int, train: Train | None = None) -> Fit:
     """Fit a fresh copy on the part's rows and predict its held-out ones."""
-    estimator, y, rounds = fresh(recipe.estimator), copy_rows(data.y, part.train), None
-    fill_seeds(estimator, recipe.seed, stratified=data.target.n_classes > 0)
+    estimator, y, stopped_at = fresh(recipe.estimator), copy_rows(data.y, part.train), None
     class_order: tuple[int, ...] = ()
-    if recipe.classifies and data.target.classes is not None and data.target.n_classes:
-        # Some estimators insist on classes 0, 1, 2, ... with no gaps.
-        present = np.bincount(y, minlength=data.target.n_classes) > 0
-        knows_all = type(estimator) is LogPool and estimator.n_classes == data.target.n_classes
-        class_order = tuple(np.flatnonzero(present | knows_all).tolist())
-        y = y if len(class_order) == data.target.n_classes else np.searchsorted(class_order, y)
-        encode_labels(estimator, data.target.classes.tolist(), class_order)
+    if recipe.classifies and (classes := data.target.classes) is not None and data.target.n_classes:
+        present = np.bincount(y, minlength=len(classes)) > 0
+        knows_all = type(estimator) in (Average, LogPool) and estimator.n_classes == len(classes)
+        class_order = tuple(np.flatnonzero(present | knows_all | recipe.on_labels).tolist())
+        if recipe.on_labels:
+            y, spelled = classes[y], classes.tolist()
+        else:  # some estimators insist on codes with no gaps
+            y, spelled = np.searchsorted(class_order, y), list(range(len(class_order)))
+            encode_labels(estimator, classes, class_order)
     if len(class_order) == 1:
         return finish_part(recipe, part, data, threads, DummyClassifier().fit(y[:, None], y), class_order)
-    with thread_budget(estimator, threads):
+    with folds_supplied(estimator, data, part.train, recipe.seed), thread_budget(estimator, threads):
+        fill_seeds(estimator, recipe.seed, stratified=data.target.n_classes > 0)
         X, arguments = recipe.table(data, part.train, part.train), recipe.arguments(data, part.train)
         draws = draws_from_svm_generator(estimator)
         with nullcontext() if draws is None else svm_generator(draws):
             if train is None:
                 estimator.fit(X, y, **arguments)
             else:
-                rounds = train(estimator, Rows(X, y, arguments), class_order)
+                stopped_at = train(estimator, Rows(X, y, arguments), class_order)
         del X  # before the held-out rows are copied
         if class_order and hasattr(estimator, "classes_"):
-            class_order = tuple(class_order[int(code)] for code in estimator.classes_)
-        return replace(finish_part(recipe, part, data, threads, estimator, class_order), rounds=rounds)
+            class_order = tuple(class_order[spelled.index(own)] for own in estimator.classes_)
+        fit = finish_part(recipe, part, data, threads, estimator, class_order)
+    return replace(fit, stopped_at=stopped_at)
 
 
 def finish_part(

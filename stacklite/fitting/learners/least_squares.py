@@ -22,6 +22,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils.validation import validate_data
 
+from stacklite.adapters.clones import fill_seeds
 from stacklite.fitting.costs import Cost
 from stacklite.fitting.jobs import Job, Plan
 from stacklite.fitting.learners.generic import Fit, Part, as_columns, learn_generic
@@ -154,6 +155,7 @@ def _solve(
     if not (rows.weight and np.isfinite(rows.products).all()) or far.any():
         return None
     estimator = fresh(recipe.estimator)
+    fill_seeds(estimator, recipe.seed)
     *scalers, model = _steps(estimator)
     # Checking a frame's names takes longer than solving, and only a model that serves needs them.
     sample = _two_rows(recipe, moments, deviation, named=serves)

@@ -1,0 +1,98 @@
+"""Folds for the estimators inside a model that cross-validate by themselves, such as a search.
+
+With their `cv` an integer or None they would split groups and train on the future, so we supply the folds.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from stacklite.adapters.contract import OwnFolds
+from stacklite.adapters.libraries import adapter_of
+from stacklite.adapters.walk import changeable
+from stacklite.errors import InputError
+from stacklite.fitting.splits import inner_folds
+from stacklite.fitting.training_set import TrainingSet
+from stacklite.values.folds import Split
+
+
+class _Supplied:
+    """A splitter for rows that are known beforehand. It tells sets of rows apart by their number.
+
+    Rows that we cannot know, such as a sampler's, are split as the integer would have split them.
+    """
+
+    def __init__(self, n_splits: int, stratified: bool) -> None:
+        self.plain, self.stratified = n_splits, stratified
+        self.by_size: dict[int, list[Split]] = {}
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
+        known = self.by_size.get(X.shape[0] if hasattr(X, "shape") else len(X))
+        return iter(known or check_cv(self.plain, y, classifier=self.stratified).split(X, y))
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.plain if X is None else len(list(self.split(X, y)))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Supplied":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (self.plain,)  # a search's fitted copies keep the splitter, and a file must not
+
+
+@contextmanager
+def folds_supplied(estimator: Any, data: TrainingSet, rows: np.ndarray | None, seed: int) -> Iterator[None]:
+    """For a fit on these rows, give every such estimator folds that keep the groups and the time order."""
+    ordered = data.groups is not None or data.time_ordered
+    pieces = _splitting(estimator) if ordered else []
+    given = [(piece, piece.cv, _Supplied(own.n_splits, data.target.n_classes > 0)) for piece, own in pieces]
+    seen: dict[int, list[np.ndarray]] = {}
+    for (piece, own), (_, _, splitter) in zip(pieces, given):
+        piece.cv, inside = splitter, _splitting(piece, skip=1)
+        sets = seen.get(id(piece), [np.arange(data.n_rows) if rows is None else rows])
+        trained = {len(own_rows): own_rows for own_rows in sets}
+        for own_rows in sets:
+            splits = splitter.by_size[len(own_rows)] = []
+            for train, test in _splits(own, data, own_rows, seed):
+                # An estimator inside gets the training rows, and must be able to tell which set it has.
+                while inside and len(train) in trained and len(train) > 1:
+                    train = train[1:]
+                trained[len(train)] = own_rows[train]
+                splits.append((train, test))
+        seen |= {id(inner): list(trained.values()) for inner, _ in inside}
+    yield
+    for piece, cv, splitter in given:
+        piece.cv = cv
+        splitter.by_size.clear()
+
+
+def _splitting(estimator: Any, skip: int = 0) -> list[tuple[Any, OwnFolds]]:
+    """The pieces that make their own folds, outermost first."""
+    return [(p, own) for p in changeable(estimator)[skip:] if (own := adapter_of(p).own_folds(p))]
+
+
+def _splits(own: OwnFolds, data: TrainingSet, rows: np.ndarray, seed: int) -> list[Split]:
+    """Splits of these rows, as positions among them. Empty if no model could be fitted on such splits."""
+    blocks, splits = own.partition and data.time_ordered, []
+    n_splits = own.n_splits - blocks
+    if data.groups is not None and not data.time_ordered:
+        n_splits = min(n_splits, max(2, len(np.unique(data.groups[rows]))))
+    with suppress(InputError):  # a single group
+        folds = inner_folds(n_splits, data, rows, True, seed)
+        splits = [(np.isin(rows, train), np.isin(rows, test)) for train, test in folds]
+    if blocks and splits:
+        tests = [test for _, test in splits]
+        splits = [(~test, test) for test in [~np.any(tests, axis=0), *tests]]
+    if data.target.n_classes and splits:
+        y = data.y[rows]
+        counts = np.array([[len(np.unique(y[side])) for side in split] for split in splits])
+        complete, fits = (counts == len(np.unique(y))).all(axis=1), counts[:, 0] > 1
+        # A fold that lacks a class makes many scores NaN, and a search then takes its first candidate.
+        usable = (
+            np.full(len(splits), fits.all()) if own.partition else complete if complete.sum() > 1 else fits
+        )
+        splits = [split for split, use in zip(splits, usable) if use]
+    return [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in splits]
