@@ -19,7 +19,7 @@ from stacklite.models.losses import Coefficients, Loss
 MOST_LEVELS = 256
 REACH = 6.0  # standard deviations; a wilder value would let one column outvote every member
 FOLDS = 4
-FEWEST_ROWS = 40
+FEWEST_ROWS = 20
 MOST_TESTED = 100_000
 MOST_COLUMNS = 256
 BLOCK_ROWS = 2048
@@ -102,17 +102,16 @@ def _one_hot(column: pd.Series, levels: tuple[Any, ...]) -> Any:
 
 
 def inner_splits(n_rows: int, groups: np.ndarray | None, time_ordered: bool, gap: int = 0) -> Splits:
-    """Make folds that keep time order and its gap, or else groups. Too few rows or groups give none."""
+    """Make folds that keep time order and its gap, or else several groups. Too few rows give none."""
     rows = np.empty((n_rows, 0))
     if n_rows < FEWEST_ROWS:
         return []
     if time_ordered:
         splits = ((past[past < test[0] - gap], test) for past, test in TimeSeriesSplit(FOLDS).split(rows))
         return [(train, test) for train, test in splits if len(train) >= FEWEST_ROWS // (FOLDS + 1)]
-    if groups is None:
+    if groups is None or (n_groups := len(np.unique(groups))) == 1:
         return list(KFold(FOLDS, shuffle=True, random_state=0).split(rows))
-    folds = min(FOLDS, len(np.unique(groups)))
-    return list(GroupKFold(folds).split(rows, groups=groups)) if folds > 1 else []
+    return list(GroupKFold(min(FOLDS, n_groups)).split(rows, groups=groups))
 
 
 def fit_correction(
@@ -138,7 +137,11 @@ def fit_correction(
     pulls = np.vstack([residuals, outputs * curvature]).T
     splits = [(sample[train], sample[test]) for train, test in splits]
     rows = np.concatenate([test for _, test in splits])
-    trials = np.dstack([_Ridge(design[on], pulls[on], curvature[on])(design[test]) for on, test in splits])
+    # All folds are centred alike, as the last fit is. Their own means differ where a column has a trend.
+    means = design.T @ curvature / curvature.sum()
+    trials = np.dstack(
+        [_Ridge(design[on], pulls[on], curvature[on])(design[test], means) for on, test in splits]
+    )
     fixes = trials[:, :width]
     best = np.sum(fixes * (fixes * curvature[rows] - 2 * residuals[:, rows]), axis=(1, 2)).argmin()
     fix, explained = np.split(trials[best], 2)
@@ -146,24 +149,45 @@ def fit_correction(
     terms = np.stack([alone[0] - explained, explained, fix])
     without = held_out.minimise(alone, Coefficients(np.ones(1), level), np.eye(1))
     fit = held_out.minimise(terms, Coefficients(np.array([1.0, 1.0, 0.0]), level), np.eye(3))
-    gains = held_out.of_rows(without(alone)) - held_out.of_rows(fit(terms))
-    if not _is_real(gains, None if groups is None else groups[rows], time_ordered):
+    units = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
+    if time_ordered:
+        units = np.arange(len(rows)) * int(len(rows) ** 0.5) // len(rows)
+    if not _is_real(held_out, without(alone), fit(terms), fix, units):
         return unchanged
     scale, of_explained, of_fix = fit.weights
     ridge = _Ridge(design, pulls, curvature)
     mixed = of_fix * ridge.coefs[best, :, :width] + (of_explained - scale) * ridge.coefs[best, :, width:]
     coef = unchanged[1]
     coef[ridge.chosen] = mixed
-    return scale, coef, fit.intercept - scale * level - ridge.means @ mixed
+    return scale, coef, fit.intercept - scale * level - means[ridge.chosen] @ mixed
 
 
-def _is_real(gains: np.ndarray, groups: np.ndarray | None, time_ordered: bool) -> bool:
-    """A one-sided t-test of the rows' gains. Rows of one group, or close in time, count as one."""
-    if time_ordered:
-        groups = np.arange(len(gains)) // int(len(gains) ** 0.5)
-    if groups is not None:
-        gains = np.bincount(np.unique(groups, return_inverse=True)[1], gains)
-    return bool(gains.mean() > stdtrit(len(gains) - 1, CONFIDENCE) * gains.std(ddof=1) / len(gains) ** 0.5)
+def _is_real(
+    loss: Loss, before: np.ndarray, after: np.ndarray, fix: np.ndarray, units: np.ndarray | None
+) -> bool:
+    """Test whether the outputs got better. Rows of one unit, a group or a stretch of time, count as one."""
+    losses = np.array([loss.of_rows(before), loss.of_rows(after)])
+    if units is None or losses[1].sum() >= losses[0].sum():
+        return _above_zero(losses[0] - losses[1])
+    old, new = (np.bincount(units, own) for own in losses)
+    # Each unit's gain is taken in proportion to its loss, since units differ much in size and difficulty.
+    if _above_zero((old - new) / (old + new + 1e-300) * np.sqrt(np.bincount(units))):
+        return True
+
+    def within(values: np.ndarray) -> np.ndarray:
+        means = np.array([np.bincount(units, own) for own in values]) / np.bincount(units)
+        return values - means[:, units]
+
+    # A few units can never be that sure. Then nearly all must gain, and the raw columns' `fix` must follow
+    # the residuals within them. A column that merely tells the units apart does not.
+    agreement = within(loss.slopes(before)[0]) * within(fix)
+    return np.mean(new < old) > 0.75 and _above_zero(agreement.sum(axis=0))
+
+
+def _above_zero(gains: np.ndarray) -> bool:
+    """A one-sided t-test of the mean."""
+    n = len(gains)
+    return n > 1 and bool(gains.mean() > stdtrit(n - 1, CONFIDENCE) * gains.std(ddof=1) / n**0.5)
 
 
 class _Ridge:
@@ -179,12 +203,11 @@ class _Ridge:
         evidence = np.mean(moments[:, : pulls.shape[1] // 2] ** 2, axis=1) / np.where(varied, spread, np.inf)
         strongest = np.argsort(-evidence, kind="stable")
         self.chosen = np.sort(strongest[varied[strongest]][:MOST_COLUMNS])
-        self.means = means[self.chosen]
         gram = np.zeros((len(self.chosen), len(self.chosen)))
         for start in range(0, n_rows, BLOCK_ROWS):
             rows = slice(start, start + BLOCK_ROWS)
             block = take_columns(design[rows], self.chosen.tolist())
-            block = (block.toarray() if sparse.issparse(block) else block) - self.means
+            block = (block.toarray() if sparse.issparse(block) else block) - means[self.chosen]
             block *= np.sqrt(curvature[rows, None])
             gram += block.T @ block
         by_chance = 2 * np.log(n_columns + 1)  # the most evidence that one of so many noise columns has
@@ -192,7 +215,7 @@ class _Ridge:
         unit = np.diag(doubt * spread[self.chosen] / n_rows)
         self.coefs = np.array([np.linalg.solve(gram + p * unit, moments[self.chosen]) for p in PENALTIES])
 
-    def __call__(self, design: Any) -> np.ndarray:
-        """The fitted values, of shape (n_penalties, n_pulls, n_rows)."""
+    def __call__(self, design: Any, means: np.ndarray) -> np.ndarray:
+        """Return the fitted values about these means, of shape (n_penalties, n_pulls, n_rows)."""
         chosen = take_columns(design, self.chosen.tolist())
-        return np.array([(chosen @ coef - self.means @ coef).T for coef in self.coefs])
+        return np.array([(chosen @ coef - means[self.chosen] @ coef).T for coef in self.coefs])

@@ -108,14 +108,29 @@ def test_columns_that_only_name_the_group_are_not_trusted():
     assert rmse(careful.predict(X), y) < 1.06 * rmse(member, y) < 0.8 * rmse(careless.predict(X), y)
 
 
+@pytest.mark.parametrize("n_groups", [1, 2, 3, 5])
+def test_a_strong_column_counts_with_few_groups_of_unequal_size_and_level(n_groups):
+    for rng in map(np.random.default_rng, range(5)):
+        groups, X = rng.choice(n_groups, 600, p=rng.dirichlet([3] * n_groups)), rng.normal(size=(600, 2))
+        y = X @ [1, 3] + 0.3 * rng.normal(size=600) + 0.5 * rng.normal(size=n_groups)[groups]
+        assert (NonNegativeBlend(ONE_VALUE).fit(X, y, groups=groups).predict(X) - y).std() < 1
+
+
+@pytest.mark.parametrize("n_rows", [30, 45, 100])
+def test_a_strong_trend_counts_in_a_short_series(n_rows):
+    for rng in map(np.random.default_rng, range(5)):
+        X = np.column_stack([rng.normal(size=n_rows), np.linspace(0, 3, n_rows)])
+        y = X @ [1, 3] + 0.3 * rng.normal(size=n_rows)
+        assert (NonNegativeBlend(ONE_VALUE).fit(X, y, time_ordered=True).predict(X) - y).std() < 0.5
+
+
 def test_inner_splits_keep_groups_and_time_order():
     groups = np.arange(60) % 3
     assert [set(groups[a]) & set(groups[b]) for a, b in inner_splits(60, groups, False)] == [set()] * 3
     assert [a.max() < b.min() for a, b in inner_splits(60, groups, True)] == [True] * 4
-    assert inner_splits(60, 0 * groups, False) == []
 
 
-@pytest.mark.parametrize(("gap", "folds"), [(3, 4), (30, 3)])
+@pytest.mark.parametrize(("gap", "folds"), [(3, 4), (28, 3)])
 def test_inner_splits_keep_a_gap(gap, folds):
     assert [test.min() - train.max() - 1 for train, test in inner_splits(150, None, True, gap)] == [
         gap
