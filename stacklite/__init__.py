@@ -13,6 +13,7 @@ from stacklite.errors import (
     StackliteError,
     StackliteWarning,
 )
+from stacklite.serving.input_schema import input_schema
 from stacklite.serving.predict import (
     decision_function,
     oof_matrix,
@@ -115,6 +116,7 @@ __all__ = [
     "fit_meta",
     "fit_stack",
     "from_sklearn",
+    "input_schema",
     "leaderboard",
     "load",
     "make_folds",

@@ -101,4 +101,9 @@ def printable(name: Any) -> str:
     text = str(name)
     if text.isprintable():
         return text
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs", "Cn") else c for c in text)
+    return "".join(ascii(c)[1:-1] if _is_control(c) else c for c in text)
+
+
+def _is_control(character: str) -> bool:
+    turns_direction = "\u202a" <= character <= "\u202e" or "\u2066" <= character <= "\u2069"
+    return turns_direction or unicodedata.category(character) in ("Cc", "Cs", "Cn", "Zl", "Zp")

@@ -166,7 +166,14 @@ def outside_columns(member: Member, given: Any, n_rows: int, index: pd.Index | N
 
 def checked_stack(stack: StackArtifact) -> StackArtifact:
     if not isinstance(stack, StackArtifact):
-        raise InputTypeError(f"expected a fitted stack from fit_stack or load, not a {type(stack).__name__}")
+        hint = ""
+        if hasattr(stack, "stack_"):
+            hint = "; pass the stack inside it, as in save(model.stack_, path)"
+        elif hasattr(stack, "fit"):
+            hint = "; from_sklearn(model) makes one of a fitted stacking estimator, also at a pipeline's end"
+        raise InputTypeError(
+            f"expected a fitted stack from fit_stack or load, not a {type(stack).__name__}{hint}"
+        )
     return stack
 
 

@@ -105,6 +105,9 @@ class Archive:
                 raise FileFormatError(f"it is damaged: {name} does not have its stated SHA-256")
         return Entries(self.manifest, found)
 
+    def zipped_sizes(self) -> dict[str, int]:
+        return {name: info.compress_size for name, info in self._infos.items()}
+
     def _read(self, name: str) -> bytes:
         info, size = copy.copy(self._infos[name]), self._infos[name].file_size
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):

@@ -10,6 +10,7 @@ from stacklite.data.casting import read
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table, as_table
 from stacklite.errors import InputError, InputTypeError, blaming, warn
+from stacklite.serving.input_schema import columns_read
 from stacklite.serving.predict import checked_stack
 from stacklite.storage.archive import MANIFEST, listed, own_entries, pack
 from stacklite.storage.arrays import ArrayWriter
@@ -122,18 +123,9 @@ def _without_unread_levels(stack: StackArtifact) -> Schema:
     schema = stack.schema
     if not schema.common and not any(column.levels for column in schema.distinct):
         return schema
-    read = _columns_read(stack)
+    read = columns_read(stack)
     types = (column if p in read else replace(column, levels=()) for p, column in enumerate(schema.types))
     return replace(schema, types=tuple(types), common=tuple(own for own in schema.common if own[0] in read))
-
-
-def _columns_read(stack: StackArtifact) -> set[int]:
-    read = set(stack.passthrough.positions if stack.passthrough else ())
-    for member in stack.members.values():
-        positions = member.inputs.positions
-        nested = [_columns_read(inner) for inner in member.estimators if isinstance(inner, StackArtifact)]
-        read.update([positions[p] for p in set().union(*nested)] if nested else positions)
-    return read
 
 
 class _Writer:

@@ -26,7 +26,7 @@ def write_spec(stack: StackArtifact, pickles: bool, entries: dict[str, bytes]) -
 
 def read_spec(manifest: Node, entries: Entries) -> StoredSpec:
     if manifest["version"].value == 1:
-        return StoredSpec("files of format version 1 have none")
+        return StoredSpec("the file is of format version 1")
     node = manifest["spec"]
     return StoredSpec(
         read_pickle(node["pickle"], entries) if node["present"].flag() else node["reason"].text()

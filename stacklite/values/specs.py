@@ -235,9 +235,15 @@ def _chosen_columns(features: Any) -> Columns:
     return Columns(items)
 
 
+_ABSENT_SPEC = (
+    "; a loaded stack has its spec only with allow_pickle=True, and not if the spec held values for each "
+    'training row (given folds, Outside predictions, fit_params); read_manifest(path)["spec"] has the reason'
+)
+
+
 def checked_spec(spec: Any) -> StackSpec:
     if not isinstance(spec, StackSpec):
-        hint = "; pass its spec" * hasattr(spec, "spec")
+        hint = _ABSENT_SPEC if spec is None else "; pass its spec" * hasattr(spec, "spec")
         raise InputTypeError(f"spec must be a StackSpec, not a {type(spec).__name__}{hint}")
     return spec
 

@@ -1,6 +1,7 @@
 """Paths and file objects; a save that fails leaves the previous file whole."""
 
 import errno
+import gzip
 import io
 import os
 import signal
@@ -9,11 +10,17 @@ import subprocess
 import sys
 import threading
 
+import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import stacklite as sl
 from tests.storage.samples import sample
-from tests.storage.support import sample_file
+from tests.storage.support import sample_file, saved
+from tests.support import fit
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
 
@@ -172,3 +179,71 @@ def test_a_named_pipe_is_written_to_and_not_replaced(stack, tmp_path):
     assert list(sl.load(pipe).members) == ["forest"]
     writer.join()
     assert pipe.is_fifo()
+
+
+@pytest.mark.parametrize("mode", ["r+b", "a+b", "ab", "wb"])
+def test_saving_into_an_open_file_leaves_one_readable_stack(stack, path, mode):
+    path.write_bytes(sample_file("mixed"))
+    with path.open(mode) as file:
+        for _ in range(2):
+            sl.save(stack, file)
+            assert path.read_bytes() == sample_file("multilabel")
+
+
+def test_a_stack_after_other_bytes_is_saved_over_in_its_place(stack):
+    file = io.BytesIO(b"header" + sample_file("mixed"))
+    file.seek(6)
+    sl.load(file)
+    sl.save(stack, file)
+    assert file.getvalue() == b"header" + sample_file("multilabel")
+
+
+def test_a_compressed_stream(stack, path):
+    with gzip.open(path, "wb") as file:
+        sl.save(stack, file)
+    with gzip.open(path) as file:
+        assert list(sl.load(file).members) == ["forest"]
+
+
+def test_a_read_only_file_is_left_alone(stack, path):
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only.*1.stack"):
+        sl.save(stack, path)
+    assert_untouched(path)
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="only the superuser can give a file away")
+@pytest.mark.parametrize("may_give_away", [True, False])
+def test_the_owner_stays(stack, path, monkeypatch, may_give_away):
+    def refuse(*arguments):
+        raise PermissionError
+
+    os.chown(path, 1234, 5678)
+    if not may_give_away:
+        monkeypatch.setattr(os, "chown", refuse)
+    sl.save(stack, path)
+    assert (path.stat().st_uid, path.stat().st_gid, path.read_bytes()) == (
+        1234,
+        5678,
+        sample_file("multilabel"),
+    )
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_worker_that_is_forked_after_loading_answers():
+    X = np.random.default_rng(0).normal(size=(600, 30))
+    near = make_pipeline(FunctionTransformer(np.cbrt), KNeighborsRegressor())
+    script = """if True:
+        import io, os, signal, sys, stacklite as sl
+        stack = sl.load(io.BytesIO(sys.stdin.buffer.read()), allow_pickle=True)
+        if not os.fork():
+            signal.alarm(20)
+            sl.predict(stack, [0.0] * 30)
+            os._exit(0)
+        sys.exit(os.wait()[1])
+    """
+    data, threads = saved(fit(X, X[:, 0], near, cv=2, meta=Ridge())), {"OMP_NUM_THREADS": "2"}
+    assert (
+        subprocess.run([sys.executable, "-c", script], input=data, env=os.environ | threads).returncode == 0
+    )
