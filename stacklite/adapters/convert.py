@@ -5,22 +5,39 @@ from typing import Any
 from stacklite.adapters import own
 from stacklite.adapters.catboost import converter as catboost
 from stacklite.adapters.flow import CannotConvert, Column, Flow, NeedsValues, Survey, predictor_form
+from stacklite.adapters.imblearn import converter as imblearn
 from stacklite.adapters.lightgbm import converter as lightgbm
-from stacklite.adapters.sklearn import composites, encoders, forests, linear, transformers
+from stacklite.adapters.sklearn import (
+    calibration,
+    composites,
+    encoders,
+    ensembles,
+    forests,
+    linear,
+    reshaping,
+    transformers,
+)
 from stacklite.adapters.xgboost import converter as xgboost
 from stacklite.data.schema import ColumnType, Schema
 from stacklite.forms.model import ArrayModel, Vocabulary
 
-PREDICTORS = (
-    composites.PREDICTORS
-    | own.PREDICTORS
-    | lightgbm.PREDICTORS
-    | xgboost.PREDICTORS
-    | catboost.PREDICTORS
-    | linear.PREDICTORS
-    | forests.PREDICTORS
+_MODULES = (
+    calibration,
+    catboost,
+    composites,
+    encoders,
+    ensembles,
+    forests,
+    imblearn,
+    lightgbm,
+    linear,
+    own,
+    reshaping,
+    transformers,
+    xgboost,
 )
-TRANSFORMERS = composites.TRANSFORMERS | encoders.TRANSFORMERS | own.TRANSFORMERS | transformers.TRANSFORMERS
+PREDICTORS = {key: row for module in _MODULES for key, row in getattr(module, "PREDICTORS", {}).items()}
+TRANSFORMERS = {key: row for module in _MODULES for key, row in getattr(module, "TRANSFORMERS", {}).items()}
 
 
 def convert(estimator: Any, method: str, schema: Schema) -> tuple[ArrayModel, bool]:

@@ -36,6 +36,17 @@ class Converter:
     convert: Callable[..., Any]
     options: str | None = ""
 
+    def check(self, estimator: Any) -> None:
+        """Decline an estimator that sets an option which this converter does not know."""
+        if self.options is None:
+            return
+        understood = self.options.split()
+        for option, declared in inspect.signature(type(estimator)).parameters.items():
+            if option not in understood and declared.kind != declared.VAR_KEYWORD:
+                value = getattr(estimator, option)
+                if repr(value) != repr(declared.default):
+                    raise unknown_option(estimator, option, value)
+
 
 @dataclass
 class Survey:
@@ -144,7 +155,7 @@ def predictor_form(estimator: Any, method: str, flow: Flow) -> Form:
     """Convert `estimator.method`. Columns follow `classes_`, and a label becomes its position there."""
     converter = _converter(estimator, flow.survey.predictors)
     if not hasattr(estimator, method):
-        raise CannotConvert(f"{type(estimator).__name__} has no {method}")
+        raise CannotConvert(f"{class_name(estimator)} has no {method}")
     return converter.convert(estimator, method, flow)
 
 
@@ -165,18 +176,15 @@ def gives_frames(transformer: Any) -> bool:
 
 def _converter(estimator: Any, table: Mapping[str, Converter]) -> Converter:
     # The key is the library and the class's name. So no library is imported, and no subclass matches.
-    name = type(estimator).__qualname__
-    if (converter := table.get(f"{library_of(estimator)}.{name}")) is None:
-        raise CannotConvert(f"there is no converter for {name}")
-    if converter.options is None:
-        return converter
-    understood = converter.options.split()
-    for option, declared in inspect.signature(type(estimator)).parameters.items():
-        if option not in understood and declared.kind != declared.VAR_KEYWORD:
-            value = getattr(estimator, option)
-            if repr(value) != repr(declared.default):
-                raise unknown_option(estimator, option, value)
+    if (converter := table.get(class_name(estimator))) is None:
+        raise CannotConvert(f"there is no converter for {class_name(estimator)}")
+    converter.check(estimator)
     return converter
+
+
+def class_name(estimator: Any) -> str:
+    """Return the estimator's class with its package, such as "imblearn.Pipeline"."""
+    return f"{library_of(estimator)}.{type(estimator).__qualname__}"
 
 
 def entries(
@@ -188,13 +196,11 @@ def entries(
 
 def unknown_option(estimator: Any, option: str, value: Any) -> CannotConvert:
     shown = getattr(value, "__name__", None) or repr(value)[:60]
-    return CannotConvert(f"the converter for {type(estimator).__name__} does not cover {option}={shown}")
+    return CannotConvert(f"the converter for {class_name(estimator)} does not cover {option}={shown}")
 
 
 def private(owner: Any, name: str) -> Any:
     """Read an attribute that its library does not promise, and decline if it is absent."""
     if not hasattr(owner, name):
-        raise CannotConvert(
-            f"this version of {type(owner).__name__} has no {name}, which its converter reads"
-        )
+        raise CannotConvert(f"this version of {class_name(owner)} has no {name}, which its converter reads")
     return getattr(owner, name)

@@ -2,46 +2,33 @@
 
 from stacklite.forms.base import Form, FormError, RejectedValue
 from stacklite.forms.columns import Finite, Lookup, OneHot, Select
+from stacklite.forms.combining import Combine, Coupling, Median
 from stacklite.forms.compose import Chain, Concat, chain, concat
+from stacklite.forms.curves import Chebyshev, Interpolate
 from stacklite.forms.hashed import HashLookup
 from stacklite.forms.model import ArrayModel, Vocabulary
 from stacklite.forms.numeric import Affine, Columnwise, Link
 from stacklite.forms.trees.form import Trees, Trees32
 from stacklite.forms.trees.symmetric import SymmetricTrees
 
-# Every form, under its name in a saved file.
-FORMS: dict[str, type[Form]] = {
-    form.__name__: form
-    for form in (
-        Affine,
-        Chain,
-        Columnwise,
-        Concat,
-        Finite,
-        Link,
-        Lookup,
-        OneHot,
-        Select,
-        Trees,
-        Trees32,
-        SymmetricTrees,
-        HashLookup,
-    )
-}
-
 __all__ = [
     "FORMS",
     "Affine",
     "ArrayModel",
     "Chain",
+    "Chebyshev",
     "Columnwise",
+    "Combine",
     "Concat",
+    "Coupling",
     "Finite",
     "Form",
     "FormError",
     "HashLookup",
+    "Interpolate",
     "Link",
     "Lookup",
+    "Median",
     "OneHot",
     "RejectedValue",
     "Select",
@@ -52,3 +39,10 @@ __all__ = [
     "chain",
     "concat",
 ]
+
+#: Every form that a file can hold, under its name there.
+FORMS: dict[str, type[Form]] = {
+    name: kind
+    for name, kind in dict(globals()).items()
+    if isinstance(kind, type) and issubclass(kind, Form) and kind is not Form
+}

@@ -7,7 +7,9 @@ import numpy as np
 
 from stacklite.forms.base import Form
 from stacklite.forms.columns import Lookup, Select
+from stacklite.forms.combining import Combine
 from stacklite.forms.compose import chain, concat
+from stacklite.forms.curves import Interpolate
 from stacklite.forms.numeric import Affine, Columnwise, Link
 
 # One column's keys, their values, the value for NaN, and the value for anything else.
@@ -43,8 +45,37 @@ def constant(row: Any) -> Form:
     return chain(select(()), affine(np.empty((0, len(row))), row))
 
 
-def not_negative() -> Form:
-    return columnwise("greater", np.nextafter(0, -1))
+def interpolate(knots: Sequence[tuple[Any, Any]]) -> Interpolate:
+    """Build piecewise linear functions from a pair of keys and values for each column."""
+    keys, values = (floats(np.concatenate(part)) for part in zip(*knots))
+    return Interpolate(np.array([len(own) for own, _ in knots], np.int32), keys, values)
+
+
+def at_least(bound: Any) -> Form:
+    """Give 1 for a value that is not below the bound, and 0 for any other."""
+    return columnwise("greater", np.nextafter(floats(bound), -np.inf))
+
+
+def clipped(low: Any, high: Any) -> Form:
+    return chain(columnwise("maximum", low), columnwise("minimum", high))
+
+
+def combined(operation: str, *forms: Form) -> Form:
+    """Apply equally wide forms to the same input, and join their results from left to right."""
+    return forms[0] if len(forms) == 1 else chain(concat(*forms), Combine(operation, len(forms)))
+
+
+def divided_by(size: Form, width: int, negligible: float = 0.0) -> Form:
+    """Divide a row of this width by the one output of `size`, unless that is at most `negligible`."""
+    divisor = chain(size, columnwise("blank", negligible), columnwise("fill", 1), select([0] * width))
+    return combined("divide", chain(), divisor)
+
+
+def logit() -> Form:
+    """Turn probabilities into log odds."""
+    return chain(
+        combined("divide", chain(), chain(columnwise("multiply", -1), columnwise("add", 1))), Link("log")
+    )
 
 
 def rounded(dtype: str, *steps: Form) -> Form:

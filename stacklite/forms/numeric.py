@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.forms.base import Form, with_data
+from stacklite.forms.base import Form, RejectedValue, with_data
 
 _ONE = np.ones(())
 
@@ -124,6 +124,12 @@ def _posterior(x: np.ndarray, keep: Callable[..., np.ndarray] = np.asarray) -> n
     return keep(np.exp(x - keep(top + np.log1p(others))))
 
 
+def _positive(x: np.ndarray) -> np.ndarray:
+    if (refused := x <= 0).any():
+        raise RejectedValue("zero or a negative number", int(refused.argmax() % x.shape[1]))
+    return x
+
+
 def _normalize(x: np.ndarray) -> np.ndarray:
     total = np.add.reduce(x, axis=1, keepdims=True)
     return np.where(total == 0, 1 / x.shape[1], x / total)
@@ -139,6 +145,7 @@ VALUE_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "log": np.log,
     "log1p": np.log1p,
     "mark_zeros": np.asarray,  # it changes only sparse rows
+    "positive": _positive,
     "sigmoid": _sigmoid,
     "sigmoid32": partial(_sigmoid, keep=_round_to_float32),
     "signed_square": lambda x: x * np.abs(x),
@@ -175,7 +182,7 @@ class Link(Form):
     def apply_sparse(self, x: Any) -> Any:
         if self.function == "mark_zeros":  # so that they differ from absent entries once the rows are dense
             return with_data(x, np.where(x.data == 0, np.nextafter(0, 1), x.data))
-        if self.function in ROW_LINKS or self.apply(np.zeros((1, 1))).any():
+        if self.function in (*ROW_LINKS, "positive") or self.apply(np.zeros((1, 1))).any():
             return None
         return with_data(x, self.apply(x.data))
 

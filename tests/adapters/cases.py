@@ -1,27 +1,36 @@
 """For every converter, a strategy of estimators with drawn options."""
 
-import catboost
+from importlib import import_module
+from importlib.util import find_spec
+
 import lightgbm
 import numpy as np
-import xgboost
 from hypothesis import strategies as st
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.feature_selection import f_regression
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import all_estimators
 
+_OTHERS = {
+    "lightgbm": "LGBMClassifier LGBMRegressor",
+    "xgboost": "XGBClassifier XGBRegressor XGBRFClassifier XGBRFRegressor",
+    "catboost": "CatBoostClassifier CatBoostRegressor",
+    "imblearn.ensemble": "BalancedBaggingClassifier BalancedRandomForestClassifier EasyEnsembleClassifier "
+    "RUSBoostClassifier",
+}
+# The classes of the libraries that are not installed, whose cases are skipped.
+ABSENT = {
+    name for module, names in _OTHERS.items() if not find_spec(module.split(".")[0]) for name in names.split()
+}
 CLASSES = dict(all_estimators()) | {
-    "LGBMClassifier": lightgbm.LGBMClassifier,
-    "LGBMRegressor": lightgbm.LGBMRegressor,
-    **{
-        name: getattr(xgboost, name)
-        for name in ("XGBClassifier", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor")
-    },
-    "CatBoostClassifier": catboost.CatBoostClassifier,
-    "CatBoostRegressor": catboost.CatBoostRegressor,
+    name: None if name in ABSENT else getattr(import_module(module), name)
+    for module, names in _OTHERS.items()
+    for name in names.split()
 }
 BOOL = [False, True]
 
@@ -33,7 +42,9 @@ def drawn(name, *variants, **options):
         choices = {key: st.sampled_from(v) if isinstance(v, list) else v for key, v in options.items()}
         return st.builds(CLASSES[name], **choices)
 
-    return st.one_of([of(options | variant) for variant in variants or [{}]])
+    return (
+        st.nothing() if name in ABSENT else st.one_of([of(options | variant) for variant in variants or [{}]])
+    )
 
 
 def alike(names, *variants, **options):
@@ -79,6 +90,13 @@ NUMERIC_STEPS = {
         keep_empty_features=BOOL,
     ),
 }
+_QUANTILES = {"n_quantiles": [7, 90], "output_distribution": ["uniform", "normal"]}
+RESHAPING = {
+    **alike("PowerTransformer", standardize=BOOL),
+    **alike("QuantileTransformer", **_QUANTILES),
+    **alike("PolynomialFeatures", degree=[2, 3, (2, 2)], interaction_only=BOOL, include_bias=BOOL),
+    **alike("Normalizer", norm=["l1", "l2", "max"]),
+}
 GROUPING = {"min_frequency": [None, 12], "max_categories": [None, 3]}
 ENCODERS = {
     **alike("TargetEncoder", smooth=["auto", 2.0], target_type=["continuous"]),
@@ -123,7 +141,7 @@ JOINS = {
         st.sampled_from([0.0, 1.0]),
     ),
 }
-TRANSFORMERS = NUMERIC_STEPS | ENCODERS | JOINS
+TRANSFORMERS = NUMERIC_STEPS | RESHAPING | ENCODERS | JOINS
 
 _boosting = {
     "n_estimators": [1, 7],
@@ -156,8 +174,53 @@ _xgboost_losses = (
 _catboost = {"iterations": [1, 6], "depth": [2, 5], "nan_mode": ["Min", "Max"], "border_count": [16]}
 _catboost |= {"grow_policy": ["SymmetricTree", "Lossguide"], "thread_count": [1], "verbose": [0]}
 _catboost["allow_writing_files"] = [False]
+_tree, _stump = DecisionTreeClassifier(random_state=0), DecisionTreeClassifier(max_depth=1, random_state=0)
+_binary = [LogisticRegression(max_iter=20), _tree, LinearSVC(max_iter=20, random_state=0), GaussianNB()]
+_values = [Ridge(), DecisionTreeRegressor(random_state=0)]
+_bags = {"n_estimators": [1, 4], "max_features": [1.0, 0.5], "bootstrap_features": BOOL, "random_state": [0]}
+_rounds = {"n_estimators": [1, 6], "learning_rate": [1.0, 0.3], "random_state": [0]}
+_methods = ["sigmoid", "isotonic"] + ["temperature"] * (
+    "temperature" in CLASSES["CalibratedClassifierCV"].__doc__
+)
 
 PREDICTORS = {
+    **alike(
+        "VotingClassifier",
+        estimators=[
+            [("a", _binary[0]), ("b", "drop"), ("c", _tree), ("d", GaussianNB())],
+            [("a", _tree), ("b", _stump), ("c", _stump), ("d", "drop")],
+        ],
+        voting=["hard", "soft"],
+        weights=[None, [0.3, 2, 0.1, 0.2]],
+    ),
+    **alike("VotingRegressor", estimators=[list(zip("ab", _values))], weights=[None, [0.3, 2]]),
+    **alike("BaggingClassifier", estimator=[None, *_binary], max_samples=[1.0, 0.3], **_bags),
+    **alike("BaggingRegressor", estimator=[None, Ridge()], **_bags),
+    **alike("BalancedBaggingClassifier", estimator=[None, GaussianNB()], **_bags),
+    **alike("BalancedRandomForestClassifier", n_estimators=[3], **_trees),
+    **alike(
+        "EasyEnsembleClassifier",
+        n_estimators=[2],
+        estimator=drawn("AdaBoostClassifier", **_rounds),
+        random_state=[0],
+    ),
+    **alike("AdaBoostClassifier RUSBoostClassifier", estimator=[_stump, _tree, GaussianNB()], **_rounds),
+    **alike("AdaBoostRegressor", estimator=[None, Ridge()], loss=["linear", "square"], **_rounds),
+    **alike("OneVsRestClassifier", estimator=[*_binary, _stump, Ridge()]),
+    **alike("CalibratedClassifierCV", estimator=_binary, method=_methods, ensemble=BOOL, cv=[2]),
+    **alike(
+        "FixedThresholdClassifier",
+        {"estimator": _binary, "threshold": ["auto", 0.3, 1.0]},
+        {"estimator": _binary[:1], "response_method": ["decision_function"]},
+        pos_label=[None, 1, 3],
+    ),
+    **alike(
+        "TunedThresholdClassifierCV",
+        estimator=_binary,
+        scoring=["balanced_accuracy", "f1"],
+        thresholds=[5],
+        cv=[2],
+    ),
     **alike("XGBClassifier", *_xgboosts, **_xgboost),
     **alike(
         "XGBRegressor",
@@ -236,6 +299,12 @@ PREDICTORS = {
     ),
     "TransformedTargetRegressor": st.one_of(
         st.builds(TransformedTargetRegressor, st.just(Ridge()), transformer=st.one_of(*SCALERS.values())),
+        st.builds(
+            TransformedTargetRegressor,
+            st.sampled_from(_values),
+            transformer=drawn("QuantileTransformer", **_QUANTILES)
+            | drawn("PowerTransformer", method=["box-cox", "yeo-johnson"], standardize=BOOL),
+        ),
         st.just(TransformedTargetRegressor(Ridge(), func=np.log1p, inverse_func=np.expm1)),
         st.just(
             TransformedTargetRegressor(
@@ -256,4 +325,11 @@ CATEGORICAL = [
     "LGBMRegressor",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
+]
+# Since scikit-learn 1.10, trees and forests take them too.
+CATEGORICAL_TREES = [
+    name
+    for kind in ("DecisionTree", "ExtraTree", "ExtraTrees", "RandomForest")
+    for name in (f"{kind}Classifier", f"{kind}Regressor")
+    if "categorical_features" in CLASSES[name]().get_params()
 ]

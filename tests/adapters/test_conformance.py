@@ -92,6 +92,8 @@ def conforms(estimator, random, layout, holes, kind):
     if layout == "categories" or layout == "ordered":
         X["text"] = X["text"].astype("category")
     schema, y = describe(X), make_target(random, X, kind)
+    if type(estimator).__name__.startswith("XGB") and isinstance(kind, int):
+        y //= 2  # XGBoost takes only the labels 0, 1, 2.
     X = cast(X, schema, schema.names)
     try:
         estimator = clone(estimator).fit(X, y)
@@ -135,10 +137,14 @@ def assert_both_refuse(estimator, method, seen, row, model, x):
 def kinds_of(name, estimator):
     if name.startswith(("MultiTask", "MultiOutput")):
         return ["labels" if is_classifier(estimator) else "values"]
-    several = get_tags(estimator).target_tags.multi_output or name in ("MLPClassifier", "RidgeClassifier")
+    several = get_tags(estimator).target_tags.multi_output or name in (
+        "MLPClassifier",
+        "RidgeClassifier",
+        "OneVsRestClassifier",
+    )
     if not is_classifier(estimator):
         return ["value", "values"] if several else ["value"]
-    if name == "SVC" or getattr(estimator, "loss", "") == "exponential":
+    if name == "SVC" or "Threshold" in name or getattr(estimator, "loss", "") == "exponential":
         return [2]
     if getattr(estimator, "objective", None) == "multiclassova":
         return [3]
@@ -176,7 +182,16 @@ def test_every_converter_has_cases():
 
 @pytest.mark.parametrize("name", cases.PREDICTORS)
 def test_predictors(name):
-    check_examples(cases.PREDICTORS[name], 1 if name.startswith("LGBM") else 1 / 4)
+    if name in cases.ABSENT:
+        pytest.skip("its library is not installed")
+    has_many_options = name.startswith(("LGBM", "Calibrated", "Transformed"))
+    check_examples(cases.PREDICTORS[name], 1 if has_many_options else 1 / 4)
+
+
+@pytest.mark.parametrize("name", cases.CATEGORICAL_TREES)
+def test_trees_of_categories(name):
+    trees = cases.PREDICTORS[name].map(lambda tree: tree.set_params(categorical_features="from_dtype"))
+    check_examples(trees, 1 / 4, ["categories", "ordered"], [2] if name.endswith("Classifier") else ["value"])
 
 
 @pytest.mark.parametrize("name", cases.CATEGORICAL)
@@ -192,5 +207,7 @@ def test_transformers(name):
     pipelines = st.builds(make_pipeline, cases.TRANSFORMERS[name], last)
     if name == "ColumnTransformer" or name in cases.ENCODERS:
         check_examples(pipelines, 1, ["words" if name in cases.ENCODERS else "mixed"], ["value"])
+    elif name in ("QuantileTransformer", "Normalizer"):
+        check_examples(pipelines, 1 / 2, ["float64", "float32", "frame"], ["value"])
     else:
         check_examples(pipelines, 1 / 3, kinds=["value"])

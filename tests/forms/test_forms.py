@@ -16,12 +16,17 @@ from stacklite.forms import (
     Affine,
     ArrayModel,
     Chain,
+    Chebyshev,
     Columnwise,
+    Combine,
     Concat,
+    Coupling,
     Finite,
     FormError,
+    Interpolate,
     Link,
     Lookup,
+    Median,
     OneHot,
     RejectedValue,
     Select,
@@ -132,6 +137,7 @@ NO_SETS = {"set_splits": ints(), "set_sizes": ints(), "set_members": ints()}
 LOOKUP = Lookup(
     ints(2, 0, 1), floats(1, 5, 5), floats(10, 50, 7), floats(-1, -2, -3), floats(91, 92, 93), False
 )
+CURVES = Interpolate(ints(3, 1, 2), floats(0, 1, 1, 5, 0, 2), floats(10, 20, 30, 7, 0, -4))
 STUMPS = Trees(
     ints(0), ints([1, -1], [-2, -3]), ints(0, 1), floats(0, 0), np.array([True, False]),
     ints(1), ints(2), ints(0, 3), floats([1], [2], [3]), floats([0]),
@@ -143,6 +149,28 @@ def test_lookup_keeps_each_column_to_its_own_table(copies):
     x = np.tile([[5, 5, 5], [np.nan, np.nan, 1], [np.inf, 1, np.nan], [1, -np.inf, 6]], (copies, 1))
     expected = [[50, 92, 7], [-1, -2, 93], [91, 92, -3], [10, 92, 93]]
     np.testing.assert_array_equal(LOOKUP.apply(x), np.tile(expected, (copies, 1)))
+
+
+def test_interpolate_jumps_at_a_repeated_key_and_is_flat_outside():
+    assert CURVES.check(3) == 3
+    x = floats([0.5, 5, 0.5], [1, -np.inf, 9], [-1, np.nan, np.nan])
+    np.testing.assert_array_equal(CURVES.apply(x), [[15, 7, -1], [30, 7, -4], [10, np.nan, np.nan]])
+
+
+def test_combine_works_from_left_to_right():
+    assert Combine("divide", 3).apply(floats([8, 1, 4, 2, 2, 4])).tolist() == [[1, 0.125]]
+
+
+def test_median_takes_the_first_value_that_reaches_half_the_weight():
+    assert Median(floats(1, 1, 2)).apply(floats([1, 2, 3], [3, 2, 1], [9, 1, 5])).tolist() == [[2], [1], [5]]
+
+
+def test_coupling_recovers_consistent_probabilities_alone_as_in_a_batch():
+    p = floats([0.5, 0.3, 0.2], [0.01, 0.01, 0.98], [np.nan, 0.5, 0.5])
+    pairs = p[:, [0, 0, 1]] / (p[:, [0, 0, 1]] + p[:, [1, 2, 2]])
+    together = Coupling(3).apply(pairs)
+    np.testing.assert_allclose(together, [*p[:2], [np.nan] * 3], atol=0.005)
+    np.testing.assert_allclose(together, [Coupling(3).apply(row[None])[0] for row in pairs], atol=1e-15)
 
 
 def test_one_hot_turns_nothing_on_for_what_is_no_code():
@@ -162,7 +190,9 @@ def test_a_refusal_points_at_the_input_that_caused_it(as_table):
 
 @pytest.mark.parametrize(
     "form",
-    [Link(name) for name in LINKS] + [Columnwise(name, floats(2, -1, 0)) for name in OPERATIONS] + [LOOKUP],
+    [Link(name) for name in LINKS if name != "positive"]
+    + [Columnwise(name, floats(2, -1, 0)) for name in OPERATIONS]
+    + [LOOKUP],
 )
 def test_sparse_rows_give_what_dense_ones_do(form):
     x = floats([0, 2, 0], [0, 0, 0], [5, np.nan, -3])
@@ -196,6 +226,22 @@ MALFORMED = [
     (Affine([[1.0]] * 3, floats(0)), "float64"),
     (Columnwise("power", floats(1)), "unknown operation"),
     (Columnwise("add", floats(1, 2)), "2 operands"),
+    (Combine("power", 3), "unknown operation"),
+    (Combine("add", 2), "divides"),
+    (Combine("add", 0), "divides"),
+    (Combine("add", 3.0), "whole number"),
+    (Median(floats(1, 1)), "shape"),
+    (Median(floats(1, 1, np.nan)), "finite"),
+    (Coupling(4), "each pair"),
+    (Coupling(10**6), "2 to 256"),
+    (Coupling("3"), "2 to 256"),
+    (Chebyshev(floats()), "1 to 256"),
+    (Chebyshev(np.ones(257)), "1 to 256"),
+    (Chebyshev(floats(np.inf)), "finite"),
+    (replace(CURVES, sizes=ints(4, 2, 0)), "sizes"),
+    (replace(CURVES, sizes=ints(3, 1, 1)), "add up"),
+    (replace(CURVES, keys=floats(0, 1, 0, 5, 0, 2)), "rise"),
+    (replace(CURVES, values=floats(0, 0, 0, 0, 0, np.nan)), "finite"),
     (Link(["exp"]), "unknown function"),
     (Chain((Select(ints()), Link("argmax"))), "needs a column"),
     (Chain((Select(ints(0)), Select(ints(1)))), "0 to 0"),

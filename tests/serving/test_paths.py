@@ -350,7 +350,7 @@ def summary_of(estimator):
 @pytest.mark.parametrize(
     ("estimator", "reason"),
     [
-        (Homebody(), "no converter for Homebody"),
+        (Homebody(), "no converter for tests.Homebody"),
         (LGBMRegressor(linear_tree=True, **SMALL), "linear_tree=True"),
         (LGBMRegressor(pred_early_stop=True, **SMALL), "pred_early_stop=True"),
         (make_pipeline(StandardScaler(), FunctionTransformer(np.sin), Ridge()), "func=sin"),

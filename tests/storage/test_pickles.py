@@ -57,7 +57,9 @@ def test_models_without_a_form_are_named_and_the_remedy_explained(no_unpickling)
     with pytest.raises(UnusableModelError) as error:
         loaded(sample_file("neighbours"))
     near, kernel = str(error.value).splitlines()
-    assert near.startswith('model "near" has no array form (there is no converter for KNeighborsClassifier)')
+    assert near.startswith(
+        'model "near" has no array form (there is no converter for sklearn.KNeighborsClassifier)'
+    )
     assert "allow_pickle=True" in kernel
     assert "runs whatever code the file holds" in kernel
     assert (

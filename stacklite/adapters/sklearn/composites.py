@@ -9,6 +9,7 @@ import numpy as np
 from stacklite.adapters.flow import (
     CannotConvert,
     Flow,
+    class_name,
     entries,
     gives_frames,
     predictor_form,
@@ -16,9 +17,9 @@ from stacklite.adapters.flow import (
     unknown_option,
 )
 from stacklite.adapters.sklearn.parts import Branch
+from stacklite.adapters.sklearn.reshaping import INVERTIBLE
 from stacklite.adapters.sklearn.transformers import FUNCTIONS, SCALERS
 from stacklite.adapters.walk import opened
-from stacklite.data.tables import library_of
 from stacklite.forms import Form, chain, concat
 from stacklite.forms.builders import affine, columnwise, rounded, select
 
@@ -35,7 +36,7 @@ def transforming_in_turn(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
 
 def branches_of(estimator: Any) -> Sequence[Branch]:
     if (composite := opened(estimator)) is None:
-        raise CannotConvert(f"this version of {type(estimator).__name__} does not show its parts")
+        raise CannotConvert(f"this version of {class_name(estimator)} does not show its parts")
     return composite.branches
 
 
@@ -59,7 +60,7 @@ def side_by_side(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
         branches.append(chain(select(positions), form))
         flows.append(out)
     if not branches:
-        raise CannotConvert(f"its {type(estimator).__name__} drops every column")
+        raise CannotConvert(f"its {class_name(estimator)} drops every column")
     joined = Flow("array", tuple(column for out in flows for column in out.columns), flow.survey)
     if getattr(estimator, "sparse_output_", any(out.container == "sparse" for out in flows)):
         joined.as_numbers()
@@ -69,7 +70,7 @@ def side_by_side(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
 
 def transformed_target(estimator: Any, method: str, flow: Flow) -> Form:
     form, transformer = predictor_form(estimator.regressor_, method, flow), estimator.transformer_
-    converter = (SCALERS | FUNCTIONS).get(f"{library_of(transformer)}.{type(transformer).__qualname__}")
+    converter = (SCALERS | FUNCTIONS | INVERTIBLE).get(class_name(transformer))
     if converter is None:
         raise unknown_option(estimator, "transformer", type(transformer))
     predictions = flow.numbers(form.outputs(len(flow)))
@@ -91,12 +92,12 @@ def one_per_output(estimator: Any, method: str, flow: Flow) -> Form:
     return concat(*branches)
 
 
-_PIPELINE = "memory steps transform_input verbose"
+PIPELINE_OPTIONS = "memory steps transform_input verbose"
 _JOINING = "n_jobs transformer_weights verbose verbose_feature_names_out "
 
 PREDICTORS = {
     **entries("sklearn", "FrozenEstimator", in_turn, "estimator"),
-    **entries("sklearn", "Pipeline", in_turn, _PIPELINE),
+    **entries("sklearn", "Pipeline", in_turn, PIPELINE_OPTIONS),
     **entries(
         "sklearn",
         "TransformedTargetRegressor",
@@ -114,7 +115,7 @@ PREDICTORS = {
 }
 TRANSFORMERS = {
     **entries("sklearn", "FrozenEstimator", transforming_in_turn, "estimator"),
-    **entries("sklearn", "Pipeline", transforming_in_turn, _PIPELINE),
+    **entries("sklearn", "Pipeline", transforming_in_turn, PIPELINE_OPTIONS),
     **entries(
         "sklearn",
         "ColumnTransformer",

@@ -9,11 +9,12 @@ from stacklite.data.tables import is_sparse
 from stacklite.forms import Finite, Form, Link, chain, concat
 from stacklite.forms.builders import (
     affine,
+    at_least,
     both_classes,
     classify,
+    clipped,
     columnwise,
     constant,
-    not_negative,
     rounded,
 )
 
@@ -53,8 +54,7 @@ def _probability(estimator: Any, n_scores: int, dtype: str) -> Form:
     share = rounded(dtype, Link("normalize")) if n_scores > 1 else chain()
     loss, scheme = getattr(estimator, "loss", None), getattr(estimator, "multi_class", None)
     if loss == "modified_huber":
-        clipped = chain(columnwise("maximum", -1), columnwise("minimum", 1))
-        return chain(clipped, columnwise("add", 1), columnwise("divide", 2), share)
+        return chain(clipped(-1, 1), columnwise("add", 1), columnwise("divide", 2), share)
     if loss == "log_loss" or scheme == "ovr" or getattr(estimator, "solver", None) == "liblinear":
         return chain(sigmoid, share)
     if scheme == "multinomial" and n_scores == 1:  # a softmax of (-score, score)
@@ -75,7 +75,7 @@ def support_vectors(estimator: Any, method: str, flow: Flow) -> Form:
             f"{type(estimator).__name__} converts only with two classes, and without probabilities"
         )
     is_label = method == "predict" and hasattr(estimator, "classes_")
-    return chain(linear(estimator, method, flow), not_negative() if is_label else chain())
+    return chain(linear(estimator, method, flow), at_least(0) if is_label else chain())
 
 
 _ACTIVATIONS = {
