@@ -25,6 +25,12 @@ class FrozenMap(Mapping[K, V]):
     def __len__(self) -> int:
         return len(self._items)
 
+    def __or__(self, other: Mapping[K, V]) -> "FrozenMap[K, V]":
+        return FrozenMap({**self, **other}) if isinstance(other, Mapping) else NotImplemented
+
+    def __ror__(self, other: Mapping[K, V]) -> "FrozenMap[K, V]":
+        return FrozenMap({**other, **self}) if isinstance(other, Mapping) else NotImplemented
+
     def __repr__(self) -> str:
         return repr(self._items)
 

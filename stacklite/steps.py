@@ -10,7 +10,7 @@
 import `fitting` when they are called, because it needs scikit-learn and the others must work without it.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, overload
 
 from stacklite.data.casting import normalise, recast_columns
@@ -23,10 +23,17 @@ from stacklite.serving.predict import member_predictions
 from stacklite.types import CV, ColumnLike, Selector, TableLike, TableT, Task
 from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
 from stacklite.values.folds import Folds
-from stacklite.values.predictions import MetaMatrix, Predictions, covered_rows, provenance_of
+from stacklite.values.predictions import (
+    MetaMatrix,
+    Predictions,
+    covered_rows,
+    provenance_of,
+    refuse_in_sample,
+)
 from stacklite.values.specs import (
     MetaModel,
     ModelSpec,
+    Outside,
     StackSpec,
     checked_meta,
     checked_models,
@@ -89,7 +96,9 @@ def fit_stack(
     """
     from stacklite.fitting import plans, splits, training_set
 
-    spec, X = checked_spec(spec), training_table(X)
+    spec = checked_spec(spec)
+    unseen = _refuse_in_sample_features(spec.models, X)
+    X = training_table(X)
     task = training_set.decide_task(spec.task, spec.meta, spec.models, y)
     passthrough = resolve(spec.passthrough, X, "passthrough")
 
@@ -104,7 +113,7 @@ def fit_stack(
     shared: dict[str, Any] = {"task": task, "seed": spec.seed, "n_jobs": n_jobs}
     members = oof_predict(spec.models, data, data, folds, reuse=reuse, progress=progress, **shared)
     matrix = build_meta_matrix(members, select_features(X, passthrough) if passthrough else None)
-    meta = fit_meta(spec.meta, matrix, data, **shared)
+    meta = fit_meta(spec.meta, matrix, data, unseen=unseen, **shared)
     return assemble_stack(members, meta, passthrough=passthrough, spec=spec)
 
 
@@ -150,7 +159,7 @@ def oof_predict(
     reuse: Earlier | Iterable[Earlier] = (),
     n_jobs: int | None = None,
     progress: bool = False,
-) -> Mapping[str, Member]:
+) -> FrozenMap[str, Member]:
     """Fit each model on each fold and predict the rows that the fold holds out.
 
     Parameters
@@ -170,11 +179,13 @@ def oof_predict(
     Returns
     -------
     mapping of name to Member
-        Each has its out-of-fold predictions in `oof`, and the fitted `estimators` that serve.
+        Each has its out-of-fold predictions in `oof`, and the fitted `estimators` that serve. Results for
+        the same rows and y join with `|`.
     """
     from stacklite.fitting import plans, splits, training_set
 
     models, seed = checked_models(models), checked_seed(seed)
+    _refuse_in_sample_features(models, X)
     task = training_set.decide_task(task, None, models, y)
     data = training_set.read_training_set(X, y, task, sample_weight)
     if not isinstance(folds, Folds) or groups is not None or folds.n_rows != data.n_rows:
@@ -188,21 +199,44 @@ def oof_predict(
     return FrozenMap((member.name, member) for member in members)
 
 
-def blend_predict(fitted: Member, X: TableLike) -> Predictions:
-    """Predict new rows with a member, as it would in a stack.
+def _refuse_in_sample_features(models: Sequence[ModelSpec], X: TableLike) -> bool:
+    """Refuse another stack's in-sample predictions as input. Return whether every model says `unseen`."""
+    for model in models:
+        if not model.unseen:
+            given = model.estimator
+            what, table = (
+                (f"model {quote(model.name)}", given.predictions) if isinstance(given, Outside) else ("X", X)
+            )
+            refuse_in_sample(table, what, "pass unseen=True to each ModelSpec")
+    return all(model.unseen for model in models)
+
+
+@overload
+def blend_predict(fitted: Member, X: TableLike) -> Predictions: ...
+@overload
+def blend_predict(fitted: Mapping[str, Member], X: TableLike) -> FrozenMap[str, Predictions]: ...
+def blend_predict(fitted: Member | Mapping[str, Member], X: TableLike) -> Any:
+    """Predict new rows with members, as they would in a stack.
 
     A member that serves with its fold models gives their mean, or their vote for multiclass labels.
 
     Parameters
     ----------
-    fitted : Member
+    fitted : mapping of name to Member, or one Member
         From `oof_predict` or `stack.members`.
     X : table of shape (n_rows, n_columns)
-        The whole table; the member picks its columns.
+        The whole table; each member picks its columns.
+
+    Returns
+    -------
+    mapping of name to Predictions, or the Predictions of the one member
+        `build_meta_matrix` takes either.
     """
+    if isinstance(fitted, Mapping):
+        return FrozenMap((name, blend_predict(member, X)) for name, member in fitted.items())
     if not isinstance(fitted, Member):
         raise InputTypeError(
-            f"expected one member, such as stack.members[name], not a {type(fitted).__name__}"
+            f"expected the result of oof_predict, stack.members or one member, not a {type(fitted).__name__}"
         )
     return member_predictions(fitted, X)
 
@@ -215,7 +249,7 @@ def build_meta_matrix(
     Parameters
     ----------
     predictions
-        The result of `oof_predict`, or several results of `blend_predict`.
+        The result of `oof_predict` or of `blend_predict`, or a list of members or of their predictions.
     raw : table of shape (n_rows, n_raw), optional
         Columns of X to pass through, as from `select_features`. Their dtypes are kept.
 
@@ -227,26 +261,18 @@ def build_meta_matrix(
     if isinstance(predictions, Mapping):
         predictions = predictions.values()
     blocks = tuple(map(_as_predictions, predictions if isinstance(predictions, Iterable) else [predictions]))
-    if not blocks:
-        raise InputError("a meta matrix needs at least one model's predictions")
     matrix = MetaMatrix(blocks)
-    for block in blocks[1:]:
-        if len(block) != len(matrix) or block.target != blocks[0].target:
-            raise InputError(
-                f"models {quote(blocks[0].name)} and {quote(block.name)} differ in rows or classes"
-            )
-        if block.index is not None and not block.index.equals(matrix.index):
-            raise InputError(f"model {quote(block.name)} predicted rows with another index than the rest")
-    if len({block.name for block in blocks}) < len(blocks):
-        raise InputError("each model can be in a meta matrix only once; duplicate names were given")
+    raw = raw.to_frame() if isinstance(raw, MetaMatrix | Predictions) else raw
     table = None if raw is None else as_table(raw)
     if table is None or table.shape[1] == 0:
         return matrix
     check_aligned(
         "raw", table if index_of(table) is not None else range(table.shape[0]), len(matrix), matrix.index
     )
-    normalised = normalise(table)[0]
-    return MetaMatrix(blocks, normalised.copy(), recast_columns(table, normalised))
+    own = normalise(table)[0].copy()
+    if provenance_of(table):
+        own.attrs = table.attrs
+    return MetaMatrix(blocks, own, recast_columns(table, own))
 
 
 def _as_predictions(block: Block) -> Predictions:
@@ -286,6 +312,7 @@ def fit_meta(
         From `build_meta_matrix` or `oof_matrix`. Predictions of serving models, as from `transform`, are
         refused. A table of your own is taken on trust.
     y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+        For out-of-fold predictions, it must be the y that the members were fitted on.
     task : {"classification", "regression"}, optional
         By default the members' task, or else the meta model's.
     groups : array-like of shape (n_rows,), optional
@@ -304,11 +331,8 @@ def fit_meta(
 
     meta, seed = checked_meta(meta), checked_seed(seed)
     matrix = matrix if isinstance(matrix, MetaMatrix) else training_table(matrix)
-    if not (unseen or provenance_of(matrix).get("out_of_fold", True)):
-        raise InputError(
-            "these predictions are not out of fold, and in-sample ones would leak; use oof_predict or "
-            "oof_matrix, or pass unseen=True if the members never saw these rows"
-        )
+    if not unseen:
+        refuse_in_sample(matrix, "the meta matrix", "pass unseen=True")
     rows = meta_model.read_meta_rows(meta, matrix, y, task, groups, sample_weight)
     fitted = scheduler.run_plan(plans.plan_meta(meta, matrix, rows, seed), n_jobs)
     if left_out := rows.n_rows - covered_rows(matrix).sum():

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from stacklite.errors import InputError, quote
+
 Container = Literal["frame", "array", "sparse"]
 Kind = Literal["number", "category", "text", "datetime", "other"]
 
@@ -55,14 +57,19 @@ class Schema:
         """The types that occur. A wide table repeats a few objects, and each is hashed only once."""
         return frozenset(dict(zip(map(id, self.types), self.types)).values())
 
-    def with_levels_of(self, other: "Schema") -> "Schema":
-        """Fill in missing levels from `other`. A file keeps no levels of columns that no model reads."""
-        if len(other) != len(self) or all(t.levels or t.kind != "category" for t in self.distinct):
+    def with_columns_of(self, other: "Schema") -> "Schema":
+        """A frame's schema with the columns of another that it lacks, and with the levels that it lacks.
+
+        A file keeps no levels for a column that no model reads.
+        """
+        if other is self or not self.container == other.container == "frame":
             return self
-        pairs = zip(self.types, other.types)
-        return replace(
-            self, types=tuple(new if own == replace(new, levels=()) else own for own, new in pairs)
-        )
+        types = dict(zip(self.names, self.types))
+        for name, new in zip(other.names, other.types):
+            if name not in types or (new.levels and types[name] == replace(new, levels=())):
+                types[name] = new
+        joined = Schema("frame", tuple(types), tuple(types.values()))
+        return self if joined == self else joined
 
     def select(self, positions: Sequence[int]) -> "Schema":
         """The schema of the table that holds just these columns."""
@@ -106,6 +113,21 @@ class Inputs:
     def columns(self) -> tuple[Hashable, ...]:
         """The user's names for the chosen columns, or their positions if the table had no names."""
         return tuple(self.source.names[p] for p in self.positions)
+
+    def within(self, source: Schema) -> "Inputs":
+        """The same columns as part of a table that has all those of its own source, or more."""
+        if source is self.source or source == self.source:
+            return self
+        if not source.container == self.source.container == "frame":
+            raise InputError(
+                "it was fitted on another table than the rest, and columns can be matched only by name; "
+                "give every model the whole of X, and choose its columns with `features`"
+            )
+        places = {name: place for place, name in enumerate(source.names)}
+        for position, name in zip(self.positions, self.columns):
+            if self.source.types[position] != source.types[places[name]]:
+                raise InputError(f"its column {quote(name)} had another type than in the rest of the stack")
+        return replace(self, source=source, positions=tuple(places[name] for name in self.columns))
 
     def __repr__(self) -> str:
         return f"Inputs({len(self.positions)} of {len(self.source)} columns)"

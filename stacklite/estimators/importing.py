@@ -169,8 +169,8 @@ def _layered(stack: StackArtifact, inputs: Inputs, layers: Layers) -> StackArtif
         front = Layers((*layers.steps, ColumnReader(member.inputs)))
         pairs = zip(member.estimators, member.class_order)
         served = tuple(_serving(e, class_order, inputs, front, stack.target) for e, class_order in pairs)
-        members.append(replace(member, inputs=inputs, estimators=served, key=None))
-    meta, layers = stack.meta, Layers(wrappers=layers.wrappers)
+        members.append(replace(member, inputs=inputs, estimators=served, key=None, origin=None))
+    meta, layers = replace(stack.meta, members={}, origin=None), Layers(wrappers=layers.wrappers)
     if stack.passthrough:
         reads, steps = _raw_behind((*front.steps[:-1], ColumnReader(stack.passthrough)), members, inputs)
         meta, layers = replace(meta, inputs=reads), layers.then(*steps, ColumnReader(meta.inputs))

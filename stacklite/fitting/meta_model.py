@@ -11,6 +11,7 @@ from stacklite.adapters.selectors import with_selectors_as_given
 from stacklite.adapters.traits import declared_task
 from stacklite.adapters.walk import pieces_of
 from stacklite.data.casting import describe, normalise, recast_columns
+from stacklite.data.hashing import column_fingerprints
 from stacklite.data.labels import read_target
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table, index_of, library_of
@@ -21,6 +22,7 @@ from stacklite.fitting.training_set import TrainingSet, decide_task, rows_of_mat
 from stacklite.models import Average, LogPool, NonNegativeBlend
 from stacklite.models.layout import Members
 from stacklite.types import ColumnLike, Task
+from stacklite.values.origins import Origin, common_origin
 from stacklite.values.predictions import MetaMatrix, covered_rows, provenance_of
 from stacklite.values.snapshots import fresh
 from stacklite.values.specs import ModelSpec, StackSpec
@@ -44,6 +46,7 @@ def read_meta_rows(
     target, encoded = read_target(y, decide_task(task or known.get("task"), meta, (), y), n_rows, index)
     if isinstance(matrix, MetaMatrix) and target != (theirs := matrix.predictions[0].target):
         raise InputError(f"the members were fitted for {theirs!r}, but this is {target!r}")
+    common_origin(_origins_of(matrix) | {"y": Origin.of(encoded)})
     rows = rows_of_matrix(matrix, target, encoded, read_weights(sample_weight, n_rows, index))
     if groups is not None:
         return replace(rows, groups=read_groups(groups, n_rows, index))
@@ -69,6 +72,36 @@ def meta_recipe(
     recipe = make_recipe(_meta_spec(meta, _layout(matrix), data), data, seed, title, names=source.names)
     spec = None if meta is None else ModelSpec("meta", meta)
     return recipe, data, {"inputs": replace(recipe.inputs, source=source), "spec": spec, "default": not spec}
+
+
+def origin_fields(matrix: MetaMatrix | Table, y: np.ndarray) -> dict[str, Any]:
+    """The fields of a `Meta` that say what it learned from, so that a stack can check its members."""
+    if isinstance(matrix, MetaMatrix):
+        members = {block.name: (block.kind, block.inputs, block.origin) for block in matrix.predictions}
+        return {"members": members, "origin": Origin.of(y, matrix._raw) if matrix.origins else None}
+    origin, made, changed = Origin.of(y, matrix), _origin_of_frame(matrix), []
+    if made and made.rows == origin.rows:
+        pairs = zip(made.names, made.columns, origin.at(made.names))
+        changed = [name for name, before, now in pairs if now not in (0, before)]
+    kinds = {name: (kind, None, None) for name, kind, _ in _layout(matrix) or ()}
+    return {"members": kinds, "origin": origin, "changed": tuple(changed)}
+
+
+def _origins_of(matrix: MetaMatrix | Table) -> dict[str, Origin | None]:
+    """The origins of the members, if the matrix is known to have the rows that they were fitted on."""
+    if isinstance(matrix, MetaMatrix):
+        return matrix.origins if matrix.out_of_fold else {}
+    if (made := _origin_of_frame(matrix)) and np.isin(made.columns, column_fingerprints(matrix)).any():
+        return {"the members": made}
+    return {}
+
+
+def _origin_of_frame(frame: Table) -> Origin | None:
+    """The fingerprints of y and of the members' columns when a frame of out-of-fold predictions was made."""
+    if not (known := provenance_of(frame)).get("fingerprints"):
+        return None
+    names = tuple(column for _, _, columns in known["members"] for column in columns)
+    return Origin(known["fingerprints"]["rows"], names, np.array(known["fingerprints"]["columns"], np.uint64))
 
 
 def _layout(matrix: MetaMatrix | Table) -> Members | None:

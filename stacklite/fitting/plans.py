@@ -3,7 +3,7 @@
 Their plans call each other, because a nested stack has members and a meta model, and can itself be either.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -20,17 +20,19 @@ from stacklite.fitting.costs import Cost
 from stacklite.fitting.jobs import Job, Plan, together
 from stacklite.fitting.learners import learn
 from stacklite.fitting.learners.generic import Fit, Part
-from stacklite.fitting.meta_model import OWN_MODELS, meta_recipe
+from stacklite.fitting.meta_model import OWN_MODELS, meta_recipe, origin_fields
 from stacklite.fitting.recipe import Recipe, make_recipe, output_kind, resolve_method
 from stacklite.fitting.reuse import adopt, reusable, reuse_keys
 from stacklite.fitting.scheduler import run_plan
 from stacklite.fitting.splits import inner_folds
 from stacklite.fitting.training_set import TrainingSet
+from stacklite.frozen import read_only
 from stacklite.process import muted
 from stacklite.serving.predict import stack_output
 from stacklite.serving.responses import combine, member_columns
 from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
 from stacklite.values.folds import Folds
+from stacklite.values.origins import Origin
 from stacklite.values.predictions import MetaMatrix, OutputKind, Predictions, output_names
 from stacklite.values.specs import ModelSpec, Outside, StackSpec, summary
 
@@ -57,10 +59,21 @@ def fit_members(
     fitted = iter(run_plan(together(plan_member(recipe, data, folds) for recipe in new), n_jobs, progress))
     if not all(isinstance(recipe.estimator, Outside) or is_frozen(recipe.estimator) for recipe in recipes):
         _warn_of_rare_classes(data, folds)
-    return [
+    members = (
         adopt(earlier[key], recipe, data, folds) if key in earlier else replace(next(fitted), key=key)
         for recipe, key in zip(recipes, keys)
-    ]
+    )
+    return list(_with_origins(members, data))
+
+
+def _with_origins(members: Iterable[Member], data: TrainingSet) -> Iterator[Member]:
+    shared, y = Origin.of(data.y, data.X), read_only(data.y)
+    weights = None if data.weights is None else read_only(data.weights)
+    for member in members:
+        assert member.oof is not None
+        origin = replace(shared)  # an object of its own, by which its predictions are known to be its own
+        oof = replace(member.oof, y=y, sample_weight=weights, inputs=member.inputs, origin=origin)
+        yield replace(member, oof=oof, origin=origin)
 
 
 def plan_member(
@@ -99,7 +112,7 @@ def plan_meta(
     """Fit our own copy of a meta model on the matrix. `rows` gives y, the weights and the groups."""
     recipe, data, known = meta_recipe(meta, matrix, rows, seed, title)
     fits = yield from _plan_fits(recipe, data, [Part("its fit", None, None, serves=True)])
-    fields = _shared_fields(recipe, data, fits) | known
+    fields = _shared_fields(recipe, data, fits) | known | origin_fields(matrix, rows.y)
     if type(fitted := fields["estimators"][0]) in OWN_MODELS:
         fields["weights"] = dict(fitted.weights_)
     methods = methods_of(recipe.estimator, data.target.task)

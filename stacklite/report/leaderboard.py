@@ -190,7 +190,7 @@ def cross_validate_stack(
 
     inner = replace(spec, cv=5) if isinstance(spec.cv, Folds | tuple | PredefinedSplit) else spec
     shared: dict[str, Any] = {"sample_weight": sample_weight, "n_jobs": n_jobs, "progress": progress}
-    model = ModelSpec("stack", inner, serve="blend")
+    model = ModelSpec("stack", inner, serve="blend", unseen=all(model.unseen for model in spec.models))
     stacks = oof_predict([model], table, y, folds, task=task, seed=spec.seed, **shared)["stack"].estimators
 
     scored = [

@@ -22,7 +22,7 @@ from stacklite.serving.responses import blend
 from stacklite.serving.servers import Server
 from stacklite.serving.spelling import Speller, known_levels
 from stacklite.values.artifact import FittedModel, Member, StackArtifact
-from stacklite.values.predictions import MetaMatrix, Predictions
+from stacklite.values.predictions import MetaMatrix
 
 # A block is what one thread works on. In shorter ones, threads mostly wait for the interpreter.
 _BLOCK_ROWS, _BLOCK_VALUES = 2**16, 2**21
@@ -159,7 +159,7 @@ class Engine:
     def matrix(self, table: Table, columns: np.ndarray, index: pd.Index | None) -> MetaMatrix:
         """The members' columns beside the table's raw ones."""
         parts = np.split(columns, np.cumsum(self.widths)[:-1], axis=1)
-        blocks = (Predictions(m.name, m.kind, m.target, part, index) for m, part in zip(self.members, parts))
+        blocks = (m.predictions(part, index) for m, part in zip(self.members, parts))
         return MetaMatrix(tuple(blocks), read(self.raw, table, "passthrough") if self.raw else None)
 
 

@@ -64,7 +64,10 @@ def transform(stack: StackArtifact, X: TableLike, *, outside: OutsideColumns = N
 def oof_matrix(stack: StackArtifact) -> pd.DataFrame:
     """The out-of-fold meta-features of the training rows, in their order. A row never held out is NaN."""
     if (matrix := checked_stack(stack).meta.matrix) is None:
-        raise InputError("this stack has no out-of-fold results: it was loaded or imported without them")
+        raise InputError(
+            "this stack has no out-of-fold results: it was loaded or imported without them, "
+            "or its meta model was fitted on a plain table or under other members"
+        )
     return matrix.to_frame()
 
 

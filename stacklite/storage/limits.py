@@ -11,6 +11,7 @@ MAX_STACK_DEPTH = 8
 MAX_VALUE_DEPTH = 16
 MAX_DIGITS = 4300  # as Python has it for integers
 MAX_CHECK_ROWS = 1000
+MAX_FINGERPRINTS = 10_000  # a file keeps none for the columns of a wider table
 # A generated name takes as much memory as this many columns without one.
 COLUMNS_PER_NAME = 8
 

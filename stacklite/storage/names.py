@@ -22,6 +22,7 @@ MOVED = {
     "Head": "models.base.Head",
     "Inputs": "data.schema.Inputs",
     "Once": "values.once.Once",
+    "Origin": "values.origins.Origin",
     "Pickle": "values.stored.Pickle",
     "PoolHead": "models.pool.PoolHead",
     "RawEncoder": "models.passthrough.RawEncoder",

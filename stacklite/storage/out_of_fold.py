@@ -15,6 +15,7 @@ from stacklite.storage.strict_json import Node
 from stacklite.storage.table_json import read_index, read_table, write_index, write_table
 from stacklite.values.artifact import Member, Meta, StackArtifact
 from stacklite.values.folds import Folds
+from stacklite.values.origins import Origin
 from stacklite.values.predictions import MetaMatrix, Predictions
 
 _INTEGERS = "u?int(8|16|32|64)"
@@ -62,11 +63,18 @@ def read_out_of_fold(node: Node, blob: ArrayReader, stack: StackArtifact) -> Sta
     n_rows, members = node["rows"].integer(1, blob.size // 8), list(stack.members.values())
     folds = [_read_folds(own, blob, n_rows) for own in node["folds"].items()]
     indexes = [read_index(index, blob, n_rows) for index in node["indexes"].items()]
+    weights = blob.get(node["sample_weight"], "float64", (n_rows,)) if node["sample_weight"] else None
+    node.demand(weights is None or (np.isfinite(weights) & (weights >= 0)).all(), "has a weight below 0")
+    y = _read_y(node["y"], blob, n_rows, stack.meta) if node["y"] else None
+    of_y = None if y is None else Origin.of(y)
 
     def block(own: Node, member: Member) -> Predictions:
         values = blob.get(own["values"], "float64", (n_rows, len(member.outputs)))
         index, splits = _pick(own["index"], indexes), _pick(own["folds"], folds)
-        return Predictions(member.name, member.kind, member.target, values, index, splits)
+        if splits is None or of_y is None or (member.origin or of_y).rows != of_y.rows:
+            return member.predictions(values, index, folds=splits)
+        rows = {"y": y, "sample_weight": weights, "origin": member.origin or of_y}
+        return member.predictions(values, index, folds=splits, **rows)
 
     matrix = None
     if given := node["matrix"]:
@@ -81,9 +89,6 @@ def read_out_of_fold(node: Node, blob: ArrayReader, stack: StackArtifact) -> Sta
             raw.index = _pick(given["raw_index"], indexes)
         matrix = MetaMatrix(blocks, raw, _read_dtypes(given, raw))
         given.demand(matrix.columns == stack.meta.columns, "has other columns than the meta model")
-    weights = blob.get(node["sample_weight"], "float64", (n_rows,)) if node["sample_weight"] else None
-    node.demand(weights is None or (np.isfinite(weights) & (weights >= 0)).all(), "has a weight below 0")
-    y = _read_y(node["y"], blob, n_rows, stack.meta) if node["y"] else None
     return replace(
         stack,
         members=FrozenMap(

@@ -21,7 +21,7 @@ from stacklite.storage.limits import FORMAT, MAX_CHECK_ROWS, MAX_STACK_DEPTH, VE
 from stacklite.storage.model_json import MODEL_ARRAYS, holds_rows, write_stored
 from stacklite.storage.out_of_fold import write_out_of_fold
 from stacklite.storage.pickles import LIBRARIES, environment_of
-from stacklite.storage.schema_json import write_inputs, write_schema, write_target
+from stacklite.storage.schema_json import write_inputs, write_origin, write_schema, write_target
 from stacklite.storage.spec_pickle import write_spec
 from stacklite.storage.strict_json import dump_json
 from stacklite.storage.structure import read_file
@@ -168,6 +168,7 @@ class _Writer:
         return {
             "schema": write_schema(_without_unread_levels(stack)),
             "target": write_target(stack.target),
+            **({"origin": write_origin(origin)} if (origin := stack.origin) else {}),
             "folds": stack.folds.fingerprint if stack.folds else meta.folds_fingerprint,
             "members": [
                 self._model(member, stack, rows, within)

@@ -12,9 +12,10 @@ from stacklite.data.labels import Target
 from stacklite.data.schema import ColumnType, Container, Inputs, Kind, Schema
 from stacklite.errors import InputError, blaming, quote
 from stacklite.storage.arrays import NUMBERS, TIMES
-from stacklite.storage.limits import COLUMNS_PER_NAME
+from stacklite.storage.limits import COLUMNS_PER_NAME, MAX_FINGERPRINTS
 from stacklite.storage.strict_json import Node
 from stacklite.storage.value_json import ZONE, read_value, read_values, write_value, write_values
+from stacklite.values.origins import Origin
 
 # Up to this many names are spelled out, for people to read.
 _READABLE = 1000
@@ -199,3 +200,17 @@ def _read_classes(node: Node) -> np.ndarray:
             len(values) > 1 and (classes[:-1] < classes[1:]).all(), "must be two or more rising labels"
         )
     return classes
+
+
+def write_origin(origin: Origin) -> dict[str, Any]:
+    kept = 0 < len(origin.columns) <= MAX_FINGERPRINTS
+    return {
+        "rows": f"{origin.rows:016x}",
+        "columns": origin.columns.astype(">u8").tobytes().hex() if kept else None,
+    }
+
+
+def read_origin(node: Node, schema: Schema) -> Origin:
+    digits = node["columns"].text(f"[0-9a-f]{{{16 * len(schema)}}}") if node["columns"] else ""
+    columns = np.frombuffer(bytes.fromhex(digits), ">u8").astype(np.uint64)
+    return Origin(int(node["rows"].text("[0-9a-f]{16}"), 16), schema.names if digits else (), columns)

@@ -10,12 +10,12 @@ from stacklite.storage.archive import Entries
 from stacklite.storage.limits import COLUMNS_PER_NAME, MAX_STACK_DEPTH
 from stacklite.storage.model_json import read_stored
 from stacklite.storage.out_of_fold import read_out_of_fold
-from stacklite.storage.schema_json import read_inputs, read_schema, read_stored_target
+from stacklite.storage.schema_json import read_inputs, read_origin, read_schema, read_stored_target
 from stacklite.storage.spec_pickle import read_spec
 from stacklite.storage.strict_json import Node
 from stacklite.storage.value_json import metadata_text, read_text
 from stacklite.values.artifact import Member, Meta, Model, StackArtifact
-from stacklite.values.predictions import meta_names, output_names
+from stacklite.values.predictions import output_names
 from stacklite.values.specs import METHODS
 
 _FINGERPRINT = "[0-9a-f]{64}"
@@ -43,19 +43,21 @@ def _read_stack(node: Node, entries: Entries, depth: int) -> StackArtifact:
     node.demand(
         members and len({m.name for m in members}) == len(members), "must have members with distinct names"
     )
+    if "origin" in node:
+        origin = read_origin(node["origin"], schema)
+        members = [replace(member, origin=replace(origin)) for member in members]
     raw = read_inputs(node["passthrough"], schema) if node["passthrough"] else None
     node.demand(raw is None or raw.positions, "has a passthrough of no columns")
     folds = node["folds"].text(_FINGERPRINT) if node["folds"] else None
     meta = _read_meta(node["meta"], entries, target, depth, folds)
 
-    raw_names = raw.schema.names if raw else ()
-    width = sum(len(member.outputs) for member in members) + len(raw_names)
-    fits = len(meta.inputs.source) == len(meta.inputs.positions) == width
+    width = sum(len(member.outputs) for member in members) + (len(raw.positions) if raw else 0)
     node.demand(
-        fits and meta.columns == meta_names((m.outputs for m in members), raw_names),
+        len(meta.inputs.source) == len(meta.inputs.positions) == width,
         "has a meta model that reads other columns than its members and passthrough give",
     )
-    return StackArtifact(FrozenMap((member.name, member) for member in members), meta, raw)
+    with node.constructing():
+        return StackArtifact(FrozenMap((member.name, member) for member in members), meta, raw)
 
 
 def _read_member(node: Node, entries: Entries, source: Schema, target: Target, depth: int) -> Member:

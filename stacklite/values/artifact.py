@@ -8,17 +8,19 @@ from functools import reduce
 from typing import Any, Literal, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from stacklite.data.labels import Target
 from stacklite.data.schema import Inputs, Schema
-from stacklite.data.selection import resolve
+from stacklite.data.selection import locate, resolve
 from stacklite.data.tables import header
-from stacklite.errors import InputError, InputTypeError, listing, quote
+from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
 from stacklite.frozen import FrozenMap, Value
 from stacklite.types import Selector, Serve, Task
 from stacklite.values.diagrams import ELSEWHERE, Card, Columns, Diagram, Drawn, counted
 from stacklite.values.folds import Folds
 from stacklite.values.once import Once
+from stacklite.values.origins import Origin, common_origin
 from stacklite.values.predictions import MetaMatrix, OutputKind, Predictions, meta_names, output_names
 from stacklite.values.specs import ModelSpec, StackSpec, details_of
 from stacklite.values.stored import Stored, StoredSpec
@@ -46,6 +48,8 @@ class FittedModel(Value):
         The estimator in a few words, which a stack without estimators still has.
     fit_seconds : float
         The time of all its fits, added up.
+    origin : Origin or None
+        The fingerprints of the data that it was fitted on. A stack from scikit-learn has none.
     stored : Stored or None
         For a loaded model, what its file holds of it: the array forms and the pickle.
     """
@@ -58,6 +62,7 @@ class FittedModel(Value):
     spec: ModelSpec | None = None
     description: str = ""
     fit_seconds: float = 0.0
+    origin: Origin | None = None
     stored: Stored | None = None
     # `replace` hands the forms on, so that a renamed or reused member need not build them again.
     _forms: Once = field(default_factory=Once)
@@ -121,6 +126,11 @@ class Member(FittedModel, Drawn):
         """The names of its meta-feature columns."""
         return output_names(self.name, self.kind, self.target)
 
+    def predictions(self, values: np.ndarray, index: pd.Index | None, **rest: Any) -> Predictions:
+        """These values as the member's predictions, which then know where they came from."""
+        known: dict[str, Any] = {"inputs": self.inputs, "origin": self.origin} | rest
+        return Predictions(self.name, self.kind, self.target, values, index, **known)
+
     def __repr__(self) -> str:
         return f"Member({self.name!r}, {len(self.inputs.positions)} columns, {self.method}, {self.serve})"
 
@@ -150,6 +160,10 @@ class Meta(FittedModel):
         The training targets, with labels as positions in `target.classes`.
     sample_weight : ndarray of shape (n_rows,) or None
     seed : int
+    members : mapping of name to (kind, Inputs, Origin)
+        The members whose predictions it learned from, as far as they are known.
+    changed : tuple of str
+        The members' columns that were changed by hand before it was fitted. No stack can give it those.
     folds_fingerprint : str or None
         For a loaded stack, the fingerprint of the folds on which its members were fitted.
     """
@@ -161,6 +175,8 @@ class Meta(FittedModel):
     y: np.ndarray | None = None
     sample_weight: np.ndarray | None = None
     seed: int = 0
+    members: Mapping[str, tuple[str, Inputs | None, Origin | None]] = field(default_factory=dict)
+    changed: tuple[str, ...] = ()
     folds_fingerprint: str | None = None
 
     @property
@@ -183,7 +199,8 @@ class Meta(FittedModel):
 class StackArtifact(Value, Drawn):
     """A fitted stack, from `fit_stack`, `assemble_stack` or `load`.
 
-    It is immutable. Changing a fitted estimator inside it is not supported: see `FittedModel`.
+    It is immutable. Changing a fitted estimator inside it is not supported: see `FittedModel`. However it
+    is made, also by `dataclasses.replace`, its parts are checked as `assemble_stack` describes.
 
     Attributes
     ----------
@@ -205,6 +222,18 @@ class StackArtifact(Value, Drawn):
     stored_spec: StoredSpec | None = None
     _metadata: str = "{}"  # as JSON, which nobody can change
     _engines: Once = field(default_factory=Once, init=False)
+
+    def __post_init__(self) -> None:
+        members, raw = _on_one_table(_listed_members(self.members, self.meta), self.passthrough)
+        self._set("members", FrozenMap((member.name, member) for member in members))
+        self._set("passthrough", raw)
+        self._set("meta", _meta_over(members, raw, self.meta))
+        super().__post_init__()
+
+    @property
+    def origin(self) -> Origin | None:
+        """The fingerprints of the data that the members were fitted on."""
+        return common_origin({m.title: m.origin for m in self.members.values()}, self.schema.names)
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -269,6 +298,13 @@ def assemble_stack(
 ) -> StackArtifact:
     """Put the results of the steps together, after checking that they belong together.
 
+    The members must have been fitted on the same rows and y. Their tables may be different columns of one
+    frame, as from `select_features`, but a column must have had the same values wherever it was used.
+
+    The meta model may have been fitted on other rows, as when you refit the members and keep it. The members
+    must then have the names, columns and kind of output of those that it learned from. Such a stack has no
+    out-of-fold matrix, since the old one does not describe it.
+
     Parameters
     ----------
     members
@@ -281,38 +317,105 @@ def assemble_stack(
     spec : StackSpec, optional
         Kept for the record.
     """
-    listed = list(members.values() if isinstance(members, Mapping) else members)
-    if not listed or not all(isinstance(member, Member) for member in listed) or not isinstance(meta, Meta):
-        raise InputTypeError("assemble_stack takes the results of oof_predict and of fit_meta")
-    source = reduce(Schema.with_levels_of, (member.inputs.source for member in listed))
-    for place, member in enumerate(listed):
-        own = member.inputs.source
-        if own.with_levels_of(source) != source or member.target != meta.target:
-            raise InputError(f"{member.title} was fitted on other columns or classes than the rest")
-        if own != source:
-            listed[place] = replace(member, inputs=replace(member.inputs, source=source))
-    n_raw = len(meta.inputs.source) - sum(len(member.outputs) for member in listed)
-    raw = _raw_inputs(source, passthrough, meta, n_raw)
-    names = meta_names((member.outputs for member in listed), raw.schema.names if raw else ())
-    if names != meta.columns or len({member.name for member in listed}) < len(listed):
-        raise InputError(
-            f"the meta model reads {listing(meta.columns)}, but these parts give {listing(names)}"
-        )
+    listed = _listed_members(members, meta)
+    source, raw = _on_one_table(listed, None)[0][0].inputs.source, None
+    if (n_raw := len(meta.inputs.source) - sum(len(member.outputs) for member in listed)) > 0:
+        raw = _raw_inputs(source, passthrough, meta, n_raw)
     return StackArtifact(FrozenMap((member.name, member) for member in listed), meta, raw, spec)
 
 
-def _raw_inputs(source: Schema, passthrough: Any, meta: Meta, n_raw: int) -> Inputs | None:
-    if n_raw <= 0:
-        return None
-    if passthrough is None and source.container == "frame":
-        places = {name: place for place, name in enumerate(meta_names((), source.names))}
-        if not set(meta.columns[-n_raw:]) <= set(places):
+def _listed_members(members: Mapping[str, Member] | Iterable[Member], meta: Meta) -> list[Member]:
+    listed = list(members.values() if isinstance(members, Mapping) else members)
+    if not listed or not all(isinstance(member, Member) for member in listed) or not isinstance(meta, Meta):
+        raise InputTypeError("a stack is made of the results of oof_predict and of fit_meta")
+    names = [member.name for member in listed]
+    if len(set(names)) < len(names) or list(meta.members or names) != names:
+        wanted = listing(meta.members or meta.columns)
+        raise InputError(f"the meta model reads {wanted}, but the members are {listing(names)}")
+    return listed
+
+
+def _raw_inputs(source: Schema, passthrough: Any, meta: Meta, n_raw: int) -> Inputs:
+    """Find the meta model's raw columns in X. In a frame, they may be columns that no member was given."""
+    if source.container == "frame":
+        spelled = dict(zip(meta_names((), source.names), source.names))
+        names = tuple(spelled.get(str(name), name) for name in meta.columns[-n_raw:])
+        if not meta.members and not set(names) <= set(source.names):
             raise InputError(
                 f"the meta model reads {listing(meta.columns)}: members must come first, then X's columns"
             )
-        passthrough = [places[str(name)] for name in meta.columns[-n_raw:]]
+        source = source.with_columns_of(Schema("frame", names, meta.inputs.source.types[-n_raw:]))
+        passthrough = [source.names.index(name) for name in names] if passthrough is None else passthrough
     elif passthrough is None and n_raw != len(source):
         raise InputError(f"the meta model reads {n_raw} raw columns; say which with passthrough=")
-    names = source.names if source.container == "frame" else None
-    positions = resolve(passthrough, header(names, len(source)), "passthrough")
+    table = header(source.names if source.container == "frame" else None, len(source))
+    positions = resolve(passthrough, table, "passthrough")
     return Inputs(source, positions, source.select(positions))
+
+
+def _on_one_table(members: list[Member], raw: Inputs | None) -> tuple[list[Member], Inputs | None]:
+    """Make the members and the raw columns read one table, which has the columns of all of theirs."""
+    # The widest comes first, so that a table that was given whole keeps its order.
+    tables = sorted((member.inputs.source for member in members), key=len, reverse=True)
+    source = reduce(Schema.with_columns_of, [*tables, *([raw.schema] if raw else [])])
+    moved = []
+    for member in members:
+        with blaming(member.title):
+            inputs = member.inputs.within(source)
+        moved.append(member if inputs is member.inputs else replace(member, inputs=inputs))
+    if raw and raw.source != source:
+        positions = locate(
+            raw, header(source.names if source.container == "frame" else None, len(source)), "passthrough"
+        )
+        raw = Inputs(source, positions, source.select(positions))
+    return moved, raw
+
+
+def _meta_over(members: list[Member], raw: Inputs | None, meta: Meta) -> Meta:
+    """Check that the meta model suits these members, and return it without scores that are not theirs."""
+    names = meta_names((member.outputs for member in members), raw.schema.names if raw else ())
+    origin = common_origin({m.title: m.origin for m in members}, members[0].inputs.source.names)
+    for member in members:
+        _check_member(member, meta)
+    if names != meta.columns:
+        raise InputError(
+            f"the meta model reads {listing(meta.columns)}, but these parts give {listing(names)}"
+        )
+    if meta.changed:
+        raise InputError(
+            f"column {listing(meta.changed)} was changed before fit_meta, but a stack gives the members' "
+            "predictions as they are; change them in a pipeline that is the meta model"
+        )
+    if raw and origin and meta.origin and meta.origin.rows == origin.rows:
+        theirs = Origin(origin.rows, raw.columns, meta.origin.columns[-len(raw.positions) :])
+        common_origin({"the members": origin, "the meta matrix": theirs}, raw.columns)
+    if not meta.members:  # it was loaded or imported with these members, or fitted on a table of the user's
+        known = {member.name: (member.kind, member.inputs, member.origin) for member in members}
+        of_raw = raw and origin and Origin(origin.rows, raw.columns, origin.at(raw.columns))
+        meta = replace(meta, members=known, origin=meta.origin or of_raw or None)
+    if meta.matrix is not None and not all(map(_was_made_by, meta.matrix.predictions, members)):
+        return replace(meta, matrix=None, y=None, sample_weight=None)
+    return meta
+
+
+def _check_member(member: Member, meta: Meta) -> None:
+    """Refuse a member whose predictions mean something else than those that the meta model learned from."""
+    kind, inputs, origin = meta.members.get(member.name, (member.kind, None, None))
+    if member.target != meta.target:
+        raise InputError(f"{member.title} was fitted on other columns or classes than the rest")
+    if member.kind != kind:
+        raise InputError(f"{member.title} gives a {member.kind}, but the meta model learned from a {kind}")
+    if inputs and inputs is not member.inputs and set(inputs.columns) != set(member.columns):
+        raise InputError(
+            f"{member.title} reads {listing(member.columns)}, but the one that the meta model learned from "
+            f"read {listing(inputs.columns)}; fit the meta model again"
+        )
+    own = member.origin
+    if origin and own and origin.rows != own.rows and own.has_columns_of(origin):
+        raise InputError(f"{member.title} has the meta model's X, but was fitted on another y")
+
+
+def _was_made_by(block: Predictions, member: Member) -> bool:
+    if block.folds is None or member.oof is None:
+        return block.origin is member.origin
+    return block is member.oof or np.array_equal(block.values, member.oof.values, equal_nan=True)

@@ -1,17 +1,21 @@
 """The values between the steps: one model's columns, and several models' columns side by side."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from stacklite.data.casting import Recast
+from stacklite.data.hashing import column_fingerprints
 from stacklite.data.labels import Target
+from stacklite.data.schema import Inputs
 from stacklite.data.tables import Table, is_sparse, names_of, take_rows
+from stacklite.errors import InputError, quote
 from stacklite.frozen import Value
 from stacklite.values.folds import Folds
+from stacklite.values.origins import Origin, common_origin
 
 OutputKind = Literal["probability", "score", "label", "value"]
 
@@ -35,6 +39,12 @@ class Predictions(Value):
         The index of X, if it had one.
     folds : Folds or None
         The folds, if the values are out of fold.
+    y, sample_weight : ndarray or None
+        The encoded targets and the weights of the rows, if the values are out of fold.
+    inputs : Inputs or None
+        The columns that the model reads.
+    origin : Origin or None
+        The fingerprints of the data that the model was fitted on.
     """
 
     name: str
@@ -43,6 +53,11 @@ class Predictions(Value):
     values: np.ndarray
     index: pd.Index | None = None
     folds: Folds | None = None
+    _: KW_ONLY
+    y: np.ndarray | None = None
+    sample_weight: np.ndarray | None = None
+    inputs: Inputs | None = None
+    origin: Origin | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -77,6 +92,29 @@ class MetaMatrix(Value):
     predictions: tuple[Predictions, ...]
     _raw: Table | None = None
     _recast: Recast = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.predictions:
+            raise InputError("a meta matrix needs at least one model's predictions")
+        first, index = self.predictions[0], self.index
+        for block in self.predictions[1:]:
+            if len(block) != len(first) or (
+                block.target is not first.target and block.target != first.target
+            ):
+                raise InputError(
+                    f"models {quote(first.name)} and {quote(block.name)} differ in rows or classes"
+                )
+            if block.index is not None and not block.index.equals(index):
+                raise InputError(f"model {quote(block.name)} predicted rows with another index than the rest")
+        if len({block.name for block in self.predictions}) < len(self.predictions):
+            raise InputError("each model can be in a meta matrix only once; duplicate names were given")
+        common_origin(self.origins)
+
+    @property
+    def origins(self) -> dict[str, Origin | None]:
+        """What each member was fitted on, under the name by which an error calls it."""
+        return {f"model {quote(block.name)}": block.origin for block in self.predictions if block.origin}
 
     @property
     def raw(self) -> Table | None:
@@ -118,7 +156,7 @@ class MetaMatrix(Value):
         """Where the columns came from, as plain JSON values: pandas writes `attrs` into some files."""
         names = iter(self.columns)
         return {
-            "out_of_fold": self.out_of_fold,
+            "out_of_fold": self.out_of_fold and provenance_of(self._raw).get("out_of_fold", True),
             "task": self.predictions[0].target.task,
             "grouped": self.groups is not None,
             "time_ordered": any(block.folds.time_ordered for block in self.predictions if block.folds),
@@ -161,6 +199,10 @@ class MetaMatrix(Value):
         if self.index is not None:
             frame.index = self.index
         frame.attrs[PROVENANCE] = self.provenance
+        if self.out_of_fold and (origin := common_origin(self.origins)):
+            # A frame can be changed. These tell later whether it still has the members' rows and values.
+            columns = [value for b in self.predictions for value in column_fingerprints(b.values).tolist()]
+            frame.attrs[PROVENANCE]["fingerprints"] = {"rows": origin.rows, "columns": columns}
         return frame
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -174,11 +216,20 @@ class MetaMatrix(Value):
         return f"MetaMatrix(shape {self.shape}{', out of fold' * self.out_of_fold})"
 
 
-def provenance_of(matrix: MetaMatrix | Table) -> dict[str, Any]:
+def provenance_of(matrix: MetaMatrix | Predictions | Table) -> dict[str, Any]:
     """What a meta matrix, or a frame that was made from one, knows of its columns. Else it is empty."""
-    if isinstance(matrix, MetaMatrix):
-        return matrix.provenance
+    if isinstance(matrix, MetaMatrix | Predictions):
+        return (matrix if isinstance(matrix, MetaMatrix) else MetaMatrix((matrix,))).provenance
     return getattr(matrix, "attrs", {}).get(PROVENANCE, {})
+
+
+def refuse_in_sample(table: MetaMatrix | Predictions | Table, what: str, remedy: str) -> None:
+    """Refuse to train on predictions of models that may have been fitted on the same rows."""
+    if not provenance_of(table).get("out_of_fold", True):
+        raise InputError(
+            f"{what} holds predictions that are not out of fold, and in-sample ones would leak; "
+            f"use oof_predict or oof_matrix, or {remedy} if their models never saw these rows"
+        )
 
 
 def covered_rows(matrix: MetaMatrix | Table) -> np.ndarray:

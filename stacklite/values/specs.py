@@ -79,7 +79,8 @@ class ModelSpec(Spec):
     stop_fraction : float
         The share of each training fold on which a booster with `early_stopping_rounds` stops.
     unseen : bool
-        Your word that the `FrozenEstimator` objects in this model never saw the training rows.
+        Your word that no model that was fitted earlier saw the training rows: neither a `FrozenEstimator`
+        in this model, nor a stack whose `transform` gave X.
 
     Examples
     --------

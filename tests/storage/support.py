@@ -115,8 +115,11 @@ def assert_same_parts(again, stack):
     assert spelled(again.target.outputs) == spelled(stack.target.outputs)
     assert list(again.members) == list(stack.members)
     assert spelled_inputs(again.passthrough) == spelled_inputs(stack.passthrough)
+    if stack.origin:
+        assert again.origin.rows == stack.origin.rows
+        assert again.origin.has_columns_of(stack.origin) or len(stack.schema) > 10_000
     left_out = {"inputs", "estimators", "spec", "oof", "matrix", "y", "sample_weight"}
-    left_out |= {"stored", "folds_fingerprint", "_forms", "_engines"}
+    left_out |= {"stored", "folds_fingerprint", "origin", "members", "_forms", "_engines"}
     for ours, theirs in zip([*again.members.values(), again.meta], [*stack.members.values(), stack.meta]):
         assert spelled_inputs(ours.inputs) == spelled_inputs(theirs.inputs)
         # By field, so that one that is added later cannot be forgotten.
