@@ -65,7 +65,7 @@ def fit_stack(
         A pandas, Polars or Arrow table, an array, a list of rows or a sparse matrix.
     y : array-like of shape (n_rows,) or (n_rows, n_outputs)
     groups : array-like of shape (n_rows,), optional
-        Rows of one group never stand on both sides of a split.
+        Rows of one group never stand on both sides of a split. The spec can name a column of X instead.
     sample_weight : array-like of shape (n_rows,), optional
         Reaches every fit, the meta model's too.
     reuse : sequence of StackArtifact
@@ -94,11 +94,12 @@ def fit_stack(
     >>> sl.predict(sl.fit_stack(spec, X, y), X.iloc[[0, 75, 140]]).tolist()
     [0, 1, 2]
     """
-    from stacklite.fitting import plans, splits, training_set
+    from stacklite.fitting import group_column, plans, splits, training_set
 
     spec = checked_spec(spec)
     unseen = _refuse_in_sample_features(spec.models, X)
     X = training_table(X)
+    given, (spec, groups) = spec, group_column.take_groups(spec, X, groups)
     task = training_set.decide_task(spec.task, spec.meta, spec.models, y)
     passthrough = resolve(spec.passthrough, X, "passthrough")
 
@@ -114,7 +115,7 @@ def fit_stack(
     members = oof_predict(spec.models, data, data, folds, reuse=reuse, progress=progress, **shared)
     matrix = build_meta_matrix(members, select_features(X, passthrough) if passthrough else None)
     meta = fit_meta(spec.meta, matrix, data, unseen=unseen, **shared)
-    return assemble_stack(members, meta, passthrough=passthrough, spec=spec)
+    return assemble_stack(members, meta, passthrough=passthrough, spec=given)
 
 
 @overload
@@ -153,7 +154,7 @@ def oof_predict(
     folds: CV,
     *,
     task: Task | None = None,
-    groups: ColumnLike | None = None,
+    groups: ColumnLike | str | int | None = None,
     sample_weight: ColumnLike | None = None,
     seed: int = 0,
     reuse: Earlier | Iterable[Earlier] = (),
@@ -172,7 +173,8 @@ def oof_predict(
     task : {"classification", "regression"}, optional
         By default classification if a model is a classifier or y is not numeric.
     groups : array-like of shape (n_rows,), optional
-        Not needed if the folds were made with them.
+        Not needed if the folds were made with them. A name or position is a column of X that holds the
+        groups, as in `StackSpec`; no model then reads it.
     sample_weight, seed, reuse, n_jobs, progress
         As for `fit_stack` and `StackSpec`.
 
@@ -182,10 +184,16 @@ def oof_predict(
         Each has its out-of-fold predictions in `oof`, and the fitted `estimators` that serve. Results for
         the same rows and y join with `|`.
     """
-    from stacklite.fitting import plans, splits, training_set
+    from stacklite.fitting import group_column, plans, splits, training_set
 
     models, seed = checked_models(models), checked_seed(seed)
     _refuse_in_sample_features(models, X)
+    if not isinstance(X, training_set.TrainingSet):
+        X, column = training_table(X), groups if isinstance(groups, str | int) else None
+        spec, groups = group_column.take_groups(
+            StackSpec(models, groups=column), X, None if isinstance(groups, str | int) else groups
+        )
+        models = spec.models
     task = training_set.decide_task(task, None, models, y)
     data = training_set.read_training_set(X, y, task, sample_weight)
     if not isinstance(folds, Folds) or groups is not None or folds.n_rows != data.n_rows:

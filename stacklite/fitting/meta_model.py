@@ -49,7 +49,7 @@ def read_meta_rows(
     common_origin(_origins_of(matrix) | {"y": Origin.of(encoded)})
     rows = rows_of_matrix(matrix, target, encoded, read_weights(sample_weight, n_rows, index))
     if groups is not None:
-        return replace(rows, groups=read_groups(groups, n_rows, index))
+        return replace(rows, groups=read_groups(groups, n_rows, index), copies=None)
     # scikit-learn's models get no inner splits from us. Our own models, boosters and stacks may.
     if known.get("grouped") and rows.groups is None and set(map(library_of, pieces_of(meta))) != {"sklearn"}:
         raise InputError("the folds were grouped; pass groups= for the meta model's own splits")
@@ -128,7 +128,7 @@ def _meta_spec(meta: Any, layout: Members | None, data: TrainingSet) -> ModelSpe
         return ModelSpec("meta", meta)
     if isinstance(meta, LogPool) and data.target.n_classes:
         meta.set_params(n_classes=data.target.n_classes)
-    groups = {} if data.groups is None else {"groups": data.groups}
+    groups = {} if data.units is None else {"groups": data.units}
     return ModelSpec("meta", meta, fit_params={"time_ordered": data.time_ordered, "gap": data.gap, **groups})
 
 

@@ -150,6 +150,8 @@ def _plan_nested(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Pl
         raise InputError(f"{recipe.title} is a regression stack, but the task is classification")
     if any(isinstance(model.estimator, Outside) for model in spec.models):
         raise InputError(f"{recipe.title} has an Outside member, which only the outermost stack can have")
+    if spec.groups is not None:
+        raise InputError(f"{recipe.title} is given no column of groups; name it in the outer stack")
     # Inner stacks address the rows of this one table, so that there is no copy of it per fold.
     own = data.columns(recipe.inputs.positions)
     raw = resolve(spec.passthrough, own.X, f"{recipe.title}, passthrough")

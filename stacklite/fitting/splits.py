@@ -11,6 +11,7 @@ from stacklite.adapters.clones import fill_seeds
 from stacklite.data.tables import Table, index_of, take_rows
 from stacklite.data.vectors import read_groups
 from stacklite.errors import InputError, blaming
+from stacklite.fitting.copies import find_copies
 from stacklite.fitting.training_set import TrainingSet, decide_task, read_training_set
 from stacklite.process import muted
 from stacklite.types import CV, ColumnLike, TableLike, Task
@@ -33,7 +34,8 @@ def make_folds(
     Parameters
     ----------
     cv : int, splitter, iterable of (train, test) or Folds
-        An integer gives that many folds: stratified for classes, and grouped if `groups` is given.
+        An integer gives that many folds: stratified for classes, and grouped if `groups` is given. If it
+        shuffles, the copies of a row stay in one fold.
     X : table of shape (n_rows, n_columns)
     y : array-like of shape (n_rows,) or (n_rows, n_outputs)
     groups : array-like of shape (n_rows,), optional
@@ -58,7 +60,9 @@ def make_folds(
     if isinstance(cv, Folds):
         if cv.n_rows != n_rows:
             raise InputError(f"the folds were made for {cv.n_rows} rows, but X has {n_rows}")
-        return cv if codes is None else Folds(cv.splits, n_rows, codes, cv.guessed_task)
+        if codes is None:
+            return cv
+    copies = find_copies(data.X, data.y, codes)
     if (
         isinstance(cv, TimeSeriesSplit)
         and isinstance(index, pd.DatetimeIndex)
@@ -68,12 +72,13 @@ def make_folds(
     if isinstance(cv, int):
         labels = data.y if data.target.n_classes else None
         guessed = data.target.task if task is None and not data.target.outputs else None
-        return Folds(_k_folds(cv, n_rows, labels, codes, shuffle, checked_seed(seed)), n_rows, codes, guessed)
-    if isinstance(cv, tuple):
-        return Folds(cv, n_rows, codes)
+        splits = _k_folds(cv, n_rows, labels, codes, copies, shuffle, checked_seed(seed))
+        return Folds(splits, n_rows, codes, guessed, copies)
+    if isinstance(cv, Folds | tuple):
+        return Folds(tuple(cv), n_rows, codes, getattr(cv, "guessed_task", None), copies)
     # A splitter of the user's own may read meaning into the groups, such as their dates.
     given = np.array(groups) if np.ndim(groups) == 1 else codes  # type: ignore[arg-type]
-    return Folds(_ask_splitter(cv, data.X, data.y, given, seed), n_rows, codes)
+    return Folds(_ask_splitter(cv, data.X, data.y, given, seed), n_rows, codes, None, copies)
 
 
 def inner_folds(cv: Any, data: TrainingSet, rows: np.ndarray, shuffle: bool, seed: int) -> Folds:
@@ -83,14 +88,16 @@ def inner_folds(cv: Any, data: TrainingSet, rows: np.ndarray, shuffle: bool, see
     if isinstance(cv, int) and data.time_ordered:
         splits = _forward_splits(np.arange(1, cv + 1) / (cv + 1), len(rows), groups, data.gap)
     elif isinstance(cv, int):
+        labels, copies = data.y[rows] if data.target.n_classes else None, data.copies
         splits = _k_folds(
-            cv, len(rows), data.y[rows] if data.target.n_classes else None, groups, shuffle, seed
+            cv, len(rows), labels, groups, None if copies is None else copies[rows], shuffle, seed
         )
     elif hasattr(cv, "split"):
         splits = _ask_splitter(cv, take_rows(data.X, rows), data.y[rows], groups, seed)
     else:
         raise InputError("a nested stack's cv must be an integer or a splitter, since its rows are not fixed")
-    folds = Folds(tuple((rows[train], rows[test]) for train, test in splits), data.n_rows, data.groups)
+    splits = tuple((rows[train], rows[test]) for train, test in splits)
+    folds = Folds(splits, data.n_rows, data.groups, copies=data.copies)
     if data.time_ordered and not folds.time_ordered:
         raise InputError("the outer folds are time-ordered, but its own cv is not; give it an integer cv")
     return folds
@@ -99,7 +106,7 @@ def inner_folds(cv: Any, data: TrainingSet, rows: np.ndarray, shuffle: bool, see
 def inner_cut(data: TrainingSet, rows: np.ndarray, fraction: float, seed: int) -> Split:
     """One split of some rows that holds about `fraction` of them out."""
     rows, generator = np.sort(rows), np.random.default_rng(seed)
-    groups = None if data.groups is None else data.groups[rows]
+    groups = None if data.units is None else data.units[rows]
     if data.time_ordered:
         ((before, after),) = _forward_splits(np.array([1 - fraction]), len(rows), groups, data.gap)
         return rows[before], rows[after]
@@ -114,7 +121,7 @@ def inner_cut(data: TrainingSet, rows: np.ndarray, fraction: float, seed: int) -
     held = np.isin(unit, order[rank < quota[strata[order]]])
     if not held.any():
         raise InputError(
-            f"its training rows are too few {'rows' if groups is None else 'groups'} to cut again"
+            f"its training rows are too few {'rows' if data.groups is None else 'groups'} to cut again"
         )
     return rows[~held], rows[held]
 
@@ -128,7 +135,13 @@ def _ask_splitter(splitter: Any, X: Table, y: np.ndarray, groups: Any, seed: int
 
 
 def _k_folds(
-    k: int, n_rows: int, labels: np.ndarray | None, groups: np.ndarray | None, shuffle: bool, seed: int
+    k: int,
+    n_rows: int,
+    labels: np.ndarray | None,
+    groups: np.ndarray | None,
+    copies: np.ndarray | None,
+    shuffle: bool,
+    seed: int,
 ) -> tuple[Split, ...]:
     if (units := n_rows if groups is None else len(np.unique(groups))) < k:
         raise InputError(f"cannot make {k} folds from {units} {'rows' if groups is None else 'groups'}")
@@ -136,8 +149,14 @@ def _k_folds(
         raise InputError(
             f"every class of y has fewer than {k} rows; for numbers, check its dtype or set task="
         )
-    if groups is not None and shuffle:
+    fold = None
+    if shuffle and copies is not None and len(np.unique(copies)) >= k:
+        fold = (
+            _deal_copies(k, labels, copies, seed) if groups is None else _deal_groups(k, labels, copies, seed)
+        )
+    elif shuffle and groups is not None:
         fold = _deal_groups(k, labels, groups, seed)
+    if fold is not None:
         return tuple((np.flatnonzero(fold != number), np.flatnonzero(fold == number)) for number in range(k))
     if groups is not None:
         splitter = GroupKFold(k) if labels is None else StratifiedGroupKFold(k)
@@ -145,6 +164,16 @@ def _k_folds(
         splitter = (KFold if labels is None else StratifiedKFold)(k, shuffle=shuffle)
     placeholder = np.zeros(n_rows)
     return _ask_splitter(splitter, placeholder, placeholder if labels is None else labels, groups, seed)
+
+
+def _deal_copies(k: int, labels: np.ndarray | None, copies: np.ndarray, seed: int) -> np.ndarray:
+    """Return each row's fold. The distinct rows are split as usual, and their copies follow them."""
+    _, first, original = np.unique(copies, return_index=True, return_inverse=True)
+    strata = labels[first] if labels is not None and np.bincount(labels[first]).max() >= k else None
+    fold = np.empty(len(first), dtype=np.intp)
+    for number, (_, test) in enumerate(_k_folds(k, len(first), strata, None, None, True, seed)):
+        fold[test] = number
+    return fold[original]
 
 
 def _deal_groups(k: int, labels: np.ndarray | None, groups: np.ndarray, seed: int) -> np.ndarray:

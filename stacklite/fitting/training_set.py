@@ -37,6 +37,7 @@ class TrainingSet:
     time_ordered: bool = False
     gap: int = 0
     recast: Recast = ()
+    copies: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -45,6 +46,11 @@ class TrainingSet:
     @property
     def n_rows(self) -> int:
         return len(self.y)
+
+    @property
+    def units(self) -> np.ndarray | None:
+        """Codes for the rows that a random split must keep together: groups, and copies of a row."""
+        return self.groups if self.copies is None or self.time_ordered else self.copies
 
     @property
     def index(self) -> pd.Index | None:
@@ -61,13 +67,15 @@ class TrainingSet:
         """The set with the groups and time order of these folds."""
         if self.weights is not None and not all(self.weights[train].any() for train, _ in folds):
             raise InputError("sample_weight is zero for all the training rows of a fold")
-        return replace(self, groups=folds.groups, time_ordered=folds.time_ordered, gap=folds.gap)
+        return replace(
+            self, groups=folds.groups, time_ordered=folds.time_ordered, gap=folds.gap, copies=folds.copies
+        )
 
     def subset(self, rows: np.ndarray | None) -> "TrainingSet":
         """A copy of these rows; the set itself for None."""
         if rows is None:
             return self
-        by_row = {name: getattr(self, name) for name in ("X", "y", "weights", "groups")}
+        by_row = {name: getattr(self, name) for name in ("X", "y", "weights", "groups", "copies")}
         return replace(self, **{name: take_rows(v, rows) for name, v in by_row.items() if v is not None})
 
     def columns(self, positions: Sequence[int]) -> "TrainingSet":
@@ -85,9 +93,10 @@ def rows_of_matrix(
     matrix: MetaMatrix | Table, target: Target, y: np.ndarray, weights: np.ndarray | None
 ) -> TrainingSet:
     """A training set without X for a meta model, with the groups and time order that its matrix knows."""
-    known, groups = provenance_of(matrix), matrix.groups if isinstance(matrix, MetaMatrix) else None
+    known = provenance_of(matrix)
     order = known.get("time_ordered", False), known.get("gap", 0)
-    return TrainingSet(None, Schema("array", (), ()), target, y, weights, groups, *order)
+    groups, copies = (matrix.groups, matrix.copies) if isinstance(matrix, MetaMatrix) else (None, None)
+    return TrainingSet(None, Schema("array", (), ()), target, y, weights, groups, *order, copies=copies)
 
 
 def read_training_set(

@@ -10,6 +10,7 @@ from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
 from stacklite.data.tables import take_rows, training_table
 from stacklite.errors import InputError, listing
+from stacklite.fitting.group_column import take_groups
 from stacklite.fitting.splits import make_folds
 from stacklite.fitting.training_set import decide_task, read_training_set
 from stacklite.report.answers import (
@@ -184,6 +185,7 @@ def cross_validate_stack(
             f"model {listing(given)} was fitted elsewhere, so it cannot be fitted on other folds"
         )
     table, task = training_table(X), decide_task(spec.task, spec.meta, spec.models, y)
+    spec, groups = take_groups(spec, table, groups)
     folds = _outer_folds(spec, cv, table, y, groups, task)
     data = read_training_set(table, y, task, sample_weight)
     judge = None if metric is None else read_metric(metric, data.target, data.y).forgiving()

@@ -132,6 +132,7 @@ def _write_folds(folds: Folds, blob: ArrayWriter) -> dict[str, Any]:
     return {
         "splits": [[blob.add(rows.astype(narrow)) for rows in split] for split in folds],
         "groups": None if folds.groups is None else blob.add(folds.groups),
+        **({} if folds.copies is None else {"copies": blob.add(folds.copies)}),
         "fingerprint": folds.fingerprint,
     }
 
@@ -141,10 +142,10 @@ def _read_folds(node: Node, blob: ArrayReader, n_rows: int) -> Folds:
     splits: Any = [
         [blob.get(rows, _INTEGERS, (None,)) for rows in split.items(2)] for split in node["splits"].items()
     ]
+    groups = blob.get(node["groups"], _INTEGERS, (n_rows,)) if node["groups"] else None
+    copies = blob.get(node["copies"], _INTEGERS, (n_rows,)) if "copies" in node else None
     with node.constructing():
-        folds = Folds(
-            splits, n_rows, blob.get(node["groups"], _INTEGERS, (n_rows,)) if node["groups"] else None
-        )
+        folds = Folds(splits, n_rows, groups, copies=copies)
     node.demand(folds.fingerprint == node["fingerprint"].text(), "does not have its stated fingerprint")
     return folds
 

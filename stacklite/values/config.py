@@ -24,7 +24,7 @@ def spec_from_config(
     meta : estimator, optional
         The meta model.
     **options
-        `cv`, `shuffle`, `seed`, `task` and `metric`, as for `StackSpec`.
+        `cv`, `shuffle`, `seed`, `task`, `metric` and `groups`, as for `StackSpec`.
 
     Examples
     --------
@@ -38,7 +38,7 @@ def spec_from_config(
     if not isinstance(config, Mapping):
         raise InputTypeError(f"config must map model names to entries, not be a {type(config).__name__}")
     for option in options:
-        check_choice("an option", option, ("cv", "shuffle", "seed", "task", "metric"))
+        check_choice("an option", option, ("cv", "shuffle", "seed", "task", "metric", "groups"))
     models, raw = [], []
     for name, entry in config.items():
         with blaming(f"entry {quote(name)}"):

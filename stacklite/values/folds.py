@@ -26,16 +26,20 @@ class Folds(Value):
         An integer code for each row's group. Inner splits keep these groups whole too.
     guessed_task : {"classification", "regression"} or None
         The task that `make_folds` guessed from y, if the guess decided whether the folds are stratified.
+    copies : ndarray of shape (n_rows,) or None
+        If some rows are copies of others, a code that each row shares with its copies, and with its group if
+        there are groups. Splits that are drawn at random keep such rows together.
     time_ordered : bool
         Every fold's training rows precede its held-out rows. Inner splits then keep that order too.
     fingerprint : str
-        SHA-256 of the splits, the number of rows and the groups. Folds compare by it.
+        SHA-256 of the splits, the number of rows, the groups and the copies. Folds compare by it.
     """
 
     splits: tuple[Split, ...]
     n_rows: int
     groups: np.ndarray | None = None
     guessed_task: Task | None = None
+    copies: np.ndarray | None = None
     time_ordered: bool = field(init=False)
     fingerprint: str = field(init=False)
 
@@ -56,6 +60,8 @@ class Folds(Value):
             if part is not None:
                 sha.update(f"|{len(part)}|".encode())
                 sha.update(np.ascontiguousarray(part, dtype="<i8").data)
+        if self.copies is not None:
+            sha.update(b"copies" + self.copies.astype("<i8").tobytes())
         self._set("fingerprint", sha.hexdigest())
 
     @property

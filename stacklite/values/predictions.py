@@ -152,6 +152,13 @@ class MetaMatrix(Value):
         )
 
     @property
+    def copies(self) -> np.ndarray | None:
+        """The codes that the copies of a row share, if the folds had any."""
+        return next(
+            (b.folds.copies for b in self.predictions if b.folds and b.folds.groups is self.groups), None
+        )
+
+    @property
     def provenance(self) -> dict[str, Any]:
         """Where the columns came from, as plain JSON values: pandas writes `attrs` into some files."""
         names = iter(self.columns)

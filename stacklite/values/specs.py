@@ -141,6 +141,9 @@ class StackSpec(Spec):
         What the stack should be good at, as for `leaderboard`. The default meta model is fitted for it, a
         metric of labels chooses the decision rule, and the reports score by it. By default it is the loss
         that all members of a regression were trained for, else squared error or log loss.
+    groups : str or int, optional
+        The name or position of a column of X that holds the groups, so that they travel with X through any
+        scikit-learn tool. No model reads that column, and a frame needs none to be predicted.
     """
 
     models: Sequence[ModelSpec]
@@ -151,6 +154,7 @@ class StackSpec(Spec):
     seed: int = 0
     task: Task | None = None
     metric: Metrics | None = None
+    groups: str | int | None = None
 
     def __post_init__(self) -> None:
         given = vars(self)
@@ -166,12 +170,16 @@ class StackSpec(Spec):
         check_choice("shuffle", self.shuffle, (True, False))
         check_choice("task", self.task, (*TASKS, None))
         self._set("metric", checked_metric(self.metric))
+        if isinstance(self.groups, bool) or not isinstance(self.groups, str | numbers.Integral | None):
+            raise InputTypeError("groups must name one column of X; give an array of groups to fit_stack")
+        self._set("groups", freeze_selector(self.groups))
 
     def _diagram(self) -> Diagram:
         cv, meta = self.cv, self.meta
         folds = counted(cv, "fold") if isinstance(cv, int) else type(cv).__name__
         folds = counted(len(cv), "given fold") if isinstance(cv, tuple) else folds
         facts = [*filter(None, [self.task]), counted(len(self.models), "member"), folds, f"seed {self.seed}"]
+        facts += [f"groups in {quote(self.groups)}"] * (self.groups is not None)
         return Diagram(
             "StackSpec",
             facts,

@@ -74,18 +74,20 @@ def _fit_once(recipe: Recipe, part: Part, data: TrainingSet, threads: int) -> Fi
     if len(fit.class_order) == 1:
         raw = np.zeros((len(rows), 1))
     else:
-        covered, raw = _mean_out_of_bag(bag, X.tocsr() if is_sparse(X) else X, threads)
+        units = np.arange(len(rows)) if data.copies is None else data.copies[rows]
+        covered, raw = _mean_out_of_bag(bag, X.tocsr() if is_sparse(X) else X, units, threads)
         rows = rows[covered]
     if recipe.kind == "label":
         raw = (raw.argmax(axis=1, keepdims=True) if fit.class_order else raw > 0.5).astype(np.float64)
     return replace(fit, rows=rows, values=as_columns(recipe, data, raw, fit.class_order))
 
 
-def _mean_out_of_bag(bag: Any, X: Any, threads: int) -> tuple[np.ndarray, np.ndarray]:
+def _mean_out_of_bag(bag: Any, X: Any, units: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
     """Which rows some model did not draw, and the mean answer of those models for each of these rows."""
 
     def answer(number: int, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows = np.flatnonzero(np.bincount(drawn, minlength=X.shape[0]) == 0)
+        # A tree that drew a copy of a row has seen that row.
+        rows = np.flatnonzero(np.bincount(units[drawn], minlength=units.max() + 1)[units] == 0)
         # An ensemble of this one model reads X, and lines up its classes, just as the whole one does.
         one = copy.copy(bag).set_params(n_estimators=1, n_jobs=None, verbose=0)
         for name in vars(bag).keys() & {"estimators_", "estimators_features_"}:

@@ -1,0 +1,111 @@
+"""Groups that are a column of X."""
+
+import io
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.compose import make_column_selector
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict
+
+import stacklite as sl
+from stacklite.estimators import StackEstimator
+from tests.support import spec_of, table
+
+PLAIN, y = table(n_classes=0)
+GROUPS = np.arange(120) % 12
+X = PLAIN.assign(site=GROUPS)[["a", "site", "b", "c", "d"]]
+SPEC = spec_of(Ridge(), passthrough=True, groups="site")
+
+
+def expected(spec=SPEC):
+    return sl.fit_stack(replace(spec, groups=None), PLAIN, y, groups=GROUPS)
+
+
+def assert_same(stack, other, rows=PLAIN):
+    assert stack.folds == other.folds
+    assert_allclose(sl.oof_matrix(stack), sl.oof_matrix(other))
+    assert_allclose(sl.predict(stack, rows), sl.predict(other, PLAIN))
+
+
+@pytest.mark.parametrize("features", [None, slice(0, 9), make_column_selector(), [True] * 5])
+def test_the_column_gives_the_groups_and_is_no_feature(features):
+    spec = spec_of(Ridge(), features=features, passthrough=True, groups="site")
+    stack = sl.fit_stack(spec, X, y)
+    assert_same(stack, expected())
+    assert stack.spec is spec
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_matrix])
+def test_a_position_in_an_array(container):
+    stack = sl.fit_stack(replace(SPEC, groups=1), container(X.to_numpy()), y)
+    assert stack.folds == expected().folds
+    assert stack.members["m0"].columns == stack.passthrough.columns == (0, 2, 3, 4)
+
+
+def test_a_saved_stack_needs_no_such_column_and_holds_none_of_its_values():
+    named = X.assign(site=pd.Categorical([f"patient {group:02}" for group in GROUPS]))
+    sl.save(sl.fit_stack(SPEC, named, y), file := io.BytesIO())
+    assert "patient" not in str(sl.read_manifest(file))
+    row = PLAIN.iloc[0].to_dict()
+    assert_allclose(sl.predict(sl.load(file), row), sl.predict(expected(), row))
+
+
+@pytest.mark.parametrize(("outer", "inner"), [("site", None), (None, "site"), ("site", 1)])
+def test_nested_stacks_share_the_column_and_keep_their_positions(outer, inner):
+    def nested(features, outer, inner):
+        member = sl.ModelSpec("inner", spec_of(Ridge(), features=features, passthrough=True, groups=inner))
+        return sl.StackSpec([member, sl.ModelSpec("all", Ridge())], cv=2, groups=outer)
+
+    assert_same(sl.fit_stack(nested([0, 2], outer, inner), X, y), expected(nested([0, 1], None, None)))
+
+
+def test_by_hand_from_configuration_and_with_reuse():
+    spec = sl.spec_from_config({"m0": {"estimators": Ridge}}, Ridge(), cv=3, groups="site")
+    stack, members = sl.fit_stack(spec, X, y), sl.oof_predict(spec.models, X, y, 3, groups="site")
+    assert_same(sl.assemble_stack(members, sl.fit_meta(Ridge(), sl.build_meta_matrix(members), y)), stack)
+    assert sl.fit_stack(spec, X, y, reuse=stack).members["m0"].estimators == stack.members["m0"].estimators
+    regrouped = sl.fit_stack(spec, X.assign(site=GROUPS % 6), y, reuse=stack)
+    assert regrouped.members["m0"].estimators != stack.members["m0"].estimators
+
+
+def test_cross_validation():
+    ours = sl.cross_validate_stack(SPEC, X, y, cv=2)
+    theirs = sl.cross_validate_stack(replace(SPEC, groups=None), PLAIN, y, groups=GROUPS, cv=2)
+    assert_allclose(ours["score"], theirs["score"])
+
+
+def test_the_groups_travel_through_scikit_learns_tools():
+    train, test = next(GroupKFold(2).split(X, groups=GROUPS))
+    alone = sl.fit_stack(replace(SPEC, groups=None), PLAIN.iloc[train], y[train], groups=GROUPS[train])
+    predicted = cross_val_predict(StackEstimator(SPEC), X, y, groups=GROUPS, cv=GroupKFold(2))
+    assert_allclose(predicted[test], sl.predict(alone, PLAIN.iloc[test]))
+    search = GridSearchCV(StackEstimator(SPEC), {"m0__alpha": [1.0]}, cv=2).fit(X, y)
+    assert_allclose(search.predict(PLAIN), sl.predict(expected(), PLAIN))
+
+
+def test_the_same_groups_may_also_be_passed():
+    assert_same(sl.fit_stack(SPEC, X, y, groups=GROUPS * 2), expected())
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: sl.fit_stack(SPEC, X, y, groups=GROUPS % 3), "groups= gives others"),
+        (
+            lambda: sl.fit_stack(replace(SPEC, groups="sit"), X, y),
+            'column "sit", which X lacks; X has "site"',
+        ),
+        (lambda: sl.fit_stack(replace(SPEC, passthrough=["site"]), X, y), "holds the groups"),
+        (lambda: sl.fit_stack(SPEC, X.assign(site=X.site.where(X.a > 0)), y), "groups has missing values"),
+        (lambda: sl.fit_stack(sl.StackSpec([sl.ModelSpec("s", SPEC)], groups="a"), X, y), "the same groups"),
+        (lambda: replace(SPEC, groups=GROUPS), "must name one column"),
+    ],
+)
+def test_slips(call, message):
+    with pytest.raises(sl.StackliteError, match=message):
+        call()
