@@ -41,6 +41,7 @@ from stacklite.values.specs import ModelSpec, OutOfBag, Outside, StackSpec
 
 if TYPE_CHECKING:
     from stacklite.estimators import from_sklearn
+    from stacklite.export.stack import to_onnx
     from stacklite.fitting.prune import prune
     from stacklite.fitting.splits import make_folds
     from stacklite.models import Average, LogPool, NonNegativeBlend
@@ -77,6 +78,7 @@ _ON_FIRST_USE = {
     "plot_weights": "report.plots",
     "prune": "fitting.prune",
     "starter_spec": "starter",
+    "to_onnx": "export.stack",
 }
 
 __all__ = [
@@ -137,6 +139,7 @@ __all__ = [
     "serving_summary",
     "spec_from_config",
     "starter_spec",
+    "to_onnx",
     "transform",
 ]
 

@@ -1,5 +1,7 @@
 """Every converter against its estimator, on drawn options and hard rows."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,12 +20,14 @@ from stacklite.adapters import convert as table
 from stacklite.data.casting import cast, describe
 from stacklite.data.schema import Inputs
 from stacklite.data.tables import take_rows
+from stacklite.errors import InputError
 from stacklite.forms import RejectedValue, Trees
 from stacklite.forms.compose import descend
 from stacklite.serving.encoding import Encoder
 from stacklite.serving.probing import accepted_rows
 from stacklite.serving.responses import respond
 from tests.adapters import cases
+from tests.export.support import run_form
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 N = 90
@@ -124,7 +128,19 @@ def conforms(estimator, random, layout, holes, kind):
             np.testing.assert_allclose(
                 model.apply(x[kept[some]]), expected[some], rtol=tolerance, atol=tolerance * scale
             )
+        if (exported := exported_outputs(model, x[kept])) is not None:
+            np.testing.assert_allclose(exported, expected, rtol=tolerance, atol=tolerance * scale)
     return True
+
+
+def exported_outputs(model, x):
+    """The outputs of the form's ONNX graph, or None for the few forms that are refused by name."""
+    try:
+        return run_form(model, x if isinstance(x, np.ndarray) else x.toarray())
+    except InputError as error:
+        if not re.search("neighbor|counters|vectorizers|more than two classes", str(error)):
+            raise
+        return None
 
 
 def assert_both_refuse(estimator, method, seen, row, model, x):

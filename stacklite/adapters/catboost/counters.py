@@ -199,4 +199,4 @@ def _exceeded(counter: dict[str, Any], counts: np.ndarray, table: dict[str, Any]
         np.float32(counter[key]) for key in ("prior_numerator", "prior_denomerator", "shift", "scale")
     )
     value = ((np.float32(good) + above) / (np.float32(total) + below) + shift) * scale
-    return np.searchsorted(np.float32(counter["borders"]), value)
+    return np.array(counter["borders"], np.float32).searchsorted(np.asarray(value))

@@ -1,0 +1,1 @@
+"""A fitted stack in other people's formats."""

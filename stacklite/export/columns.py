@@ -1,0 +1,130 @@
+"""The graph's inputs, and the nodes that make of them the matrix that an array form takes."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from stacklite.data.schema import ColumnType, Inputs, Schema
+from stacklite.errors import InputError, quote
+from stacklite.export.graph import Graph, Tensor
+from stacklite.export.operators import look_up
+from stacklite.forms import ArrayModel
+
+_NO_INTEGER = np.iinfo(np.int64).min
+_INPUTS = {
+    np.float64: "a number; NaN is missing",
+    object: 'text or a level, in its exact spelling; "" is missing',
+    np.int64: f"a level; {_NO_INTEGER} is missing",
+    "date": f"microseconds since 1970 in UTC; {_NO_INTEGER} is missing",
+}
+ABOUT = "A stacked model. Levels must be spelled exactly as in training: spaces and letter case count."
+
+
+class Named(NamedTuple):
+    """A column of X. It becomes an input of the graph once a model reads it."""
+
+    name: str
+    type: ColumnType
+
+
+class Numbers(NamedTuple):
+    """One of the `width` columns of a matrix of doubles."""
+
+    matrix: Tensor
+    width: int
+    place: int
+    type: ColumnType = ColumnType("number", "float64")
+
+    @staticmethod
+    def of(matrix: Tensor, width: int) -> list["Numbers"]:
+        return [Numbers(matrix, width, place) for place in range(width)]
+
+
+Column: TypeAlias = Named | Numbers
+
+
+def input_columns(graph: Graph, schema: Schema) -> Sequence[Column]:
+    if schema.container == "frame":
+        names = [str(name) for name in schema.names]
+        if len(set(names) - {""}) < len(names):
+            raise InputError(
+                "the inputs of a graph need distinct names that are not empty; rename the columns"
+            )
+        return list(map(Named, names, schema.types))
+    if any(column.kind != "number" for column in schema.distinct):
+        raise InputError("one matrix cannot hold both numbers and other values; fit the stack on a DataFrame")
+    matrix = graph.input("X", np.float64, len(schema), "rows of numbers; NaN is missing")
+    return [Numbers(matrix, len(schema), place, own) for place, own in enumerate(schema.types)]
+
+
+def encode(graph: Graph, columns: Sequence[Column], inputs: Inputs, model: ArrayModel) -> Tensor:
+    """What `serving.encoding.Encoder` does. Neighbours that are treated alike share their nodes."""
+    words = {entry.column: entry.words for entry in model.vocabularies}
+
+    def treatment(place: int) -> tuple[Any, ...]:
+        column, fitted = columns[place], inputs.schema.types[place]
+        if fitted.kind != "number":
+            return (place,)
+        precision = next((t for t in ("float16", "float32") if t in (column.type.dtype, fitted.dtype)), None)
+        return precision, getattr(column, "matrix", None)
+
+    parts = []
+    for key, run in groupby(range(len(columns)), treatment):
+        own, (place, *_) = [columns[place] for place in run], key
+        if len(key) == 2:
+            numbers = _numbers(graph, own)
+            parts.append(graph.rounded(numbers, key[0]) if key[0] else numbers)
+        elif (fitted := inputs.schema.types[place]).kind == "datetime":
+            stamps = _input(graph, own[0], "date")
+            parts.append(
+                graph.Where(graph.Equal(stamps, _NO_INTEGER), np.nan, graph.Div(graph.cast(stamps), 1e6))
+            )
+        elif fitted.kind == "other":
+            raise InputError(f"column {quote(inputs.columns[place])} holds neither numbers, text nor dates")
+        else:
+            closed = inputs.known_levels_only and fitted.kind == "category"
+            levels = (*fitted.levels, *(() if closed else words.get(place, ())))
+            parts.append(_codes(graph, own[0], levels, place in model.by_value, closed))
+    return graph.beside(*parts)
+
+
+def _numbers(graph: Graph, columns: Sequence[Column]) -> Tensor:
+    if not isinstance(first := columns[0], Numbers):
+        return graph.beside(*(_input(graph, column, np.float64) for column in columns))
+    places = [column.place for column in columns if isinstance(column, Numbers)]
+    return first.matrix if places == list(range(first.width)) else graph.columns(first.matrix, places)
+
+
+def _input(graph: Graph, column: Column, kind: Any) -> Tensor:
+    assert isinstance(column, Named)
+    return graph.input(column.name, np.int64 if kind == "date" else kind, 1, _INPUTS[kind])
+
+
+def _is_whole(level: Any) -> bool:
+    return type(level) in (int, float) and level % 1 == 0 and abs(level) < 2**63
+
+
+def _codes(graph: Graph, column: Column, levels: tuple[Any, ...], by_value: bool, closed: bool) -> Tensor:
+    """Each value's position among the levels, or with `by_value` the level itself."""
+    codes = dict(zip(levels, map(float, levels if by_value else range(len(levels)))))
+    unknown = np.nan if closed or by_value else float(len(levels))
+    dtype: type
+    missing: Any
+    if column.type.kind == "number":
+        x, dtype, missing = _numbers(graph, [column]), np.float64, np.nan
+    elif column.type.levels and all(map(_is_whole, column.type.levels)):
+        x, dtype, missing = _input(graph, column, np.int64), np.int64, _NO_INTEGER
+    else:
+        x, dtype, missing = _input(graph, column, object), object, ""
+    if dtype is object:
+        if "" in codes:
+            raise InputError('it knows the level "", which the graph could not tell from a missing value')
+        table: dict[Any, float] = {str(level): code for level, code in codes.items()}
+    else:  # a word that an imputer fills in is no value of a column of numbers
+        table = {level: code for level, code in codes.items() if not isinstance(level, str)}
+    if by_value and not closed and dtype is not object:
+        return graph.Where(graph.Equal(x, missing), np.nan, graph.cast(x))
+    table[missing] = np.nan
+    return look_up(graph, x, np.array(list(table), dtype), np.array(list(table.values())), unknown)

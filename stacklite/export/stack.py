@@ -1,0 +1,143 @@
+"""A whole stack as an ONNX model. It follows the steps under "Predicting" in specs/format.md."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from stacklite.data.labels import Target
+from stacklite.errors import InputError, blaming
+from stacklite.export.columns import ABOUT, Column, Numbers, encode, input_columns
+from stacklite.export.graph import Graph, Tensor
+from stacklite.export.operators import translate
+from stacklite.serving.predict import checked_stack
+from stacklite.serving.probing import array_forms
+from stacklite.values.artifact import FittedModel, Member, StackArtifact
+from stacklite.values.stored import NoForm
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+def to_onnx(stack: StackArtifact) -> "ModelProto":
+    """Export a fitted or loaded stack, from raw columns to answers, in double precision.
+
+    The graph is built from the array forms, so every model needs one. It needs the `onnx` extra to be built,
+    and ONNX Runtime 1.21 or later to run. A run fails on a row that `predict` would refuse.
+
+    Returns
+    -------
+    onnx.ModelProto
+        It has an input of shape (n_rows, 1) for each column that a model reads, under the column's name:
+
+        - double for numbers and booleans, with NaN for missing;
+        - string for text and categories, with "" for missing. Levels must have their exact spelling;
+        - int64 for categories of whole numbers, and for dates as microseconds since 1970 in UTC, with the
+          lowest int64 for missing.
+
+        A stack that was fitted on an array has one double input, `X`. The outputs are `prediction` and, if
+        the stack has them, `probabilities`, as `predict` and `predict_proba` give them.
+
+    Examples
+    --------
+    >>> import stacklite as sl
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> stack = sl.fit_stack(sl.StackSpec([sl.ModelSpec("ridge", Ridge(), ["age", "bmi"])]), X, y)
+    >>> [column.name for column in sl.to_onnx(stack).graph.input]
+    ['age', 'bmi']
+    """
+    target, names = checked_stack(stack).target, [str(name) for name in stack.schema.names]
+    # Our own tensors' names start with more underscores than any column's.
+    graph = Graph("_" * (1 + max(len(name) - len(name.lstrip("_")) for name in names)))
+    columns = input_columns(graph, stack.schema)
+    methods = {"prediction": "predict", "probabilities": "predict_proba"}
+    answers = {
+        name: _stack_answer(graph, stack, method, columns)
+        for name, method in methods.items()
+        if method in stack.meta.methods
+    }
+    if clash := set(answers) & set(graph.inputs):
+        raise InputError(f'column "{clash.pop()}" has the name of an output of the graph; rename it')
+    outputs = {}
+    if "prediction" in answers:
+        values = graph.checked(answers["prediction"])
+        values = values if target.outputs else graph.Reshape(values, [-1])
+        dtype: Any = np.float64
+        if target.classes is not None:
+            labels = _labels(target.classes)
+            values, dtype = graph.Gather(labels, graph.cast(values, np.int64)), labels.dtype
+        outputs["prediction"] = values, dtype, ["rows", *([len(target.outputs)] if target.outputs else [])]
+    if "probabilities" in answers:
+        width = target.n_classes or len(target.outputs or ())
+        outputs["probabilities"] = graph.checked(answers["probabilities"]), np.float64, ["rows", width]
+    return graph.model(outputs, [name for name in names if name in graph.inputs], ABOUT)
+
+
+def _labels(classes: np.ndarray) -> np.ndarray:
+    """The classes in a type that every runtime has: bool, int64, double or string."""
+    dtype = {"b": np.bool_, "i": np.int64, "u": np.int64, "f": np.float64}.get(classes.dtype.kind)
+    return classes.astype(dtype) if dtype else np.array(list(map(str, classes)), object)
+
+
+def _stack_answer(graph: Graph, stack: StackArtifact, method: str, columns: Sequence[Column]) -> Tensor:
+    matrix = graph.beside(*(_member_columns(graph, member, columns) for member in stack.members.values()))
+    width = sum(len(member.outputs) for member in stack.members.values())
+    raw = [columns[place] for place in stack.passthrough.positions] if stack.passthrough else []
+    (answer,) = _answers(graph, stack.meta, method, [*Numbers.of(matrix, width), *raw])
+    return answer
+
+
+def _member_columns(graph: Graph, member: Member, columns: Sequence[Column]) -> Tensor:
+    """The mean of its serving estimators' answers, or their vote among more than two classes."""
+    if member.serve == "outside":
+        raise InputError(f"{member.title} was fitted elsewhere, so it cannot be exported")
+    parts, n_classes = _answers(graph, member, member.method, columns), member.target.n_classes
+    if member.kind == "probability" and n_classes == 2:
+        parts = [graph.columns(part, [1]) for part in parts]
+    if len(parts) == 1:
+        return parts[0]
+    if member.kind == "label" and n_classes > 2:
+        votes = (graph.cast(graph.Equal(part, np.arange(float(n_classes)))) for part in parts)
+        return graph.cast(graph.ArgMax(graph.Sum(*votes), axis=1))
+    return graph.Div(graph.Sum(*parts), float(len(parts)))
+
+
+def _answers(graph: Graph, model: FittedModel, method: str, columns: Sequence[Column]) -> list[Tensor]:
+    """Each of its serving estimators' answers, in all the stack's classes."""
+    own, answers = [columns[place] for place in model.inputs.positions], []
+    with blaming(model.title):
+        if stacks := [inner for inner in model.estimators if isinstance(inner, StackArtifact)]:
+            return [_stack_answer(graph, inner, method, own) for inner in stacks]
+        for form, class_order in zip(array_forms(model, method), model.class_order):
+            if isinstance(form, NoForm):
+                raise InputError(f"it has no array form to export ({form.reason})")
+            raw = translate(form.form, graph, encode(graph, own, model.inputs, form), form.width)
+            answers.append(
+                _aligned(graph, raw, form.form.outputs(form.width), method, class_order, model.target)
+            )
+    return answers
+
+
+def _aligned(
+    graph: Graph, raw: Tensor, width: int, method: str, class_order: tuple[int, ...], target: Target
+) -> Tensor:
+    """What `serving.responses.align` does."""
+    graph.demand_finite(raw)
+    one_column = method == "predict" or (method == "decision_function" and target.n_classes == 2)
+    if (class_order == tuple(range(target.n_classes)) and (width == 1) == one_column) or not class_order:
+        return raw
+    if method == "predict":
+        return graph.Gather(np.array(class_order, np.float64), graph.cast(raw, np.int64))
+    if method == "predict_proba":
+        absent = graph.Mul(graph.columns(raw, [0]), 0.0)
+        known = graph.beside(graph.Sub(1.0, raw), raw) if width == 1 else raw  # a lone class has the answer 0
+    else:
+        known = graph.beside(graph.Neg(raw), raw) if width == 1 else raw
+        absent = graph.Sub(graph.ReduceMin(known, [1]), 1.0)
+    places = [class_order.index(c) + 1 if c in class_order else 0 for c in range(target.n_classes)]
+    full = graph.columns(graph.beside(absent, known), places)
+    if method == "decision_function" and target.n_classes == 2:
+        return graph.Gemm(full, [[-0.5], [0.5]])
+    return full
