@@ -11,13 +11,13 @@ import `fitting` when they are called, because it needs scikit-learn and the oth
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias, overload
+from typing import Any, Literal, TypeAlias, overload
 
 from stacklite.data.casting import normalise, recast_columns
 from stacklite.data.selection import resolve
 from stacklite.data.tables import as_table, index_of, library_of, take_columns, training_table
 from stacklite.data.vectors import check_aligned
-from stacklite.errors import InputError, InputTypeError, quote, warn
+from stacklite.errors import InputError, InputTypeError, check_choice, quote, warn
 from stacklite.frozen import FrozenMap
 from stacklite.serving.predict import member_predictions
 from stacklite.types import CV, ColumnLike, Selector, TableLike, TableT, Task
@@ -55,6 +55,7 @@ def fit_stack(
     reuse: Earlier | Iterable[Earlier] = (),
     n_jobs: int | None = None,
     progress: bool = False,
+    errors: Literal["raise", "skip"] = "raise",
 ) -> StackArtifact:
     """Fit the members on shared folds, and the meta model on their out-of-fold predictions.
 
@@ -75,6 +76,9 @@ def fit_stack(
         that this process may use.
     progress : bool
         Show a bar; needs the `progress` extra.
+    errors : {"raise", "skip"}
+        With "skip", a member that fails is left out with a warning that says why, and the stack's `spec`
+        lists only the others. It is still an error if all fail, or if the meta model does.
 
     Returns
     -------
@@ -94,7 +98,7 @@ def fit_stack(
     >>> sl.predict(sl.fit_stack(spec, X, y), X.iloc[[0, 75, 140]]).tolist()
     [0, 1, 2]
     """
-    from stacklite.fitting import group_column, plans, splits, training_set
+    from stacklite.fitting import group_column, plans, skipping, splits, training_set
 
     spec = checked_spec(spec)
     unseen = _refuse_in_sample_features(spec.models, X)
@@ -112,7 +116,10 @@ def fit_stack(
     plans.rehearse_meta(spec, data.columns(passthrough), folds)
 
     shared: dict[str, Any] = {"task": task, "seed": spec.seed, "n_jobs": n_jobs}
-    members = oof_predict(spec.models, data, data, folds, reuse=reuse, progress=progress, **shared)
+    members = oof_predict(
+        spec.models, data, data, folds, reuse=reuse, progress=progress, errors=errors, **shared
+    )
+    given, spec = (skipping.spec_of_survivors(one, members, task) for one in (given, spec))
     matrix = build_meta_matrix(members, select_features(X, passthrough) if passthrough else None)
     meta = fit_meta(spec.meta, matrix, data, unseen=unseen, **shared)
     return assemble_stack(members, meta, passthrough=passthrough, spec=given)
@@ -160,6 +167,7 @@ def oof_predict(
     reuse: Earlier | Iterable[Earlier] = (),
     n_jobs: int | None = None,
     progress: bool = False,
+    errors: Literal["raise", "skip"] = "raise",
 ) -> FrozenMap[str, Member]:
     """Fit each model on each fold and predict the rows that the fold holds out.
 
@@ -175,7 +183,7 @@ def oof_predict(
     groups : array-like of shape (n_rows,), optional
         Not needed if the folds were made with them. A name or position is a column of X that holds the
         groups, as in `StackSpec`; no model then reads it.
-    sample_weight, seed, reuse, n_jobs, progress
+    sample_weight, seed, reuse, n_jobs, progress, errors
         As for `fit_stack` and `StackSpec`.
 
     Returns
@@ -187,12 +195,12 @@ def oof_predict(
     from stacklite.fitting import group_column, plans, splits, training_set
 
     models, seed = checked_models(models), checked_seed(seed)
+    check_choice("errors", errors, ("raise", "skip"))
     _refuse_in_sample_features(models, X)
+    column, groups = (groups, None) if isinstance(groups, str | int) else (None, groups)
     if not isinstance(X, training_set.TrainingSet):
-        X, column = training_table(X), groups if isinstance(groups, str | int) else None
-        spec, groups = group_column.take_groups(
-            StackSpec(models, groups=column), X, None if isinstance(groups, str | int) else groups
-        )
+        X = training_table(X)
+        spec, groups = group_column.take_groups(StackSpec(models, groups=column), X, groups)
         models = spec.models
     task = training_set.decide_task(task, None, models, y)
     data = training_set.read_training_set(X, y, task, sample_weight)
@@ -203,7 +211,9 @@ def oof_predict(
             f"make_folds took y for {folds.guessed_task}, but the task is {task}; "
             f"pass task={quote(task)} to make_folds to get the folds of fit_stack"
         )
-    members = plans.fit_members(models, data.split_by(folds), folds, seed, reuse, n_jobs, progress)
+    members = plans.fit_members(
+        models, data.split_by(folds), folds, seed, reuse, n_jobs, progress, errors == "skip"
+    )
     return FrozenMap((member.name, member) for member in members)
 
 

@@ -79,11 +79,16 @@ def _without(spec: StackSpec, table: Table, place: int | None, shifts: bool) -> 
 
     def rewritten(model: ModelSpec) -> ModelSpec:
         inner, who = model.estimator, f"model {quote(model.name)}"
+        try:
+            chosen = resolve(model.features, table, who)
+        except InputError:
+            if shifts:
+                raise
+            return model  # its recipe raises the same error, at a point where the model can be skipped
         if not isinstance(inner, StackSpec):
             return (
                 model if isinstance(inner, Outside) else replace(model, features=select(model.features, who))
             )
-        chosen = resolve(model.features, table, who)
         own = chosen.index(place) if place in chosen else None
         inner = _without(inner, take_columns(table, chosen), own, shifts=True)
         return replace(model, estimator=inner, features=rest(model.features, chosen))

@@ -1,5 +1,6 @@
 """Preparing a meta model's fit: its rows, the table that it reads, and what our own are told about it."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -74,6 +75,15 @@ def meta_recipe(
     return recipe, data, {"inputs": replace(recipe.inputs, source=source), "spec": spec, "default": not spec}
 
 
+def for_fewer_members(meta: Any, names: Collection[str]) -> Any:
+    """Adapt our own copy of a meta model to a stack in which only these members are left."""
+    if type(meta) in OWN_MODELS:
+        meta.set_params(members=None)  # a layout of the user's own no longer fits
+    if isinstance(meta, Average) and meta.weights is not None:
+        meta.set_params(weights={name: meta.weights[name] for name in names})
+    return meta
+
+
 def origin_fields(matrix: MetaMatrix | Table, y: np.ndarray) -> dict[str, Any]:
     """The fields of a `Meta` that say what it learned from, so that a stack can check its members."""
     if isinstance(matrix, MetaMatrix):
@@ -91,8 +101,9 @@ def _origins_of(matrix: MetaMatrix | Table) -> dict[str, Origin | None]:
     """The origins of the members, if the matrix is known to have the rows that they were fitted on."""
     if isinstance(matrix, MetaMatrix):
         return matrix.origins if matrix.out_of_fold else {}
-    if (made := _origin_of_frame(matrix)) and np.isin(made.columns, column_fingerprints(matrix)).any():
-        return {"the members": made}
+    if (made := _origin_of_frame(matrix)) and (names := [n for n in made.names if n in matrix.columns]):
+        is_unchanged = np.array_equal(made.at(names), column_fingerprints(matrix[names]))
+        return {"the members": made} if is_unchanged else {}
     return {}
 
 

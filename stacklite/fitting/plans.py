@@ -24,6 +24,7 @@ from stacklite.fitting.meta_model import OWN_MODELS, meta_recipe, origin_fields
 from stacklite.fitting.recipe import Recipe, make_recipe, output_kind, resolve_method
 from stacklite.fitting.reuse import adopt, reusable, reuse_keys
 from stacklite.fitting.scheduler import run_plan
+from stacklite.fitting.skipping import Failure, or_failure, survivors
 from stacklite.fitting.splits import inner_folds
 from stacklite.fitting.training_set import TrainingSet
 from stacklite.frozen import read_only
@@ -50,19 +51,33 @@ def fit_members(
     reuse: object,
     n_jobs: int | None,
     progress: bool,
+    skip: bool,
 ) -> list[Member]:
-    """Check every model, then run the fits of all of them as one list of jobs."""
-    earlier = reusable(reuse)
-    recipes = [make_recipe(model, data, seed, f"model {quote(model.name)}") for model in models]
-    keys = reuse_keys(recipes, data, folds)
-    new = [recipe for recipe, key in zip(recipes, keys) if key not in earlier]
-    fitted = iter(run_plan(together(plan_member(recipe, data, folds) for recipe in new), n_jobs, progress))
+    """Check every model, then run the fits of all of them as one list of jobs.
+
+    With `skip`, a model that fails is left out with a warning.
+    """
+    earlier, recipes = reusable(reuse), []
+    results: dict[str, Member | Failure] = {}
+    for model in models:
+        try:
+            recipes.append(make_recipe(model, data, seed, f"model {quote(model.name)}"))
+        except Exception as error:
+            if not skip:
+                raise
+            results[model.name] = Failure.of(error)
+
+    def plan(recipe: Recipe, key: str | None) -> Plan[Member]:
+        if key in earlier:
+            return adopt(earlier[key], recipe, data, folds)
+        return replace((yield from plan_member(recipe, data, folds)), key=key)
+
+    plans = map(plan, recipes, reuse_keys(recipes, data, folds))
+    fitted: Sequence[Any] = run_plan(together(map(or_failure, plans) if skip else plans), n_jobs, progress)
+    results |= {recipe.spec.name: result for recipe, result in zip(recipes, fitted)}
+    members: list[Member] = survivors({model.name: results[model.name] for model in models})
     if not all(isinstance(recipe.estimator, Outside) or is_frozen(recipe.estimator) for recipe in recipes):
         _warn_of_rare_classes(data, folds)
-    members = (
-        adopt(earlier[key], recipe, data, folds) if key in earlier else replace(next(fitted), key=key)
-        for recipe, key in zip(recipes, keys)
-    )
     return list(_with_origins(members, data))
 
 
@@ -218,7 +233,8 @@ def _kind_of(outputs: list[np.ndarray], data: TrainingSet) -> OutputKind:
 
 def _made_up_predictions(model: ModelSpec, raw: TrainingSet, folds: Folds) -> Predictions:
     estimator, task = model.estimator, raw.target.task
-    with blaming(f"model {quote(model.name)}"):
+    kind: OutputKind = "value" if task == "regression" else "probability"
+    with suppress(StackliteError):  # a model that does not suit the task is refused or skipped by its recipe
         kind = output_kind(estimator, resolve_method(estimator, model.method, task), task) or "label"
     shape = raw.n_rows, len(output_names(model.name, kind, raw.target))
     values = np.resize(np.random.default_rng(list(map(ord, model.name))).random(1009), shape)

@@ -7,10 +7,9 @@ import numpy as np
 from stacklite.data.labels import Target
 from stacklite.errors import InputError
 from stacklite.fitting.jobs import Plan
+from stacklite.fitting.meta_model import for_fewer_members
 from stacklite.fitting.plans import plan_meta
 from stacklite.fitting.training_set import rows_of_matrix
-from stacklite.models import Average
-from stacklite.models.layout import MemberReader
 from stacklite.serving.predict import model_outputs
 from stacklite.values.artifact import Meta, StackArtifact
 from stacklite.values.predictions import MetaMatrix
@@ -38,11 +37,8 @@ def plan_refit(
     if obstacle := refit_obstacle(meta):
         raise InputError(f"the meta model cannot be fitted again: {obstacle}")
     model = meta.spec.estimator if meta.spec else None
-    whole = meta.matrix is None or len(matrix.predictions) == len(meta.matrix.predictions)
-    if isinstance(model, MemberReader) and not whole:
-        model.set_params(members=None)  # a layout of the user's own no longer fits
-    if isinstance(model, Average) and model.weights is not None:
-        model.set_params(weights={block.name: model.weights[block.name] for block in matrix.predictions})
+    if meta.matrix is not None and len(matrix.predictions) < len(meta.matrix.predictions):
+        model = for_fewer_members(model, [block.name for block in matrix.predictions])
     data = rows_of_matrix(matrix, meta.target, meta.y, meta.sample_weight)
     matrix = matrix if rows is None else matrix.take(rows)
     return plan_meta(model, matrix, data.subset(rows), meta.seed, title)

@@ -124,17 +124,23 @@ def decide_task(
     check_choice("task", task, (*TASKS, None))
     if decided := task or declared_task(meta):
         return cast(Task, decided)
-    if not is_numeric(y) or (models is None and _looks_like_classes(y)):
+    if not is_numeric(y) or (models is None and _looks_like_classes(_numbers_in(y))):
         return "classification"
-    for model in models or ():
-        if declared_task(model.estimator) == "classification" or model.method not in ("auto", "predict"):
-            return "classification"
-    return "regression"
+    kinds = {
+        declared_task(m.estimator) if m.method in ("auto", "predict") else "classification"
+        for m in models or ()
+    }
+    # Beside regressors on fractions, the classifier is the slip, and its recipe will say so.
+    is_slip = {"classification", "regression"} <= kinds and (_numbers_in(y) % 1).any()
+    return "classification" if "classification" in kinds and not is_slip else "regression"
 
 
-def _looks_like_classes(y: ColumnLike) -> bool:
-    """Whether the numbers in y are a few whole ones that repeat, or evenly used codes from 0 or 1 up."""
-    numbers = read_numbers("y", read_rows("y", y, np.shape(y)[0], None))
+def _numbers_in(y: ColumnLike) -> np.ndarray:
+    return read_numbers("y", read_rows("y", y, np.shape(y)[0], None))
+
+
+def _looks_like_classes(numbers: np.ndarray) -> bool:
+    """Whether the numbers are a few whole ones that repeat, or evenly used codes from 0 or 1 up."""
     distinct, counts = np.unique(numbers, return_counts=True)
     if numbers.ndim == 2:
         return set(distinct) <= {0, 1}

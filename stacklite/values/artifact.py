@@ -5,7 +5,7 @@ import operator
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from stacklite.data.labels import Target
 from stacklite.data.schema import Inputs, Schema
 from stacklite.data.selection import locate, resolve
 from stacklite.data.tables import header
-from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
+from stacklite.errors import InputError, InputTypeError, StackliteError, blaming, listing, quote
 from stacklite.frozen import FrozenMap, Value
 from stacklite.types import Selector, Serve, Task
 from stacklite.values.diagrams import ELSEWHERE, Card, Columns, Diagram, Drawn, counted
@@ -24,6 +24,22 @@ from stacklite.values.origins import Origin, common_origin
 from stacklite.values.predictions import MetaMatrix, OutputKind, Predictions, meta_names, output_names
 from stacklite.values.specs import ModelSpec, StackSpec, details_of
 from stacklite.values.stored import Stored, StoredSpec
+
+_AS_ESTIMATOR = "stacklite.estimators.as_estimator(stack)"
+_INSTEAD = {
+    **{
+        name: f"sl.{name}(stack, X), or {_AS_ESTIMATOR}.{name}(X)"
+        for name in ("predict", "predict_proba", "decision_function", "transform")
+    },
+    "score": f"{_AS_ESTIMATOR}.score(X, y)",
+    "fit": "sl.fit_stack(stack.spec, X, y)",
+    "save": "sl.save(stack, path)",
+    "classes_": "stack.classes",
+}
+
+
+class MissingAttributeError(StackliteError, AttributeError):
+    """A stack was used as if it were an estimator."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -267,6 +283,13 @@ class StackArtifact(Value, Drawn):
     def __repr__(self) -> str:
         raw = f", {len(self.passthrough.positions)} raw columns" if self.passthrough else ""
         return f"StackArtifact({self.task}, members {listing(self.members, 6)}{raw}, {self.meta!r})"
+
+    if not TYPE_CHECKING:  # or a type checker would accept any attribute
+
+        def __getattr__(self, name):
+            advice = _INSTEAD.get(name)
+            hint = f", since a stack is plain data; write {advice}" if advice else ""
+            raise MissingAttributeError(f"a StackArtifact has no attribute {name!r}{hint}")
 
     def _diagram(self) -> Diagram:
         facts = [self.task, counted(len(self.members), "member")]

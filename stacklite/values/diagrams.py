@@ -1,6 +1,6 @@
 """Diagrams of specs and fitted stacks: columns flow to members, and members to the meta model.
 
-Each value describes itself as a `Diagram`, and this module draws it. The HTML needs no script.
+Each value describes itself as a `Diagram`, and this module draws it as text, or as HTML with no script.
 """
 
 from collections.abc import Sequence
@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from html import escape
 
 from stacklite.data.schema import Inputs
-from stacklite.errors import printable
+from stacklite.errors import listing, printable
 
 _COLUMNS_SHOWN, _COLUMNS_FOLDED, _MOST_CHARACTERS = 6, 60, 1500
+_ESTIMATOR_WIDTH = 60
 _NO_MATH = "tex2jax_ignore mathjax_ignore"  # or a notebook would typeset a name between dollar signs
 
 # Colours are the page's own or translucent, so that light and dark themes both work.
@@ -78,7 +79,7 @@ class Diagram:
 
 
 class Drawn:
-    """Base of the values that a notebook shows as a diagram."""
+    """Base of the values that a notebook shows as a diagram. `print` shows a whole stack as a table."""
 
     def _diagram(self) -> Diagram:
         raise NotImplementedError
@@ -86,9 +87,45 @@ class Drawn:
     def _repr_html_(self) -> str:
         return f'<div class="stacklite {_NO_MATH}"><style>{_STYLE}</style>{_html(self._diagram())}</div>'
 
+    def __str__(self) -> str:
+        diagram = self._diagram()
+        return "\n".join(_text_lines(diagram)) if diagram.title else repr(self)
+
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _text_lines(diagram: Diagram) -> list[str]:
+    cards = [*diagram.members, *filter(None, [diagram.meta])]
+    rows = [
+        [
+            card.name,
+            "" if card.weight is None else f"weight {card.weight:.2f}",
+            _estimator(card),
+            _listed(card.columns),
+        ]
+        for card in cards
+    ]
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    lines = [printable(f"{diagram.title}: {', '.join(diagram.facts)}")]
+    for card, row in zip(cards, rows):
+        lines.append("".join(f"  {cell:{width}}" for cell, width in zip(row, widths) if width).rstrip())
+        if isinstance(card.details, Diagram):
+            lines += [f"    {line}" for line in _text_lines(card.details)]
+    footnotes = [*([("passed through raw", diagram.raw)] if diagram.raw else []), *diagram.footnotes]
+    return lines + [printable(f"  {caption}: {_listed(names)}") for caption, names in footnotes]
+
+
+def _estimator(card: Card) -> str:
+    """The estimator with its parameters, or in a few words if those are many or unknown."""
+    whole = " ".join(card.details.split()) if isinstance(card.details, str) else ""
+    return whole if 0 < len(whole) <= _ESTIMATOR_WIDTH else card.description
+
+
+def _listed(columns: Columns) -> str:
+    return columns.caption or listing(columns.names)
 
 
 def _html(diagram: Diagram) -> str:
