@@ -100,6 +100,9 @@ class Inputs:
         A category that is new at predict time reaches the estimator as missing.
     may_write
         The estimator might change the table that it is given, so each call must get a copy of its own.
+    refuses_float32
+        It was imported without rows, so its numbers were taken for float64. The original would answer
+        float32 numbers differently.
     """
 
     source: Schema
@@ -108,6 +111,7 @@ class Inputs:
     flat: bool = False
     known_levels_only: bool = False
     may_write: bool = False
+    refuses_float32: bool = False
 
     @cached_property
     def columns(self) -> tuple[Hashable, ...]:

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import ensemble
-from sklearn.feature_selection import RFE
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_selection import RFE, SelectorMixin
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from stacklite.adapters.contract import NUMBER, TEXT
 from stacklite.adapters.libraries import adapter_of
@@ -22,12 +25,28 @@ from stacklite.estimators.wrapper import is_vector
 _ASK = "pass some rows of the training table, as from_sklearn(stack, X)"
 # These convert the whole table, although their parts get only some of its columns.
 _READ_ALL_COLUMNS = (ensemble.BaggingClassifier, ensemble.BaggingRegressor, RFE)
+# These give the same numbers whether their input is float32 or float64.
+_KEEP_VALUES = (
+    *(OneHotEncoder, OrdinalEncoder, TargetEncoder, CountVectorizer),
+    *(SimpleImputer, MissingIndicator, SelectorMixin),
+)
 
 
 def inputs_of(model: Any, X: Any) -> Inputs:
     """How a fitted model reads a table, from some rows of it or, for None, from the model alone."""
     schema, flat = _inferred(model) if X is None else (_described(model, X), is_vector(X))
-    return Inputs(schema, range(len(schema)), schema, flat, may_write=True)
+    rounds = X is None and _computes_before_its_models(model, len(schema))
+    return Inputs(schema, range(len(schema)), schema, flat, may_write=True, refuses_float32=rounds)
+
+
+def _computes_before_its_models(model: Any, width: int) -> bool:
+    """Whether a transformer computes with the columns, and so rounds in its own way if they are float32.
+
+    One such rounding can send a row to another leaf of a tree.
+    """
+    steps: list[Any] = []
+    list(leaves(model, [Feature(str(p), p) for p in range(width)], lambda step, _: steps.append(step)))
+    return not all(isinstance(step, _KEEP_VALUES) for step in steps)
 
 
 def _described(stack: Any, X: Any) -> Schema:

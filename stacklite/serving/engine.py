@@ -14,9 +14,10 @@ import pandas as pd
 from stacklite.data.casting import read
 from stacklite.data.levels import Levels
 from stacklite.data.rows import Layout, Rows
-from stacklite.data.schema import Inputs, as_index
+from stacklite.data.schema import Inputs, Schema, as_index
 from stacklite.data.selection import locate
 from stacklite.data.tables import Table, is_sparse, slice_rows, table_to_predict
+from stacklite.errors import InputError
 from stacklite.process import keep_pages, native_thread_counts, native_threads
 from stacklite.serving.responses import blend
 from stacklite.serving.servers import Server
@@ -81,6 +82,7 @@ class Engine:
         self.readers = [(m.inputs, m.title) for m in members] + ([(raw, "passthrough")] if raw else [])
         self.layout = layout = Layout(members[0].inputs.source, (own.positions for own, _ in self.readers))
         self.speller = Speller(layout, known)
+        self.refuses_float32 = any(member.inputs.refuses_float32 for member in members)
         self.raw_index = layout.index_of(raw.positions) if raw else None
         self.outside = [member for member in members if member.serve == "outside"]
         self.servers = {
@@ -95,6 +97,8 @@ class Engine:
 
     def run(self, X: Any, given: Given, warns: bool = False) -> np.ndarray:
         """The meta model's aligned answer, or else the members' columns. `given` has outside members'."""
+        if self.refuses_float32:
+            _refuse_float32(X, self.layout.source)
         small = type(X) is dict or (type(X) in (pd.DataFrame, list, np.ndarray) and len(X) <= self.small)
         if small and (values := self.layout.values(X)) is not None:
             rows = Rows(self.speller.values(values, warns), lambda: self.checked(X))
@@ -120,6 +124,8 @@ class Engine:
     def checked(self, X: Any, warns: bool = False) -> Table:
         """X as a table that has every column that is needed, with its levels spelled as at fit time."""
         table = table_to_predict(X, self.layout.source, self.layout.names)
+        if self.refuses_float32:
+            _refuse_float32(table, self.layout.source)
         for inputs, title in self.readers:
             locate(inputs, table, title)
         return self.speller.table(table, warns)
@@ -165,6 +171,23 @@ class Engine:
 
 def _blended(server: Any, rows: Rows) -> np.ndarray:
     return blend(server.answers(rows), server.model.kind, server.model.target)
+
+
+def _refuse_float32(X: Any, source: Schema) -> None:
+    """Refuse rows that have float32 in a column of numbers. Of a list, the first row speaks for all."""
+    X = X[0] if isinstance(X, list) and X else X
+    dtypes: list[Any] = [getattr(X, "dtype", None)]
+    if isinstance(X, pd.DataFrame | dict):
+        found = (
+            X.dtypes if isinstance(X, pd.DataFrame) else {k: getattr(v, "dtype", None) for k, v in X.items()}
+        )
+        numbers = {name for name, column in zip(source.names, source.types) if column.kind == "number"}
+        dtypes = [dtype for name, dtype in found.items() if name in numbers or source.container != "frame"]
+    if any(getattr(dtype, "kind", "") == "f" and dtype.itemsize < 8 for dtype in dtypes):
+        raise InputError(
+            "X has float32 numbers, for which the original model may answer differently; import it with some "
+            "rows of its training table, as from_sklearn(model, X[:5]), or convert X to float64"
+        )
 
 
 def _thread_count() -> int:

@@ -123,14 +123,20 @@ def write_inputs(inputs: Inputs) -> dict[str, Any]:
     else:
         columns = {"ranges": list(_ranges(positions))}
     schema = None if inputs.schema == source.select(positions) else write_schema(inputs.schema)
-    return {"columns": columns, "schema": schema} | {flag: bool(getattr(inputs, flag)) for flag in _FLAGS}
+    flags = {flag: bool(getattr(inputs, flag)) for flag in _FLAGS}
+    return (
+        {"columns": columns, "schema": schema}
+        | flags
+        | ({"refuses_float32": True} if inputs.refuses_float32 else {})
+    )
 
 
 def read_inputs(node: Node, source: Schema) -> Inputs:
     positions = _read_positions(node["columns"], source)
     schema = read_schema(node["schema"]) if node["schema"] else source.select(positions)
     node.demand(len(schema) == len(positions), "has a schema of another width than its columns")
-    inputs = Inputs(source, positions, schema, **{flag: node[flag].flag() for flag in _FLAGS})
+    flags = _FLAGS + ("refuses_float32",) * ("refuses_float32" in node)
+    inputs = Inputs(source, positions, schema, **{flag: node[flag].flag() for flag in flags})
     node.demand(not inputs.flat or (len(schema) == 1 and schema.container != "sparse"), "cannot be flat")
     return inputs
 

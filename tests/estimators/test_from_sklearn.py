@@ -212,3 +212,28 @@ def test_our_own_estimators_hand_over_what_they_hold():
     assert spec == sl.from_sklearn(StackingRegressor([("ridge", Ridge())]))
     assert sl.from_sklearn(estimators.StackEstimator(spec)) is spec
     assert sl.from_sklearn(ours.fit(X, y)) is ours.stack_
+
+
+def test_without_rows_float32_is_refused_where_it_would_get_other_answers(tmp_path):
+    # On a coarse grid new values fall on the thresholds, where one rounding decides.
+    table = pd.DataFrame(np.random.default_rng(0).integers(60, size=(400, 2)) / 10, columns=["a", "b"])
+    target, single = table["a"] * table["b"], table.astype("float32")
+    tree = DecisionTreeRegressor(random_state=0)
+    scaled = StackingRegressor([("tree", make_pipeline(StandardScaler(), tree))], cv=2)
+    stack = sl.from_sklearn(scaled.fit(single[:60], target[:60]))
+    assert not np.allclose(scaled.predict(single), scaled.predict(single.astype(float)))
+
+    sl.save(stack, tmp_path / "scaled.stack")
+    row = dict(zip(single, single.to_numpy()[0]))
+    tables = single, single[:1], single.astype("Float32"), single.to_numpy(), single.iloc[0], row, [row]
+    for ours in (stack, sl.load(tmp_path / "scaled.stack")):
+        for rows in (*tables, csr_matrix(single.to_numpy())):
+            with pytest.raises(sl.InputError, match=r"float32 .* from_sklearn\(model, X\[:5\]\)"):
+                sl.predict(ours, rows)
+        with pytest.raises(sl.InputError, match="float32"):
+            sl.transform(ours, single)
+        assert_same(sl.predict(ours, table.assign(unread=single["a"])), scaled.predict(table))
+    assert_taken_over(scaled, single, single[:5])
+
+    plain = StackingRegressor([("tree", make_pipeline(SimpleImputer(), tree))], cv=2)
+    assert_taken_over(plain.fit(single[:60], target[:60]), single)
