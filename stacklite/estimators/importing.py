@@ -1,4 +1,4 @@
-"""scikit-learn's stacks as ours: an unfitted one as a spec, a fitted one as an artifact."""
+"""scikit-learn's stacks and votes as ours: an unfitted one as a spec, a fitted one as an artifact."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn import ensemble
 from sklearn.base import is_classifier
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import FeatureUnion
 from sklearn.utils.validation import check_is_fitted
@@ -19,24 +21,27 @@ from stacklite.data.schema import Container, Inputs, Schema
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
 from stacklite.estimators.column_types import check_missing_values, inputs_of
 from stacklite.estimators.drop_ins import DROP_INS, STACKS, spec_of
-from stacklite.estimators.layers import Layers, peeled
+from stacklite.estimators.layers import Layers, peeled, with_parts
 from stacklite.estimators.wrapper import StackEstimator, StackMixin
 from stacklite.fitting.recipe import output_kind
+from stacklite.models import Average
 from stacklite.models.reader import ColumnReader
-from stacklite.types import Estimator, TableLike
+from stacklite.types import Estimator, Method, TableLike, Task
 from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
 from stacklite.values.predictions import meta_names
-from stacklite.values.specs import StackSpec, summary
+from stacklite.values.specs import ModelSpec, StackSpec, summary
+
+_VOTES = (ensemble.VotingClassifier, ensemble.VotingRegressor)
 
 
 def from_sklearn(stack: Estimator, X: TableLike | None = None) -> Any:
-    """Take over one of scikit-learn's stacks, with all that is around it. Nothing is trained.
+    """Take over one of scikit-learn's stacks or votes, with all that is around it. Nothing is trained.
 
     Parameters
     ----------
     stack : estimator
-        A `StackingClassifier` or `StackingRegressor`, scikit-learn's or ours.
-        A fitted one may be inside pipelines, a search, a `TransformedTargetRegressor`,
+        A `StackingClassifier` or `StackingRegressor`, scikit-learn's or ours, or a `VotingClassifier` or
+        `VotingRegressor`. A fitted one may be inside pipelines, a search, a `TransformedTargetRegressor`,
         a `CalibratedClassifierCV` or a threshold classifier.
     X : table of shape (n_rows, n_columns), optional
         Some rows of the training table, for a fitted stack's column types. Without them the types are
@@ -69,14 +74,18 @@ def from_sklearn(stack: Estimator, X: TableLike | None = None) -> Any:
     if isinstance(core, StackMixin) and not layers.steps:
         inputs = Inputs(core.stack_.schema, (), core.stack_.schema)  # its members know their own columns
     else:
-        check_missing_values(stack)
-        inputs = inputs_of(stack, X)
+        reader = Layers(layers.steps).around(core)
+        check_missing_values(reader)
+        inputs = inputs_of(reader, X)
     return _imported(copy.deepcopy(stack), inputs, Layers(), _target(core))
 
 
 def _is_ensemble(core: Any) -> bool:
     """Whether it is fitted, and has members and a way to combine them."""
-    is_theirs = type(core) in STACKS and hasattr(core, "estimators_")
+    if type(core) is CalibratedClassifierCV:  # it averages a calibrated copy from each fold
+        pairs: Sequence[Any] = getattr(core, "calibrated_classifiers_", ())
+        return bool(pairs) and _is_ensemble(peeled(pairs[0].estimator, Layers())[0])
+    is_theirs = type(core) in (*STACKS, *_VOTES) and hasattr(core, "estimators_")
     return is_theirs or (isinstance(core, StackMixin) and hasattr(core, "stack_"))
 
 
@@ -85,12 +94,18 @@ def _unfitted(model: Any, core: Any) -> StackSpec:
         return model.spec
     if type(model) in STACKS or isinstance(model, DROP_INS):
         return spec_of(model, (*STACKS, *DROP_INS))
+    if type(model) in _VOTES:
+        kept = [
+            ModelSpec(name, e, method=_voting_method(model)) for name, e in model.estimators if e != "drop"
+        ]
+        task: Task = "classification" if is_classifier(model) else "regression"
+        return StackSpec(kept, Average(_voting_weights(model)), task=task)
     try:
         check_is_fitted(core)
     except NotFittedError:
-        if any(type(piece) in STACKS or isinstance(piece, StackMixin) for piece in pieces_of(core)):
+        if any(isinstance(piece, (*STACKS, *_VOTES, StackMixin)) for piece in pieces_of(core)):
             raise InputError(f"a stack inside a {type(model).__name__} must be fitted") from None
-    raise InputTypeError(f"expected one of scikit-learn's stacks, not {type(core).__name__}")
+    raise InputTypeError(f"expected one of scikit-learn's stacks or votes, not {type(core).__name__}")
 
 
 def _imported(model: Any, inputs: Inputs, layers: Layers, target: Target) -> StackArtifact:
@@ -99,7 +114,9 @@ def _imported(model: Any, inputs: Inputs, layers: Layers, target: Target) -> Sta
     if isinstance(core, StackMixin):
         return _layered(core.stack_, inputs, layers)
     members = [_member(*named, inputs, Layers(layers.steps), target) for named in _members_of(core)]
-    final, passthrough = core.final_estimator_, core.passthrough
+    is_stack = type(core) in STACKS
+    final = core.final_estimator_ if is_stack else _average(_voting_weights(core), members, target)
+    passthrough = is_stack and core.passthrough
     if passthrough and layers.steps:
         reads, steps = _raw_behind(layers.steps, members, inputs)
     else:
@@ -114,15 +131,37 @@ def _imported(model: Any, inputs: Inputs, layers: Layers, target: Target) -> Sta
         estimators=(final,),
         class_order=(tuple(range(target.n_classes)),),
         methods=(),
+        weights=None if is_stack else final.weights_,
     )
     return assemble_stack(members, _layered_meta(meta, Layers(steps, layers.wrappers)), passthrough=True)
 
 
 def _members_of(core: Any) -> Iterator[tuple[str, Any, str]]:
     """The name, the fitted estimator and the method of each member."""
+    if type(core) is CalibratedClassifierCV:
+        for number, pair in enumerate(core.calibrated_classifiers_, 1):
+            yield f"fold {number}", with_parts(core, calibrated_classifiers_=[pair]), "predict_proba"
+        return
     names = [name for name, fitted in core.named_estimators_.items() if not isinstance(fitted, str)]
-    methods = core.stack_method_
+    methods = core.stack_method_ if type(core) in STACKS else [_voting_method(core)] * len(names)
     yield from zip(names, core.estimators_, methods)
+
+
+def _voting_method(vote: Any) -> Method:
+    return "predict_proba" if getattr(vote, "voting", None) == "soft" else "predict"
+
+
+def _voting_weights(vote: Any) -> dict[str, float] | None:
+    if getattr(vote, "weights", None) is None:
+        return None
+    return {name: weight for (name, e), weight in zip(vote.estimators, vote.weights) if e != "drop"}
+
+
+def _average(weights: dict[str, float] | None, members: Sequence[Member], target: Target) -> Average:
+    """The meta model of a vote. It learns nothing, so one row of zeros is enough to set it up."""
+    layout = [(member.name, member.kind, len(member.outputs)) for member in members]
+    row = np.zeros((1, sum(width for _, _, width in layout)))
+    return Average(weights, layout, target.n_classes or None).fit(row, [0])
 
 
 def _member(name: str, estimator: Any, method: str, inputs: Inputs, layers: Layers, target: Target) -> Member:
@@ -161,7 +200,8 @@ def _serving(
 def _layered(stack: StackArtifact, inputs: Inputs, layers: Layers) -> StackArtifact:
     """One of our own stacks inside these layers."""
     if not layers.steps:
-        return replace(stack, meta=_layered_meta(stack.meta, layers)) if layers.wrappers else stack
+        meta = _layered_meta(stack.meta, layers) if layers.wrappers else stack.meta
+        return replace(stack, meta=meta, spec=None, stored_spec=None)
     members = []
     for member in stack.members.values():
         if not member.estimators:

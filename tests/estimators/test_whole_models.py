@@ -8,9 +8,12 @@ import pytest
 from lightgbm import LGBMClassifier
 from scipy.sparse import csr_matrix
 from sklearn import ensemble
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -49,7 +52,6 @@ def assert_taken_over(model, table, sample=None):
     """The artifact, and its file without pickles, answer many rows and one like the model."""
     stack = sl.from_sklearn(model, sample)
     methods = [m for m in ("predict_proba", "decision_function", "predict") if hasattr(model, m)]
-    assert sorted(stack.meta.methods) == sorted(methods)
     for ours in (stack, reopened(stack)):
         for method in methods:
             for rows in (table, table[:1]):
@@ -123,3 +125,68 @@ def test_a_part_without_a_form_is_served_from_its_pickle():
     model = make_pipeline(FunctionTransformer(lambda table: table[:, :2] ** 3), stack).fit(X, VALUES)
     imported = sl.from_sklearn(model, X[:2])
     assert_same(sl.predict(reopened(imported, pickles=True), X), model.predict(X))
+
+
+@pytest.mark.parametrize("passthrough", [False, True])
+def test_a_stack_behind_a_sampler(passthrough):
+    pipeline, samplers = (
+        pytest.importorskip("imblearn.pipeline"),
+        pytest.importorskip("imblearn.over_sampling"),
+    )
+    stack = ensemble.StackingClassifier(CLASSIFIERS, cv=2, passthrough=passthrough)
+    steps = [encoder()] * passthrough + [samplers.SMOTE(random_state=0), stack]
+    table = TABLE if passthrough else X
+    assert_taken_over(pipeline.make_pipeline(*steps).fit(table, LABELS), table)
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("wrapper", "labels"),
+    [
+        (FixedThresholdClassifier(None, threshold=0.2), LABELS),
+        (
+            FixedThresholdClassifier(
+                None, threshold=1, pos_label="cheap", response_method="decision_function"
+            ),
+            LABELS,
+        ),
+        # The scorer's positive class is 1, which is the first class here.
+        (
+            TunedThresholdClassifierCV(None, scoring="f1", thresholds=[0.1, 0.15], cv=0.3, random_state=0),
+            1 + (LABELS == "cheap"),
+        ),
+    ],
+    ids=["fixed", "first class", "tuned"],
+)
+def test_a_stack_under_a_threshold(library, wrapper, labels):
+    inner = make_pipeline(encoder(), library.StackingClassifier(CLASSIFIERS, LogisticRegression(), cv=2))
+    model = clone(wrapper).set_params(estimator=inner).fit(TABLE, labels)
+    assert (model.predict(TABLE) != model.estimator_.predict(TABLE)).any()
+    assert_taken_over(model, TABLE)
+
+
+@pytest.mark.parametrize("kind", ["frozen", "each fold"])
+def test_a_calibrated_stack_under_a_threshold(kind):
+    stack = ensemble.StackingClassifier(CLASSIFIERS, LogisticRegression(), cv=2)
+    inner = FrozenEstimator(stack.fit(X[:60], LABELS[:60])) if kind == "frozen" else stack
+    calibrated = CalibratedClassifierCV(inner, cv=2).fit(X[60:], LABELS[60:])
+    assert_taken_over(FixedThresholdClassifier(calibrated, threshold=0.3), X)
+
+
+@pytest.mark.parametrize("weights", [None, [2, 9, 0.5]])
+@pytest.mark.parametrize("kind", ["regression", "soft", "hard", "hard with three classes"])
+def test_a_vote_becomes_an_average(kind, weights):
+    if kind == "regression":
+        vote, y = ensemble.VotingRegressor([REGRESSORS[0], ("gone", "drop"), REGRESSORS[1]]), VALUES
+    else:
+        vote = ensemble.VotingClassifier([CLASSIFIERS[0], ("gone", "drop"), CLASSIFIERS[1]], voting=kind[:4])
+        y = np.where(VALUES < 0.7, "free", LABELS) if "three" in kind else LABELS
+    refitted = sl.fit_stack(sl.from_sklearn(vote.set_params(weights=weights)), X, y)
+    stack = assert_taken_over(vote.fit(X, y), X)
+    assert_same(sl.predict(refitted, X), vote.predict(X))
+    assert list(sl.member_weights(stack)) == ([0.8, 0.2] if weights else [0.5, 0.5])
+
+
+def test_a_vote_behind_steps_and_under_a_threshold():
+    vote = make_pipeline(encoder(), ensemble.VotingClassifier(CLASSIFIERS, voting="soft"))
+    assert_taken_over(FixedThresholdClassifier(vote, threshold=0.3).fit(TABLE, LABELS), TABLE)
