@@ -195,10 +195,6 @@ class StackEstimator(StackMixin, BaseEstimator):
         raw = self._input_names(input_features)[positions]
         return np.array(meta_names((m.outputs for m in stack.members.values()), raw.tolist()), dtype=object)
 
-    @property
-    def n_features_in_(self) -> int:
-        return len(self._stack().schema)
-
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters. With `deep`, they include copies of those inside the spec."""
         own = super().get_params(deep=False)
@@ -224,6 +220,10 @@ class StackEstimator(StackMixin, BaseEstimator):
             own.input_tags.allow_nan = all(t is not None and t.input_tags.allow_nan for t in known)
             own.input_tags.sparse = all(t is not None and t.input_tags.sparse for t in known)
         return own
+
+    def _hold(self, stack: StackArtifact) -> Self:
+        self.n_features_in_ = len(stack.schema)  # the drop-ins inherit a property of this name
+        return super()._hold(stack)
 
     def _task(self) -> str:
         return self.stack_.task if hasattr(self, "stack_") else declared_task(self.spec) or "regression"

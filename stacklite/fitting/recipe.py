@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stacklite.adapters.finished import needed_names
 from stacklite.adapters.inputs import shape_inputs
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.selectors import selector_as_given, with_selectors_as_given
@@ -192,9 +193,8 @@ def output_kind(estimator: Any, method: str, task: str) -> OutputKind | None:
 
 def _as_it_was_fitted(frozen: Any, names: Sequence[Hashable], positions: Sequence[int]) -> Sequence[int]:
     """The columns in a frozen model's own order, which not every library checks."""
-    own = adapter_of(first_step(frozen.estimator)).fitted_names(
-        frozen.estimator, [str(names[p]) for p in positions]
-    )
+    model, chosen = frozen.estimator, [str(names[p]) for p in positions]
+    own = list(map(str, needed_names(model))) or adapter_of(first_step(model)).fitted_names(model, chosen)
     if not own:
         return positions
     places = {str(names[p]): p for p in positions}

@@ -5,10 +5,12 @@ takes the generic path. A learner that finds options it does not know hands over
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from stacklite.adapters.finished import as_nested
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.walk import is_frozen, last_step, lineage
 from stacklite.data.casting import level_positions
@@ -52,7 +54,8 @@ def learn_frozen(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Pl
         class_order = seen_classes(estimator, data.target) if recipe.classifies else ()
     whole = Part("predicting", None, _held_out(parts, data), serves=True)
     run = partial(finish_part, recipe, whole, estimator=estimator, class_order=class_order)
-    return timed((yield [job_for(recipe, data, whole, run)]))
+    (fit,) = timed((yield [job_for(recipe, data, whole, run)]))
+    return [replace(fit, estimator=as_nested(estimator, recipe.inputs, class_order, data.target))]
 
 
 def seen_classes(estimator: object, target: Target) -> tuple[int, ...]:
