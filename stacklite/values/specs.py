@@ -31,7 +31,7 @@ def summary(estimator: Any) -> str:
 
 def has_method(estimator: Any, method: str) -> bool:
     """Like `hasattr`, but also right for scikit-learn's stacks, which hide methods until they are fitted."""
-    undecided = getattr(estimator, "final_estimator", False) is None
+    undecided = getattr(estimator, "__dict__", {}).get("final_estimator", False) is None
     return hasattr(type(estimator) if undecided else estimator, method)
 
 
