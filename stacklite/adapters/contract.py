@@ -153,6 +153,10 @@ class Adapter:
         """The names of the columns that it was fitted on, spelled as in `names`. Empty after an array."""
         return [str(name) for name in getattr(estimator, "feature_names_in_", ())]
 
+    def for_saving(self, part: Any) -> Any:
+        """What to pickle for a fitted estimator or an object inside one: itself, or a leaner copy."""
+        return part
+
     def with_stopping_settled(self, estimator: Any, arguments: Settings) -> Settings:
         """Move or drop settings for early stopping that have no effect, and return `fit`'s arguments."""
         return arguments

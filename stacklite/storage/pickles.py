@@ -11,6 +11,7 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
+from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.selectors import AsGiven
 from stacklite.errors import listing
 from stacklite.storage.errors import PickleError
@@ -37,8 +38,8 @@ def make_pickle(**content: Any) -> Pickle:
             if isinstance(thing, AsGiven):
                 return operator.getitem, ([thing.selector], 0)  # it opens as the user's own selector
             reduced = super().reducer_override(thing)
-            if hasattr(type(thing), "reset_n_calls"):
-                thing.reset_n_calls()  # a neighbour tree counts its work, so each pickle would differ
+            if (lean := adapter_of(thing).for_saving(thing)) is not thing:
+                return lean.__reduce_ex__(_PROTOCOL)
             if isinstance(thing, types.CodeType):
                 code.append(thing)
             elif isinstance(thing, types.ModuleType):

@@ -1,5 +1,9 @@
 """The converter for LightGBM, which reads the booster's text."""
 
+import re
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -7,6 +11,7 @@ import numpy as np
 from stacklite.adapters.flow import CannotConvert, Flow, entries, private, unknown_option
 from stacklite.adapters.tree_forms import Tree, ensemble, set_bits
 from stacklite.forms import Form, Link, chain
+from stacklite.forms.base import starts_of
 from stacklite.forms.builders import both_classes, columnwise, lookup, on_columns
 
 # LightGBM reads any value of at most this size as zero, unless a sparse matrix holds it.
@@ -51,14 +56,13 @@ def booster(estimator: Any, method: str, flow: Flow) -> Form:
     _check_options(estimator)
     # The text ends at the best iteration, as predictions do.
     text = estimator.booster_.model_to_string().partition("\nend of trees")[0]
-    header, *blocks = map(_fields, text.split("\nTree="))
-    if any(block.get("is_linear") == "1" for block in blocks):
+    header = dict(re.findall(r"(?m)^(\w+)=?(.*)", text.partition("\nTree=")[0]))
+    if "\nis_linear=1" in text:
         raise unknown_option(estimator, "linear_tree", True)
-    if not blocks:
+    if "\nTree=" not in text:
         raise CannotConvert("its booster has no trees")
-    kinds = [_parsed(block, "decision_type", int) for block in blocks]
-    trees = [_parsed_tree(block, kind, flow.container != "sparse") for block, kind in zip(blocks, kinds)]
-    feature, kind = np.concatenate([tree.feature for tree in trees]), np.concatenate(kinds)
+    feature, kind = (_parsed(text, key, int) for key in ("split_feature", "decision_type"))
+    trees = _parsed_trees(text, feature, kind, flow.container != "sparse")
     n_scores = int(header["num_tree_per_iteration"])
     scores = chain(
         _booster_input(estimator, flow, set(feature[kind & _BY_SET == 0].tolist())),
@@ -91,35 +95,37 @@ def _check_options(estimator: Any) -> None:
             raise unknown_option(estimator, option, value)
 
 
-def _fields(block: str) -> dict[str, str]:
-    return {key: value for key, _, value in (line.partition("=") for line in block.split("\n"))}
+def _parsed(text: str, key: str, dtype: type) -> np.ndarray:
+    """The numbers that all the trees have under a key, end to end. Parsing tree by tree would be slow."""
+    return np.fromstring(" ".join(re.findall(f"\n{key}=(.+)", text)), dtype, sep=" ")
 
 
-def _parsed(block: dict[str, str], key: str, dtype: type) -> np.ndarray:
-    return np.array(list(map(dtype, block.get(key, "").split())), dtype=dtype)
-
-
-def _parsed_tree(block: dict[str, str], kind: np.ndarray, dense: bool) -> Tree:
-    threshold, sets = _parsed(block, "threshold", float), {}
-    if block["num_cat"] != "0":
-        bitsets = np.split(_parsed(block, "cat_threshold", int), _parsed(block, "cat_boundaries", int)[1:])
-        sets = {
-            int(split): set_bits(bitsets[int(threshold[split])]) for split in np.flatnonzero(kind & _BY_SET)
-        }
+def _parsed_trees(text: str, feature: np.ndarray, kind: np.ndarray, dense: bool) -> list[Tree]:
+    threshold, n_leaves = _parsed(text, "threshold", float), _parsed(text, "num_leaves", int)
     # Without a rule for missing values, NaN is read as zero.
     missing_left = np.where(
         kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING), kind & _DEFAULT_LEFT > 0, threshold >= 0
     )
     # A threshold among the tiny values that count as zero is moved, so that they all go where zero goes.
     among_zeros = dense & (threshold >= -_ZERO) & (threshold < _ZERO)
-    return Tree(
-        children=np.column_stack([_parsed(block, "left_child", int), _parsed(block, "right_child", int)]),
-        feature=_parsed(block, "split_feature", int),
-        threshold=np.where(among_zeros, np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO), threshold),
-        missing_left=missing_left & (kind & _BY_SET == 0),
-        leaves=_parsed(block, "leaf_value", float)[:, None],
-        sets=sets,
-    )
+    missing_left = missing_left & (kind & _BY_SET == 0)
+    threshold = np.where(among_zeros, np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO), threshold)
+    children = np.column_stack([_parsed(text, "left_child", int), _parsed(text, "right_child", int)])
+    leaves, sets, trees = _parsed(text, "leaf_value", float)[:, None], _parsed_sets(text), []
+    for number, (first, count) in enumerate(zip(starts_of(n_leaves).tolist(), n_leaves.tolist())):
+        own = slice(first - number, first - number + count - 1)  # a tree has one split fewer than leaves
+        by_set = {split: next(sets) for split in (kind[own] & _BY_SET).nonzero()[0].tolist()}
+        tests = feature[own], threshold[own], missing_left[own]
+        trees.append(Tree(children[own], *tests, leaves[first : first + count], by_set))
+    return trees
+
+
+def _parsed_sets(text: str) -> Iterator[np.ndarray]:
+    """The set of each categorical split, in the order of the trees and their splits."""
+    members = cache(lambda words: set_bits(np.array(words, int)))  # few sets are distinct
+    for bounds, bits in re.findall(r"\ncat_boundaries=(.*)\ncat_threshold=(.*)", text):
+        words = tuple(bits.split())
+        yield from (members(words[start:stop]) for start, stop in pairwise(map(int, bounds.split())))
 
 
 def _booster_input(estimator: Any, flow: Flow, compared: set[int]) -> Form:

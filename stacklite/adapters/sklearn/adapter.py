@@ -1,5 +1,6 @@
 """How scikit-learn's estimators are fitted."""
 
+import copy
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Integral
@@ -16,6 +17,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import RidgeClassifierCV, RidgeCV
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier, MultiOutputRegressor, RegressorChain
+from sklearn.neighbors import BallTree, KDTree
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.preprocessing import FunctionTransformer, TargetEncoder
 
 from stacklite.adapters.contract import (
@@ -70,6 +73,18 @@ class ScikitLearn(Adapter):
 
     def forgets_rows(self, estimator: Any) -> bool:
         return package_of(estimator) in _FORGETFUL
+
+    def for_saving(self, part: Any) -> Any:
+        if isinstance(part, KDTree | BallTree):
+            # It counts the work of its queries, so without a known last one each of its pickles would differ.
+            part.query(np.asarray(part.data)[:1])
+            part.reset_n_calls()
+        elif type(part) in (MLPClassifier, MLPRegressor):
+            # The optimizer's moments and a spare copy of the weights make up three quarters of its size.
+            part = copy.copy(part)
+            for name in ("_optimizer", *("_best_coefs", "_best_intercepts") * (not part.early_stopping)):
+                vars(part).pop(name, None)
+        return part
 
     def uses_threads(self, estimator: Any) -> bool:
         threaded = isinstance(estimator, (*FORESTS, ensemble.RandomTreesEmbedding))

@@ -124,7 +124,10 @@ def _decision_tree(estimator: Any, values: np.ndarray, levels: dict[int, int] | 
                 _hashed_left(bitsets[node, 0], levels[feature[node]]) if by_hash else set_bits(bitsets[node])
             )
     # A split by a set may have NaN for its threshold, which a form does not allow.
-    threshold = np.where(np.isnan(nodes.threshold), 0, nodes.threshold)
+    exact = np.where(np.isnan(nodes.threshold), 0, nodes.threshold)
+    # The inputs are float32, so rounding a threshold down to that changes no answer, and halves its bytes.
+    nearest = exact.astype(np.float32)
+    threshold = np.where(nearest > exact, np.nextafter(nearest, np.float32(-np.inf)), nearest)
     tests = nodes.feature, threshold, nodes.missing_go_to_left
     return from_nodes(
         nodes.children_left < 0, (nodes.children_left, nodes.children_right), tests, values, sets
