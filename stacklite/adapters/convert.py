@@ -15,6 +15,7 @@ from stacklite.adapters.sklearn import (
     forests,
     linear,
     reshaping,
+    text,
     transformers,
 )
 from stacklite.adapters.xgboost import converter as xgboost
@@ -33,6 +34,7 @@ _MODULES = (
     linear,
     own,
     reshaping,
+    text,
     transformers,
     xgboost,
 )

@@ -64,11 +64,15 @@ class Survey:
 
 
 class Column(NamedTuple):
-    """A column as the estimator sees it. If the form gets codes instead, `coded` is its schema position."""
+    """A column as the estimator sees it. If the form gets codes instead, `coded` is its schema position.
+
+    `fill` is the text that an imputer has put in place of missing values.
+    """
 
     kind: Kind
     dtype: str
     coded: int | None = None
+    fill: str | None = None
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,7 @@ class Flow:
         """Describe the columns after they are put into one array or sparse matrix, which has one dtype."""
         dtype, container = self.dtype, self.container
         joined = {
-            c: Column("text" if c.kind == "category" else c.kind, dtype, c.coded) for c in self.distinct
+            c: c._replace(kind="text" if c.kind == "category" else c.kind, dtype=dtype) for c in self.distinct
         }
         columns = tuple(map(joined.__getitem__, self.columns))
         return Flow("sparse" if container == "sparse" else "array", columns, self.survey)

@@ -76,6 +76,10 @@ def _positive(g: Graph, x: Tensor) -> Tensor:
     return x
 
 
+def _unit(g: Graph, x: Tensor, lengths: Tensor) -> Tensor:
+    return g.Div(x, g.Where(g.Equal(lengths, 0.0), 1.0, lengths))
+
+
 ONNX_LINKS: dict[str, Callable[[Graph, Tensor], Tensor]] = {
     "abs": lambda g, x: g.Abs(x),
     "arcsinh": _arcsinh,
@@ -99,5 +103,9 @@ ONNX_LINKS: dict[str, Callable[[Graph, Tensor], Tensor]] = {
     "softmax32": _softmax32,
     "sqrt": lambda g, x: g.Sqrt(x),
     "square": lambda g, x: g.Mul(x, x),
+    "sublinear": lambda g, x: g.Where(g.Equal(x, 0.0), 0.0, g.Add(g.Log(x), 1.0)),
     "tanh": lambda g, x: g.Tanh(x),
+    "unit_l1": lambda g, x: _unit(g, x, g.row_sums(g.Abs(x))),
+    "unit_l2": lambda g, x: _unit(g, x, g.Sqrt(g.row_sums(g.Mul(x, x)))),
+    "unit_max": lambda g, x: _unit(g, x, g.ReduceMax(g.Abs(x), [1])),
 }

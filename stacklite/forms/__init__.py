@@ -8,6 +8,7 @@ from stacklite.forms.curves import Chebyshev, Interpolate
 from stacklite.forms.hashed import HashLookup
 from stacklite.forms.model import ArrayModel, Vocabulary
 from stacklite.forms.numeric import Affine, Columnwise, Link
+from stacklite.forms.text import Terms
 from stacklite.forms.trees.form import Trees, Trees32
 from stacklite.forms.trees.symmetric import SymmetricTrees
 
@@ -33,6 +34,7 @@ __all__ = [
     "RejectedValue",
     "Select",
     "SymmetricTrees",
+    "Terms",
     "Trees",
     "Trees32",
     "Vocabulary",

@@ -1,10 +1,11 @@
 """What every array form is, and the checks that they share."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from stacklite.errors import InputError, StackliteError
+from stacklite.forms.sparse import SparseRows
 from stacklite.frozen import Value
 
 MAX_NESTING = 32
@@ -44,8 +45,11 @@ class Form(Value):
         """Compute the outputs for a block of rows, without changing the block."""
         raise NotImplementedError
 
-    def apply_sparse(self, x: Any) -> Any:
-        """Compute dense or CSR outputs for a CSR matrix, or return None if the form needs dense rows."""
+    def apply_sparse(self, x: SparseRows) -> np.ndarray | SparseRows | None:
+        """Compute dense or sparse outputs for sparse rows, or return None if the form needs dense rows.
+
+        Which of the three it does must not depend on the rows.
+        """
         return None
 
     def outputs(self, width: int) -> int:
@@ -105,8 +109,3 @@ def starts_of(sizes: np.ndarray) -> np.ndarray:
 def all_finite(x: np.ndarray) -> bool:
     # A search of the bytes takes half as long as `all()` on one row, and no longer on many.
     return 0 not in np.isfinite(x).tobytes("A")
-
-
-def with_data(x: Any, data: np.ndarray) -> Any:
-    """Return a CSR matrix that stores `data` in the places where `x` stores its values."""
-    return type(x)((data, x.indices, x.indptr), shape=x.shape)

@@ -8,6 +8,7 @@ import numpy as np
 
 from stacklite.data.schema import Index, as_index
 from stacklite.forms.base import MAX_WIDTH, Form, RejectedValue, all_finite, starts_of
+from stacklite.forms.sparse import SparseRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +28,17 @@ class Select(Form):
     def apply(self, x: np.ndarray) -> np.ndarray:
         return x[:, self._index]
 
-    def apply_sparse(self, x: Any) -> Any:
-        return self.apply(x)
+    @cached_property
+    def _places(self) -> np.ndarray | None:
+        """Where each input goes, or -1; the last entry is for all later ones. None if one is taken twice."""
+        places = np.full(int(self.columns.max(initial=0)) + 2, -1)
+        places[self.columns] = np.arange(len(self.columns))
+        return places if np.count_nonzero(places >= 0) == len(self.columns) else None
+
+    def apply_sparse(self, x: SparseRows) -> SparseRows | None:
+        if self._places is None:
+            return None
+        return x.moved(self._places.take(x.indices, mode="clip"), len(self.columns))
 
     def outputs(self, width: int) -> int:
         return len(self.columns)
@@ -53,7 +63,7 @@ class Finite(Form):
             raise self._refusal(x[row, column], column)
         return x
 
-    def apply_sparse(self, x: Any) -> Any:
+    def apply_sparse(self, x: SparseRows) -> SparseRows:
         if not all_finite(x.data) and (bad := self._refused(x.data)).any():
             raise self._refusal(x.data[bad.argmax()], x.indices[bad.argmax()])
         return x
@@ -159,6 +169,17 @@ class OneHot(Form):
         sources, codes = self._tests
         out = x.T.take(sources, axis=0)
         return np.equal(out, codes, out=out).T
+
+    @cached_property
+    def _starts(self) -> tuple[np.ndarray, int]:
+        return starts_of(self.sizes), self.outputs(len(self.sizes))
+
+    def sparse_outputs(self, x: np.ndarray) -> SparseRows:
+        """What `apply` gives, as sparse rows."""
+        (starts, width), codes = self._starts, x.astype(np.intp)
+        rows, columns = ((codes == x) & (codes >= 0) & (codes < self.sizes)).nonzero()
+        places = codes[rows, columns] + starts[columns]
+        return SparseRows.from_entries(np.ones(len(rows)), rows, places, (len(x), width))
 
     def outputs(self, width: int) -> int:
         return int(self.sizes.sum(dtype=np.int64))

@@ -2,17 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from stacklite.forms.base import MAX_NESTING, Form, RejectedValue
-from stacklite.forms.trees.form import Trees
-
-# A block of rows holds at most 16 MB at its widest step. Trees gain from blocks that large. Other forms are
-# faster in blocks that fit the cache.
-BLOCK_VALUES, CACHE_VALUES = 2**21, 2**17
+from stacklite.forms.base import MAX_NESTING, Form
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,48 +22,12 @@ class Chain(Form):
         return width
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        out = x
-        try:
-            for step in self.steps:
-                out = step.apply(out)
-        except RejectedValue as refusal:
-            self._trace(refusal, self.steps.index(step), x.shape[1])
-            raise
-        return out
-
-    def apply_sparse(self, x: Any) -> Any:
-        out = x
-        try:
-            for place, step in enumerate(self.steps):
-                if isinstance(out, np.ndarray) or (result := step.apply_sparse(out)) is None:
-                    rest, width = Chain(self.steps[place:]), out.shape[1]
-                    return dense_blocks(rest, out, block_rows(rest, width))
-                out = result
-        except RejectedValue as refusal:
-            self._trace(refusal, place, x.shape[1])
-            raise
-        return out
-
-    def _trace(self, refusal: RejectedValue, place: int, width: int) -> None:
-        """Make the refusal of the step at `place` point at an input of the chain."""
-        if refusal.column is not None:
-            refusal.column = Chain(self.steps[:place]).origin(refusal.column, width)
+        for step in self.steps:
+            x = step.apply(x)
+        return x
 
     def outputs(self, width: int) -> int:
-        return self._widths(width)[-1]
-
-    def widest(self, width: int) -> int:
-        return max((step.widest(k) for step, k in zip(self.steps, self._widths(width))), default=width)
-
-    def origin(self, column: int, width: int) -> int | None:
-        for step, k in reversed(list(zip(self.steps, self._widths(width)))):
-            if (source := step.origin(column, k)) is None:
-                return None
-            column = source
-        return column
-
-    def _widths(self, width: int) -> list[int]:
-        return list(accumulate(self.steps, lambda k, step: step.outputs(k), initial=width))
+        return reduce(lambda k, step: step.outputs(k), self.steps, width)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,26 +44,8 @@ class Concat(Form):
     def apply(self, x: np.ndarray) -> np.ndarray:
         return np.concatenate([branch.apply(x).T for branch in self.branches]).T
 
-    def apply_sparse(self, x: Any) -> Any:
-        from scipy.sparse import csr_matrix, hstack  # whoever has sparse rows has scipy
-
-        parts = [Chain(steps_of(branch)).apply_sparse(x) for branch in self.branches]
-        if all(isinstance(part, np.ndarray) for part in parts):
-            return np.hstack(parts)
-        return hstack([csr_matrix(part) for part in parts], format="csr")
-
     def outputs(self, width: int) -> int:
         return sum(branch.outputs(width) for branch in self.branches)
-
-    def widest(self, width: int) -> int:
-        return max(self.outputs(width), *(branch.widest(width) for branch in self.branches))
-
-    def origin(self, column: int, width: int) -> int | None:
-        for branch in self.branches:
-            if column < branch.outputs(width):
-                break
-            column -= branch.outputs(width)
-        return branch.origin(column, width)
 
 
 def chain(*forms: Form) -> Form:
@@ -116,26 +57,6 @@ def chain(*forms: Form) -> Form:
 def concat(*forms: Form) -> Form:
     """Join forms so that all take the same input, and their results stand side by side."""
     return forms[0] if len(forms) == 1 else Concat(forms)
-
-
-def block_rows(form: Form, width: int) -> int:
-    """Return how many rows the form should be given at a time."""
-    widest = 1 + max(width, form.widest(width))
-    most = 1 + BLOCK_VALUES // widest
-    has_trees = any(isinstance(part, Trees) for part in descend(form))
-    return most if has_trees else min(most, max(256, CACHE_VALUES // widest))
-
-
-def dense_blocks(form: Form, x: Any, size: int) -> np.ndarray:
-    """Apply a form to an array or a CSR matrix, in dense blocks of `size` rows."""
-    n = x.shape[0]
-    if n <= size and isinstance(x, np.ndarray):
-        return form.apply(x)
-    out = np.empty((n, form.outputs(x.shape[1])), order="F")
-    for start in range(0, n, size):
-        block = x[start : start + size]
-        out[start : start + size] = form.apply(block if isinstance(block, np.ndarray) else block.toarray("F"))
-    return out
 
 
 def steps_of(form: Form) -> tuple[Form, ...]:

@@ -8,7 +8,10 @@ import numpy as np
 
 from stacklite.data.schema import Schema
 from stacklite.forms.base import Form, FormError
-from stacklite.forms.compose import Chain, block_rows, dense_blocks, steps_of
+from stacklite.forms.compose import descend
+from stacklite.forms.program import Program, Source
+from stacklite.forms.sparse import SparseRows
+from stacklite.forms.text import Terms
 from stacklite.frozen import Value
 
 
@@ -29,6 +32,9 @@ class ArrayModel(Value):
     a text enters as its position in the list of the column's levels followed by its vocabulary's words. An
     unknown one enters as the length of that list. The category columns in `by_value` have numbers for
     levels, and enter as those numbers.
+
+    If the form counts terms in text, its input is a matrix of objects. After the `width` numbers it has the
+    strings of the `text_columns`.
     """
 
     form: Form
@@ -59,21 +65,30 @@ class ArrayModel(Value):
                 raise FormError("a vocabulary must hold distinct strings")
             if not set(words).isdisjoint(levels):
                 raise FormError("a vocabulary must not repeat its column's levels")
-        return self.form.check(self.width)
+        outputs = self.form.check(self.width)
+        if not are_columns(list(self.text_columns), "text", "category"):
+            raise FormError("terms must be counted in text or category columns")
+        return outputs
+
+    @cached_property
+    def text_columns(self) -> tuple[int, ...]:
+        """The columns in which the form counts terms, in rising order."""
+        return tuple(sorted({form.column for form in descend(self.form) if isinstance(form, Terms)}))
 
     @cached_property
     def coding(self) -> frozenset[Any]:
         """Models of one schema with equal codings can share an input. A frozenset caches its hash."""
-        return frozenset([*self.by_value, *((entry.column, entry.words) for entry in self.vocabularies)])
+        words = ((entry.column, entry.words) for entry in self.vocabularies)
+        return frozenset([*self.by_value, *words, self.text_columns])
 
     @cached_property
-    def _block_rows(self) -> int:
-        return block_rows(self.form, self.width)
+    def _programs(self) -> dict[tuple[bool, bool], Program]:
+        return {}
 
-    @np.errstate(all="ignore")
     def apply(self, x: Any) -> np.ndarray:
-        """Compute outputs of shape (n, m) for a float64 array or CSR matrix of shape (n, width)."""
-        if isinstance(x, np.ndarray):
-            return self.form.apply(x) if len(x) == 1 else dense_blocks(self.form, x, self._block_rows)
-        out = Chain(steps_of(self.form)).apply_sparse(x)
-        return out if isinstance(out, np.ndarray) else out.toarray()
+        """Compute outputs of shape (n, m) for an array or a scipy CSR matrix of shape (n, width)."""
+        sparse, one_row = key = not isinstance(x, np.ndarray), x.shape[0] == 1
+        if key not in self._programs:
+            source = Source(self.width, sparse, self.text_columns)
+            self._programs[key] = Program([source], [(self.form, 0)], one_row)
+        return self._programs[key].run([SparseRows.of(x) if sparse else x])[0]

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.forms.base import Form, RejectedValue, with_data
+from stacklite.forms.base import Form, RejectedValue
+from stacklite.forms.sparse import SparseRows
 
 _ONE = np.ones(())
 
@@ -42,15 +43,8 @@ class Affine(Form):
     def _bias(self) -> np.ndarray:
         return _as_row(self.bias)
 
-    def apply_sparse(self, x: Any) -> Any:
-        # scipy's product with a matrix is slow while that has only a few columns.
-        few = 0 < len(self.bias) <= 3
-        products = np.array([x @ column for column in self._columns]).T if few else x @ self.weights
-        return np.add(products, self.bias, order="F")
-
-    @cached_property
-    def _columns(self) -> np.ndarray:
-        return np.ascontiguousarray(self.weights.T)
+    def apply_sparse(self, x: SparseRows) -> np.ndarray:
+        return np.add(x @ self.weights, self._bias, order="F")
 
     def outputs(self, width: int) -> int:
         return len(self.bias)
@@ -90,10 +84,16 @@ class Columnwise(Form):
     def _operand(self) -> np.ndarray:
         return _as_row(self.operand)
 
-    def apply_sparse(self, x: Any) -> Any:
-        if self.apply(np.zeros((1, 1))).any():
+    @cached_property
+    def _keeps_zeros(self) -> bool:
+        return not self.apply(np.zeros((1, 1))).any()
+
+    def apply_sparse(self, x: SparseRows) -> SparseRows | None:
+        if self.operation == "mask" and self.operand.tolist() == [0]:
+            return x.without_zeros()
+        if not self._keeps_zeros:
             return None
-        return with_data(x, OPERATIONS[self.operation](x.data, self.operand.take(x.indices, mode="clip")))
+        return x.with_data(OPERATIONS[self.operation](x.data, self.operand.take(x.indices, mode="clip")))
 
     def origin(self, column: int, width: int) -> int | None:
         return column
@@ -135,6 +135,19 @@ def _normalize(x: np.ndarray) -> np.ndarray:
     return np.where(total == 0, 1 / x.shape[1], x / total)
 
 
+# A row's length: a function of each value, the way in which those are joined, and a function of the result.
+_NORMS: dict[str, tuple[Any, Any, Any]] = {
+    "unit_l1": (np.abs, np.add, np.asarray),
+    "unit_l2": (np.square, np.add, np.sqrt),
+    "unit_max": (np.abs, np.maximum, np.asarray),
+}
+
+
+def _unit_length(of_value: Any, joining: Any, of_total: Any, x: np.ndarray) -> np.ndarray:
+    lengths = of_total(joining.reduce(of_value(x), axis=1, keepdims=True))
+    return x / np.where(lengths == 0, 1, lengths)
+
+
 VALUE_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "abs": np.abs,
     "arcsinh": np.arcsinh,
@@ -152,6 +165,7 @@ VALUE_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "sinh": np.sinh,
     "sqrt": np.sqrt,
     "square": np.square,
+    "sublinear": lambda x: np.where(x == 0, 0.0, np.log(x) + 1),
     "tanh": np.tanh,
 }
 ROW_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -161,6 +175,7 @@ ROW_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "posterior32": partial(_posterior, keep=_round_to_float32),
     "softmax": _softmax,
     "softmax32": partial(_softmax, keep=_round_to_float32),
+    **{name: partial(_unit_length, *functions) for name, functions in _NORMS.items()},
 }
 LINKS = VALUE_LINKS | ROW_LINKS
 
@@ -179,12 +194,16 @@ class Link(Form):
     def apply(self, x: np.ndarray) -> np.ndarray:
         return LINKS[self.function](x)
 
-    def apply_sparse(self, x: Any) -> Any:
+    def apply_sparse(self, x: SparseRows) -> SparseRows | None:
         if self.function == "mark_zeros":  # so that they differ from absent entries once the rows are dense
-            return with_data(x, np.where(x.data == 0, np.nextafter(0, 1), x.data))
+            return x.with_data(np.where(x.data == 0, np.nextafter(0, 1), x.data))
+        if self.function in _NORMS:
+            of_value, joining, of_total = _NORMS[self.function]
+            lengths = of_total(x.row_sums(of_value(x.data), joining)).repeat(x.counts)
+            return x.with_data(x.data / np.where(lengths == 0, 1, lengths))
         if self.function in (*ROW_LINKS, "positive") or self.apply(np.zeros((1, 1))).any():
             return None
-        return with_data(x, self.apply(x.data))
+        return x.with_data(self.apply(x.data))
 
     def outputs(self, width: int) -> int:
         return 1 if self.function == "argmax" else width

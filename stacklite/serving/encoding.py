@@ -16,7 +16,7 @@ class Encoder:
     """Makes the matrix that an array model takes, from a table or from the user's own values."""
 
     def __init__(self, inputs: Inputs, model: ArrayModel) -> None:
-        self.inputs, self.types = inputs, inputs.schema.types
+        self.inputs, self.types, self.texts = inputs, inputs.schema.types, list(model.text_columns)
         words = {entry.column: entry.words for entry in model.vocabularies}
         self.numeric = all(column.kind == "number" for column in inputs.schema.distinct)
         self.codes = {
@@ -52,7 +52,7 @@ class Encoder:
                 out[:, p] = np.where(stamps.isna(), np.nan, stamps.asi8 / 1e6)
             elif fitted.kind == "number":
                 out[:, p] = column.to_numpy(dtype=np.float64)
-        return out
+        return np.hstack([out, frame.iloc[:, self.texts].to_numpy(object)]) if self.texts else out
 
     def from_values(self, values: np.ndarray) -> np.ndarray | None:
         """The matrix for the user's own values, which are float64 or objects. None if any is doubtful."""
@@ -72,4 +72,8 @@ class Encoder:
         if self.singles:
             with np.errstate(over="ignore"):
                 x[:, self.singles] = x[:, self.singles].astype(np.float32)
-        return x
+        if not self.texts:
+            return x
+        texts = values[:, self.texts]
+        plain = all(isinstance(text, str) or pd.isna(text) for text in texts.flat)
+        return np.concatenate([x, texts], axis=1) if plain else None

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.data.casting import cast
+from stacklite.data.casting import read
 from stacklite.data.schema import Inputs
 from stacklite.data.tables import is_sparse, take_rows
 from stacklite.forms import Affine, ArrayModel, Select, chain
@@ -106,11 +106,10 @@ def _probe(
 ) -> str:
     """Compare the form with its estimator on made-up rows. Return how they differ, or an empty string."""
     schema = inputs.schema
-    table = synthetic_rows(
-        schema, _PROBE_ROWS, [(model, Inputs(schema, range(len(schema)), schema))], _ODD_ROWS
-    )
-    table = cast(table, schema, schema.names, inputs.known_levels_only)
-    x = Encoder(inputs, model).from_table(table)
+    alone = replace(inputs, source=schema, positions=range(len(schema)))
+    table = synthetic_rows(schema, _PROBE_ROWS, [(model, alone)], _ODD_ROWS)
+    table = read(alone, table, "a probe") if inputs.flat or inputs.known_levels_only else table
+    x = Encoder(alone, model).from_table(table)
     accepted = accepted_rows(model, x)
     if not accepted.any():
         return "its form takes none of the probe rows"
@@ -141,7 +140,7 @@ def _probe(
 
 def _exceeds_rounding(model: ArrayModel, x: Any, error: np.ndarray, nudge: float) -> bool:
     """Whether the form is off by more than the last bits of these rows can move it."""
-    if is_sparse(x):
+    if is_sparse(x) or x.dtype == object:
         return True
     random, own = np.random.default_rng(0), model.apply(x)
     nudged = (np.where(x % 1 == 0, x, x * (1 + nudge * random.standard_normal(x.shape))) for _ in range(8))

@@ -12,7 +12,7 @@ from stacklite.data.rows import Rows
 from stacklite.data.schema import Index
 from stacklite.data.tables import Table
 from stacklite.errors import InputError, blaming, quote
-from stacklite.forms import Affine, ArrayModel, Form, OneHot, RejectedValue, Trees
+from stacklite.forms import Affine, ArrayModel, Form, RejectedValue, Trees
 from stacklite.forms.base import all_finite
 from stacklite.forms.compose import descend
 from stacklite.serving.encoding import Encoder
@@ -31,29 +31,16 @@ def row_limit(model: FittedModel, method: str) -> float:
         return 0
     if not model.estimators or not estimators_may_serve(model, method):
         return np.inf
-    return min(_limit_of(form, estimator, model) for form, estimator in zip(forms, model.estimators))
-
-
-def _limit_of(whole: Any, estimator: Any, model: FittedModel) -> float:
-    forms = list(descend(whole.form))
-    # A form spells out every one-hot column, each in a hundredth of the time that encoding a column takes.
-    excess = sum(int(form.sizes.sum()) for form in forms if isinstance(form, OneHot)) - 100 * whole.width
-    limit = np.inf if excess <= 0 else 1 + 2**20 // excess
-    for trees in (form for form in forms if isinstance(form, Trees)):
-        # Of sparse rows, a form makes every column dense that some tree tests.
-        tested = int(trees.feature.max(initial=0)) + 1
-        if model.inputs.schema.container == "sparse" and (trees.is_deep or tested > 128 + len(trees.roots)):
-            limit = min(limit, 1 + 2**13 // tested)
-        # On deep trees numpy only just beats compiled code, and gains less from threads.
-        if trees.is_deep and _has_threads(estimator):
-            limit = min(limit, _MOST_DEEP_ROWS)
-    return limit
+    # On deep trees numpy only just beats compiled code, and gains less from threads.
+    parts = (part for form in forms if isinstance(form, ArrayModel) for part in descend(form.form))
+    is_deep = any(isinstance(part, Trees) and part.is_deep for part in parts)
+    return _MOST_DEEP_ROWS if is_deep and any(map(_has_threads, model.estimators)) else np.inf
 
 
 def _work(form: Form, dense: bool) -> int:
     if isinstance(form, Trees):
         return len(form.roots) * (16 if form.is_deep else 1)
-    return 1 + form.weights.size // 32 if dense and isinstance(form, Affine) else 1
+    return 1 + min(form.weights.size, 2**16) // 32 if dense and isinstance(form, Affine) else 1
 
 
 def _has_threads(estimator: Any) -> bool:
@@ -92,7 +79,10 @@ class Server:
     def work(self) -> int:
         """Roughly what its forms do for one row, counted in walks down a small tree."""
         dense = self.model.inputs.schema.container != "sparse"
-        own = sum(_work(form, dense) for model in self.forms for form in descend(model.form))
+        # Reading text holds the interpreter, so that other threads would only wait.
+        own = sum(
+            _work(form, dense) for own in self.forms if not own.text_columns for form in descend(own.form)
+        )
         return own + sum(engine.work for engine in self.nested)
 
     @property

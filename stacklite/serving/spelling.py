@@ -47,7 +47,9 @@ def _levels_of(
     """Columns of an array model or an estimator, each with levels that it knows there."""
     yield from ((column, own.levels) for column, own in enumerate(schema.types) if own.levels)
     if isinstance(reader, ArrayModel):
-        yield from ((entry.column, entry.words) for entry in reader.vocabularies)
+        # Of free text, a form knows at most the word that an imputer fills in.
+        entries = (e for e in reader.vocabularies if len(e.words) > 1 or e.column not in reader.text_columns)
+        yield from ((entry.column, entry.words) for entry in entries)
         return
     # An estimator does not tell all that it knows, so it is taken to know the values that were common.
     common, steps = dict(source.common), first_readers(reader, schema)

@@ -16,8 +16,22 @@ from stacklite.adapters.walk import Feature, leaves
 from stacklite.data.casting import cast, read
 from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.data.tables import Table, take_rows
-from stacklite.forms import ArrayModel, Chain, Columnwise, Concat, Finite, Form, Link, Lookup, Select, Trees
+from stacklite.forms import (
+    ArrayModel,
+    Chain,
+    Columnwise,
+    Concat,
+    Finite,
+    Form,
+    Link,
+    Lookup,
+    Select,
+    SymmetricTrees,
+    Terms,
+    Trees,
+)
 from stacklite.forms.base import RejectedValue, starts_of
+from stacklite.forms.compose import descend
 from stacklite.serving.encoding import Encoder
 
 #: An array model, or an estimator that has none, with the columns that it reads.
@@ -152,8 +166,17 @@ def _estimator_hints(estimator: Any, inputs: Inputs) -> Iterator[Hint]:
             usual = np.asarray(step.inverse_transform(random.uniform(-1, 1, (32, step.n_features_in_))))
             yield from ((c, values, True) for c, values in zip(columns, usual.T.tolist()))
         elif hasattr(step, "vocabulary_") and len(columns) == 1:
-            sentences = random.choice(np.array(sorted(step.vocabulary_), object), (32, 5))
-            yield columns[0], list(map(" ".join, sentences)), True
+            yield columns[0], _sentences(sorted(step.vocabulary_)), True
+
+
+def _sentences(terms: Sequence[str], stop_words: Sequence[str] = ()) -> list[str]:
+    """Texts of a few terms, of which some are repeated, capitalised or set apart by other characters."""
+    random, words = np.random.default_rng(0), [*stop_words[:1], "x", "", "Été"]
+    picks = ([terms[n] for n in own] for own in random.integers(len(terms), size=(32, 6)).tolist())
+    return [
+        f"{a} {b}, {c.upper()} {words[n % len(words)]} {d}-{e} {f} {a}."
+        for n, (a, b, c, d, e, f) in enumerate(picks)
+    ]
 
 
 def _form_hints(model: ArrayModel, inputs: Inputs) -> Iterator[Hint]:
@@ -163,6 +186,9 @@ def _form_hints(model: ArrayModel, inputs: Inputs) -> Iterator[Hint]:
             yield column, list(fitted.levels), True
         elif fitted.kind == "datetime" and inputs.source.types[place].kind == "text":
             yield column, [f"{date}T00:00:00Z" if "," in fitted.dtype else date for date in _DATES], True
+    for form in descend(model.form) if model.text_columns else ():
+        if isinstance(form, Terms) and form.terms:
+            yield form.column, _sentences(form.terms, form.stop_words), True
     for column, marks, exact in _landmarks(model.form, np.arange(model.width)):
         if types[column].kind not in ("category", "text") or column in model.by_value:
             yield column, marks.tolist(), exact
@@ -190,7 +216,7 @@ def _landmarks(form: Form, sources: np.ndarray) -> Generator[tuple[int, np.ndarr
     if isinstance(form, Select):
         return sources[form.columns]
     name = form.function if isinstance(form, Link) else form.operation if isinstance(form, Columnwise) else ""
-    if isinstance(form, Finite) or name in ("float32", "fill", "blank"):
+    if isinstance(form, Finite) or name in ("float32", "fill", "blank", "mask", "mark_zeros"):
         return sources
     live = np.flatnonzero(sources >= 0).tolist()
     if isinstance(form, Columnwise) and name == "add":
@@ -198,7 +224,7 @@ def _landmarks(form: Form, sources: np.ndarray) -> Generator[tuple[int, np.ndarr
     elif isinstance(form, Lookup):
         starts = starts_of(form.sizes)
         yield from ((sources[c], form.keys[starts[c] : starts[c] + form.sizes[c]], True) for c in live)
-    elif isinstance(form, Trees) and live:
+    elif isinstance(form, Trees | SymmetricTrees) and live:
         sample = slice(None, None, len(form.feature) // (_MOST_MARKS * len(sources)) + 1)
         feature, threshold = form.feature[sample], form.threshold[sample]
         usable = np.abs(threshold) < 1e30

@@ -145,7 +145,9 @@ def _write_form(form: Any, blob: ArrayWriter) -> dict[str, Any]:
     written: dict[str, Any] = {"type": type(form).__name__}
     for field in dataclasses.fields(form):
         value = getattr(form, field.name)
-        if isinstance(value, tuple):
+        if field.type == tuple[str, ...]:
+            value = blob.add_values(value)
+        elif isinstance(value, tuple):
             value = [_write_form(part, blob) for part in value]
         written[field.name] = blob.add_narrowed(value) if isinstance(value, np.ndarray) else value
     return written
@@ -174,6 +176,8 @@ def _read_form(node: Node, blob: ArrayReader, nesting: int) -> Form:
         own = node[field.name]
         if field.type is np.ndarray:
             fields[field.name] = blob.get(own, "float64|int32|bool")
+        elif field.type == tuple[str, ...]:
+            fields[field.name] = blob.values(own)
         elif field.type == tuple[Form, ...]:
             fields[field.name] = tuple(_read_form(part, blob, nesting + 1) for part in own.items())
         else:

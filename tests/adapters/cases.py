@@ -141,7 +141,29 @@ JOINS = {
         st.sampled_from([0.0, 1.0]),
     ),
 }
-TRANSFORMERS = NUMERIC_STEPS | RESHAPING | ENCODERS | JOINS
+_counting = {
+    "lowercase": BOOL,
+    "strip_accents": [None, "ascii", "unicode"],
+    "stop_words": [None, "english", ["fine", "cafe"]],
+    "ngram_range": [(1, 1), (1, 2), (2, 3)],
+    "binary": BOOL,
+    "min_df": [1, 3],
+    "max_features": [None, 8],
+    "vocabulary": [None, None, None, ["the", "fine wine", "café", "wine"]],
+}
+_weighting = {"norm": ["l2", "l1", None], "use_idf": BOOL, "smooth_idf": [True], "sublinear_tf": BOOL}
+_vectorizers = {
+    **alike("CountVectorizer", dtype=[np.float32, np.float64], **_counting),
+    **alike("TfidfVectorizer", dtype=[np.float64, np.float32], **_counting, **_weighting),
+    "TfidfTransformer": st.builds(
+        make_pipeline, drawn("CountVectorizer"), drawn("TfidfTransformer", **_weighting)
+    ),
+}
+TEXT = {
+    name: drawn_step.map(lambda step: ColumnTransformer([("text", step, "note")], remainder="passthrough"))
+    for name, drawn_step in _vectorizers.items()
+}
+TRANSFORMERS = NUMERIC_STEPS | RESHAPING | ENCODERS | TEXT | JOINS
 
 _boosting = {
     "n_estimators": [1, 7],

@@ -32,6 +32,7 @@ from tests.export.support import run_form
 pytestmark = pytest.mark.filterwarnings("ignore")
 N = 90
 WORDS = ["text", "category", "grade"]
+VOCABULARY = ["fine", "Fine", "wine", "the", "not", "café", "cafe\u0301", "it's", "a", "x_2", "東京"]
 
 
 def make_table(random, layout, holes, n=N, new=False):
@@ -45,6 +46,12 @@ def make_table(random, layout, holes, n=N, new=False):
         return X.astype(layout)
     if layout == "sparse":
         return sparse.csr_matrix(X)
+    if layout == "texts":
+        words = [*VOCABULARY, *["Zoë", "ﬁne", "\u2167", "İİ"] * new]
+        notes = [
+            "".join(w + random.choice(list("  ,-\n")) for w in random.choice(words, k % 9)) for k in range(n)
+        ]
+        return pd.DataFrame({"note": np.where(np.isnan(X[:, 0]), None, notes), "e": X[:, 4]})
     frame = pd.DataFrame(X, columns=list("abcde")).astype({"b": "float32"})
     if layout == "frame":
         return frame.assign(e=(frame["e"] * 3).astype(np.int64))
@@ -74,7 +81,7 @@ def make_target(random, X, kind):
 def hard_rows(random, layout, model):
     """New rows: plain, with holes and new categories, on and beside thresholds, and with extreme values."""
     parts = [make_table(random, layout, holes, 40, new) for holes, new in [(False, False), (True, True)]]
-    if layout == "words":
+    if layout in ("words", "texts"):
         return pd.concat(parts, ignore_index=True)
     rows = pd.concat(
         [pd.DataFrame(p.toarray() if layout == "sparse" else p) for p in parts], ignore_index=True
@@ -223,7 +230,11 @@ def test_transformers(name):
     pipelines = st.builds(make_pipeline, cases.TRANSFORMERS[name], last)
     if name == "ColumnTransformer" or name in cases.ENCODERS:
         check_examples(pipelines, 1, ["words" if name in cases.ENCODERS else "mixed"], ["value"])
+    elif name in cases.TEXT:
+        check_examples(pipelines, 1, ["texts"], ["value"])
     elif name in ("QuantileTransformer", "Normalizer"):
-        check_examples(pipelines, 1 / 2, ["float64", "float32", "frame"], ["value"])
+        check_examples(
+            pipelines, 1 / 2, ["float64", "float32", "frame", *["sparse"] * (name == "Normalizer")], ["value"]
+        )
     else:
         check_examples(pipelines, 1 / 3, kinds=["value"])

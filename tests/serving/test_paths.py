@@ -319,21 +319,16 @@ def test_sparse_rows_are_never_dense_all_at_once():
 
 
 def test_the_estimator_takes_over_where_it_is_faster_and_refuses_in_the_same_words(monkeypatch):
-    X = pd.DataFrame({"id": [f"u{i % 1500}" for i in range(4500)]})
-    model = sl.ModelSpec("wide", make_pipeline(OneHotEncoder(), Ridge()))
-    fitted = fit([model], X, np.arange(4500.0) % 1500, shuffle=False)
-    assert "its estimator is faster" in sl.serving_summary(fitted).loc["wide", "reason"]
-    calls, transform = [], OneHotEncoder.transform
-    monkeypatch.setattr(
-        OneHotEncoder, "transform", lambda self, X: calls.append(len(X)) or transform(self, X)
-    )
-    assert_close(sl.predict(fitted, X[:100]), sl.predict(fitted, X[:2000])[:100])
-    assert calls == [2000]
-    for n in (100, 2000):
-        with pytest.raises(
-            InputError, match='"wide": column "id" has a category that was not seen at fit time'
-        ):
-            sl.predict(fitted, pd.DataFrame({"id": ["u1"] * (n - 1) + ["new"]}))
+    X = pd.DataFrame({"size": np.random.default_rng(0).random(5000)})
+    fitted = fit([sl.ModelSpec("deep", RandomForestRegressor(2, n_jobs=2))], X[:900], X["size"][:900])
+    assert "its estimator is faster" in sl.serving_summary(fitted).loc["deep", "reason"]
+    calls, predict = [], RandomForestRegressor.predict
+    monkeypatch.setattr(RandomForestRegressor, "predict", lambda e, X: calls.append(len(X)) or predict(e, X))
+    assert_close(sl.predict(fitted, X[:100]), sl.predict(fitted, X)[:100])
+    assert calls == [5000]
+    for n in (100, 5000):
+        with pytest.raises(InputError, match='"deep": column "size" has infinity'):
+            sl.predict(fitted, X[:n] * np.inf)
 
 
 def summary_of(estimator):
@@ -454,16 +449,6 @@ def test_probabilities_near_one_round_as_the_estimators_do(estimator, dtype, n_c
     # Naive Bayes has steps of many bits, and ends in an exp that numpy does not round exactly in float32.
     slack = 1.3e-7 if (type(estimator), dtype) == (GaussianNB, "float32") else 0
     assert np.mean(np.abs(sl.blend_predict(member, rows).values[near, -1] - expected[near]) <= slack) > 0.95
-
-
-@pytest.mark.parametrize(("depth", "by_estimator"), [(2, False), (12, True)])
-def test_trees_that_test_many_sparse_columns_leave_batches_to_their_estimator(depth, by_estimator):
-    X = sparse.random(600, 2000, 0.01, "csr", random_state=0)
-    forest = RandomForestClassifier(20, max_depth=depth)
-    fitted = fit([sl.ModelSpec("forest", forest)], X, np.arange(600) % 2)
-    assert ("its estimator is faster" in sl.serving_summary(fitted).loc["forest", "reason"]) == by_estimator
-    for rows in (X[:1], X):
-        assert_close(sl.predict_proba(fitted, rows), by_estimators(fitted, rows))
 
 
 def test_a_target_encoder_of_several_classes_gives_a_column_for_each():

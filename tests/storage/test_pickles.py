@@ -278,7 +278,7 @@ def test_check_rows_use_the_words_of_a_model_without_a_form():
 
     for model, features, change in [
         (make_pipeline(columns, SVC()), None, swap_towns),
-        (make_pipeline(TfidfVectorizer(), LogisticRegression()), "note", swap_words),
+        (make_pipeline(TfidfVectorizer(token_pattern=r"\w+"), LogisticRegression()), "note", swap_words),
     ]:
         with pytest.raises(UnusableModelError, match="its pickle is off by"):
             loaded(drifted(saved(fit(X, y, model, features=features)), change), allow_pickle=True)

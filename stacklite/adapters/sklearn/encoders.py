@@ -21,6 +21,12 @@ def imputer(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     fill = fill.astype(np.float32) if flow.dtype == "float32" else fill
     form = chain(select(kept) if len(kept) < len(flow) else chain(), columnwise("fill", fill))
     out = flow.take(kept)
+    if out.dtype == "object":
+        pairs = zip(out.columns, estimator.statistics_[kept])
+        filled = (
+            c._replace(fill=str(text)) if c.coded is not None and c.fill is None else c for c, text in pairs
+        )
+        out = replace(out, columns=tuple(filled))
     if estimator.add_indicator and len(flagged := estimator.indicator_.features_):
         form = concat(form, chain(select(flagged), Link("isnan")))
         out = replace(out, columns=out.columns + flow.numbers(len(flagged), "bool").columns)

@@ -66,7 +66,9 @@ def function(estimator: Any, flow: Flow, inverse: bool = False) -> tuple[Form, F
     if estimator.validate:
         flow.as_numbers()
         check, flow = Finite(False), flow.in_one_array()
-    if func is None:
+    # One column as a vector, which is what a text vectorizer needs after an imputer.
+    flattens = (func is np.ravel and not given) or (func is np.reshape and list(given.values()) == [-1])
+    if func is None or (flattens and len(flow) == 1):
         return check, flow
     flow.as_numbers()
     if func in (np.float32, np.float64) or (

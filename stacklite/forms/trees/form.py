@@ -7,12 +7,16 @@ from itertools import islice
 import numpy as np
 
 from stacklite.forms.base import MAX_WIDTH, Form
+from stacklite.forms.sparse import SparseRows
 from stacklite.forms.trees import masking, slicing
 from stacklite.forms.trees.nodes import Nodes
+from stacklite.forms.trees.sparse_slicing import SparseSlices
 from stacklite.forms.trees.walking import Packed, Walk, can_pack
 
 MAX_DEPTH = 4096
 FEW_ROWS = 96
+# A few sparse rows are made dense, unless that takes more values than this.
+_MOST_DENSE_VALUES = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +115,25 @@ class Trees(Nodes, Form):
         if not self.is_deep:
             return self._slices.apply(x)
         return (self._packed if can_pack(self, x) else self._walk).apply(x)
+
+    @cached_property
+    def _sparse_slices(self) -> dict[bool, SparseSlices]:
+        return {}
+
+    def apply_sparse(self, x: SparseRows) -> np.ndarray | None:
+        if len(self.set_splits):
+            return None
+        if len(x) < FEW_ROWS and len(x) * x.shape[1] <= _MOST_DENSE_VALUES:
+            return self.apply(x.toarray())
+        if (key := x.absent == 0) not in self._sparse_slices:
+            self._sparse_slices[key] = SparseSlices(self, x.absent)
+        return self._sparse_slices[key].apply(x)
+
+    @property
+    def one_row_kernel(self) -> int:
+        """How many bytes the kernel for one row needs for each tree's leaves, or 0 if it walks the trees."""
+        fits = self._most_leaves <= masking.MOST_LEAVES
+        return np.min_scalar_type(2 ** int(self._most_leaves) - 1).itemsize if fits else 0
 
     def outputs(self, width: int) -> int:
         return self.bias.size

@@ -24,7 +24,7 @@ class Slices:
         groups = len(trees.bias)
         together = groups * max(1, GROVE_LEAVES // (most_leaves * groups))
         starts = range(0, len(trees.roots), together)
-        self.groves = [_Grove(trees, trees.roots[s : s + together], self.tests.of_split) for s in starts]
+        self.groves = [Grove(trees, trees.roots[s : s + together], self.tests.of_split) for s in starts]
         strings = max(self.tests.count, max(grove.strings for grove in self.groves))
         self.rows = min(ROWS, max(64, TEST_BITS // strings))
 
@@ -113,7 +113,7 @@ class _Tests:
         return right
 
 
-class _Grove:
+class Grove:
     """A group of trees that are evaluated together, level by level.
 
     Each node has a numbered string of the rows that reach it. String 0 is empty, and string 1 has all rows.
@@ -151,7 +151,7 @@ class _Grove:
             rights &= here
             np.bitwise_xor(here, rights, out=lefts)
         leaves = reach.take(self.leaf_strings, axis=0)
-        numbers = np.zeros((len(self.first), total.shape[1]), np.uint8)
+        numbers = np.zeros((len(self.first), total.shape[1]), np.min_scalar_type(len(leaves) - 1))
         while half := len(leaves) // 2:  # Each pass finds one bit of the leaf numbers, the highest first.
             plane = np.bitwise_or.reduce(leaves[half:])
             leaves[:half] |= leaves[half:]
