@@ -234,4 +234,4 @@ def with_plain_levels(types: tuple[ColumnType, ...]) -> tuple[ColumnType, ...]:
 
 def is_stopper(callback: Any) -> bool:
     """Whether a callback of LightGBM or XGBoost stops a fit early."""
-    return "EarlyStopping" in type(callback).__name__ and getattr(callback, "enabled", True)
+    return "EarlyStopping" in type(callback).__name__

@@ -71,7 +71,9 @@ def is_pipeline(estimator: Any) -> bool:
 def first_step(estimator: Any) -> Any:
     """The estimator that receives X: the first step of a pipeline, or what a wrapper wraps."""
     if is_pipeline(estimator):
-        return first_step(next((s for _, s in estimator.steps if s not in (None, "passthrough")), None))
+        # A sampler hands on the columns that it gets.
+        steps = (s for _, s in estimator.steps if s not in (None, "passthrough"))
+        return first_step(next((step for step in steps if not hasattr(step, "fit_resample")), None))
     inner = wrapped(estimator)
     return estimator if inner is None else first_step(inner)
 

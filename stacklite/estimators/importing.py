@@ -1,6 +1,5 @@
 """scikit-learn's stacks and votes as ours: an unfitted one as a spec, a fitted one as an artifact."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -29,6 +28,7 @@ from stacklite.models.reader import ColumnReader
 from stacklite.types import Estimator, Method, TableLike, Task
 from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
 from stacklite.values.predictions import meta_names
+from stacklite.values.snapshots import whole_copy
 from stacklite.values.specs import ModelSpec, StackSpec, summary
 
 _VOTES = (ensemble.VotingClassifier, ensemble.VotingRegressor)
@@ -77,7 +77,7 @@ def from_sklearn(stack: Estimator, X: TableLike | None = None) -> Any:
         reader = Layers(layers.steps).around(core)
         check_missing_values(reader)
         inputs = inputs_of(reader, X)
-    return _imported(copy.deepcopy(stack), inputs, Layers(), _target(core))
+    return _imported(whole_copy(stack), inputs, Layers(), _target(core))
 
 
 def _is_ensemble(core: Any) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.adapters.inputs import reads_names
+from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.selectors import with_selectors_as_given
 from stacklite.adapters.traits import declared_task
 from stacklite.adapters.walk import pieces_of
@@ -51,8 +52,9 @@ def read_meta_rows(
     rows = rows_of_matrix(matrix, target, encoded, read_weights(sample_weight, n_rows, index))
     if groups is not None:
         return replace(rows, groups=read_groups(groups, n_rows, index), copies=None)
-    # scikit-learn's models get no inner splits from us. Our own models, boosters and stacks may.
-    if known.get("grouped") and rows.groups is None and set(map(library_of, pieces_of(meta))) != {"sklearn"}:
+    # Of scikit-learn's models only those with a `cv` get inner splits. Our own, boosters and stacks may.
+    unsplit = [library_of(p) == "sklearn" and not adapter_of(p).own_folds(p) for p in pieces_of(meta)]
+    if known.get("grouped") and rows.groups is None and not (unsplit and all(unsplit)):
         raise InputError("the folds were grouped; pass groups= for the meta model's own splits")
     return rows
 

@@ -82,7 +82,7 @@ def fresh(estimator: Any) -> Any:
     from sklearn.base import clone  # here, so that serving from arrays needs no scikit-learn
 
     if hasattr(estimator, "fit") and not hasattr(estimator, "get_params") and hasattr(estimator, "__dict__"):
-        duplicate = copy.deepcopy(estimator)
+        duplicate = whole_copy(estimator)
         vars(duplicate).update(
             {name: fresh(v) for name, v in vars(duplicate).items() if _holds_estimators(v)}
         )
@@ -95,6 +95,18 @@ def fresh(estimator: Any) -> Any:
         return type(estimator)(
             **{key: fresh(value) for key, value in estimator.get_params(deep=False).items()}
         )
+
+
+def whole_copy(estimator: Any) -> Any:
+    """A deep copy in which a frozen estimator stays frozen.
+
+    `FrozenEstimator` forwards `__deepcopy__` to its model, and one that defines it would come back bare.
+    """
+    inside = (
+        estimator.get_params() if hasattr(estimator, "get_params") else getattr(estimator, "__dict__", {})
+    )
+    frozen = [one for one in (estimator, *inside.values()) if type(one).__name__ == "FrozenEstimator"]
+    return copy.deepcopy(estimator, {id(one): type(one)(copy.deepcopy(one.estimator)) for one in frozen})
 
 
 def _holds_estimators(value: Any) -> bool:

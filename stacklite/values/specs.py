@@ -13,7 +13,7 @@ from stacklite.frozen import FrozenMap
 from stacklite.types import CV, Estimator, Method, Metrics, Selector, Serve, TableLike, Task
 from stacklite.values.diagrams import ELSEWHERE, Card, Columns, Diagram, counted
 from stacklite.values.folds import Folds, freeze_splits
-from stacklite.values.snapshots import Copied, Spec, brief, fresh
+from stacklite.values.snapshots import Copied, Spec, brief, fresh, whole_copy
 
 METHODS: tuple[Method, ...] = ("predict_proba", "decision_function", "predict")
 TASKS = ("classification", "regression")
@@ -52,7 +52,7 @@ def checked_estimator(estimator: Any) -> Any:
         if not any(has_method(estimator, method) for method in METHODS):
             raise InputTypeError(f"{type(estimator).__name__} has none of the methods {listing(METHODS)}")
     # Cloning alone would share a frozen estimator with the caller.
-    return copy.deepcopy(fresh(estimator))
+    return whole_copy(fresh(estimator))
 
 
 def _copy_splitter(cv: Any) -> Any:

@@ -87,16 +87,20 @@ class LightGBM(Booster):
         }
 
     def with_stopping_settled(self, estimator: Any, arguments: Settings) -> Settings:
+        if self.runs_user_code(estimator):
+            return arguments
         given = estimator.get_params()
         if any(map(is_stopper, given.get("callbacks") or ())):  # it heeds only those that `fit` is given
             arguments = arguments | {"callbacks": [*given["callbacks"], *(arguments.get("callbacks") or ())]}
             estimator.set_params(callbacks=None)
         is_dart = "dart" in map(given.get, ("boosting_type", "boosting", "boost"))  # which never stops
-        return _without_stopping(estimator, arguments) if is_dart else arguments
+        stops = not is_dart and self.stops_early(estimator, arguments)
+        return arguments if stops else _without_stopping(estimator, arguments)
 
     def stops_early(self, estimator: Any, arguments: Settings) -> bool:
         patient = any((estimator.get_params().get(key) or 0) > 0 for key in _PATIENCE)
-        return patient or any(map(is_stopper, arguments.get("callbacks") or ()))
+        stoppers = filter(is_stopper, arguments.get("callbacks") or ())
+        return patient or any(getattr(stopper, "enabled", True) for stopper in stoppers)
 
     def fit_and_stop(self, estimator: Any, train: Rows, stop: Rows) -> dict[str, float]:
         if "eval_X" in inspect.signature(estimator.fit).parameters:  # LightGBM 4.7 and later
