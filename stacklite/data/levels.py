@@ -1,8 +1,9 @@
 """Levels, which are the values of a category or text column, and the ways in which people spell them."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
@@ -13,19 +14,25 @@ _FEWEST_ROWS, _MOST_LEVELS = 3, 1000
 _MOST_WORDS, _MOST_CHARACTERS = 5, 50
 
 
-def _without_spaces(text: str) -> str:
-    return "".join(text.split())
+def _simplified(text: str, spaces: bool = False, case: bool = False) -> str:
+    """The text with one way to write each letter, and without its spaces or case unless they count."""
+    text = unicodedata.normalize("NFKC", text)
+    text = text if spaces else "".join(text.split())
+    return text if case else text.casefold()
 
 
-def _without_spaces_or_case(text: str) -> str:
-    return "".join(text.split()).casefold()
+# From the one that ignores most to the one that ignores nothing.
+_SIMPLIFIERS: tuple[Callable[[str], str], ...] = (
+    *(partial(_simplified, spaces=spaces, case=case) for spaces in (False, True) for case in (False, True)),
+    str,
+)
 
 
 class Levels:
     """Finds a value among some levels, however it is spelled.
 
-    The number 7 and the text "7" find each other. Spaces and letter case are ignored, except that either
-    counts if two of the levels differ by it alone.
+    The number 7 and the text "7" find each other. Spaces, letter case and Unicode's ways to write one letter
+    are ignored, except that each counts if two of the levels differ by it alone.
     """
 
     def __init__(self, levels: Iterable[Any]) -> None:
@@ -51,8 +58,7 @@ class Levels:
     def _by_text(self) -> tuple[Callable[[str], str], dict[Any, int]]:
         """The function that removes what does not count from a text, and the levels by what it leaves."""
         texts = [level for level in self.places if isinstance(level, str)]
-        ways = (_without_spaces_or_case, _without_spaces, str.casefold, str)
-        simplify = next(way for way in ways if len(set(map(way, texts))) == len(texts))
+        simplify = next(way for way in _SIMPLIFIERS if len(set(map(way, texts))) == len(texts))
         spellings = ((text, place) for level, place in self.places.items() for text in _texts_for(level))
         return simplify, _unambiguous((simplify(text), place) for text, place in spellings)
 
@@ -97,6 +103,6 @@ def common_levels(column: pd.Series) -> tuple[str, ...]:
     joined = " ".join(levels)
     if len(joined.split()) > _MOST_WORDS * len(levels) or len(joined) > _MOST_CHARACTERS * len(levels):
         return ()
-    plain = set(map(_without_spaces_or_case, levels))
+    plain = set(map(_simplified, levels))
     rare = counts.index[len(levels) :].tolist()
-    return (*levels, *(str(value) for value in rare if _without_spaces_or_case(value) in plain))
+    return (*levels, *(str(value) for value in rare if _simplified(value) in plain))

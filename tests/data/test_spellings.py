@@ -89,6 +89,7 @@ def test_a_rare_level_that_a_model_knows_is_found_too(last):
         (["a", " a", "b"], "b ", -1),
         (["a", " a", "b"], "B", 2),
         (["a", " a", "A"], "a ", -1),
+        (["Sao", "São"], "sa\u0303o", 1),
         ([False, True], " true", 1),
         ([7, 8], " 8.0", 1),
         (["7", "07"], 7.0, -1),
