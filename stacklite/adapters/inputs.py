@@ -13,6 +13,7 @@ from stacklite.adapters.contract import Settings
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.traits import tags
 from stacklite.adapters.walk import first_step, is_frozen, parameters, pieces_of
+from stacklite.data.levels import warn_of_numbers_as_levels
 from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.data.tables import Table, library_of, take_columns
 from stacklite.errors import InputError
@@ -51,6 +52,11 @@ def shape_inputs(
         types = with_dates(reader, take_columns(table, positions), types)
     arguments = {key.rpartition("__")[2]: value for key, value in arguments.items()}
     types = adapter.wanted_types(reader, replace(schema, types=types), values, arguments)
+    for name, given, wanted in (
+        zip(schema.names, schema.types, types) if ColumnType("text") in schema.distinct else ()
+    ):
+        if given.kind == "text" and wanted.kind == "category":
+            warn_of_numbers_as_levels(name, wanted.levels)
     names = _accepted_names(schema.names, pieces, unknown) if schema.container == "frame" else schema.names
     flat = _wants_vector(reader, pieces, unknown, schema, scalar)
     may_write = any(library_of(piece) != "stacklite" for piece in unknown) or any(map(_may_write, pieces))

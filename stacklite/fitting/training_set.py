@@ -11,6 +11,7 @@ import pandas as pd
 from stacklite.adapters.traits import declared_task
 from stacklite.data.casting import Recast, normalise, recast_columns
 from stacklite.data.labels import Target, is_numeric, read_target
+from stacklite.data.levels import warn_of_stray_spellings
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table, index_of, is_sparse, take_columns, take_rows, training_table
 from stacklite.data.vectors import read_numbers, read_rows, read_weights
@@ -110,6 +111,7 @@ def read_training_set(
     target, encoded = read_target(y, task, n_rows, index)
     weights = read_weights(sample_weight, n_rows, index)
     normalised, schema = normalise(table)
+    warn_of_stray_spellings(normalised, schema)
     return TrainingSet(normalised, schema, target, encoded, weights, recast=recast_columns(table, normalised))
 
 

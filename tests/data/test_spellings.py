@@ -103,9 +103,20 @@ def test_a_difference_counts_where_the_levels_have_it(levels, value, position):
 def test_a_rare_spelling_in_the_training_table_stays_a_level_of_its_own():
     X, y = towns()
     X.loc[0, "town"] = "OSLO"
-    stack = STACKS["own code"](X, y)
+    with pytest.warns(sl.StackliteWarning, match='"town" has "Oslo" and, rarely, "OSLO"'):
+        stack = STACKS["own code"](X, y)
     rare, new = sl.predict(stack, [{"town": town, "size": 0} for town in ("OSLO", "Rome")])
     assert rare == new
+
+
+@pytest.mark.parametrize(("pattern", "stray"), [("{:,.1f}", "1.0"), ("${:.0f}", "$1"), ("{:.0f}", "#DIV/0!")])
+def test_a_booster_does_not_take_written_numbers_for_categories_without_a_word(pattern, stray):
+    X, y = table()
+    written = (X["a"] * 1e4).map(pattern.format).mask(X.index == 3, stray)
+    with pytest.warns(sl.StackliteWarning, match='column "a" holds numbers or dates as text'):
+        fit(X.assign(a=written), y, booster())
+    with warnings.catch_warnings(action="error"):
+        fit(X.assign(a=written.astype("category"), b=X.index.map("{:05}".format)), y, booster())
 
 
 def test_a_file_keeps_no_rare_value_identifier_or_free_text_for_this():
@@ -204,7 +215,7 @@ def test_an_empty_batch_gives_an_empty_answer(n_classes):
         sl.predict(stack, X[:0].drop(columns="a"))
 
 
-@pytest.mark.parametrize("kind", ["int64", "Int64", "category"])
+@pytest.mark.parametrize("kind", ["int64", "Int64", "category", "gaps"])
 def test_large_integer_codes_stay_distinct(kind):
     codes = [2**60 + n % 3 for n in range(60)]
     X = pd.DataFrame({"code": pd.Series(codes, dtype="Int64" if kind == "gaps" else kind), "size": 0.5})
