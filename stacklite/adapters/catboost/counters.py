@@ -83,7 +83,7 @@ class Splits:
             for (place, own), hashes in zip(levels.items(), self._hashes)
         ]
         # Gaps are filled only in the categorical columns that CatBoost gets straight from X.
-        filled = all(flow.columns[place] == ("category", "object", place) for place in levels)
+        filled = all(flow.columns[place][:3] == ("category", "object", place) for place in levels)
         return chain(select(levels), chain() if filled else Finite(False), lookup(tables, strict=False))
 
     def _flags(self, flags: list[tuple[int, int]]) -> Form:
