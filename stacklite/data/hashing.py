@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stacklite.data.schema import as_index
 from stacklite.data.tables import Table, is_sparse
 
 _BLOCK_CELLS = 2**15  # few enough to stay in the processor's cache
+_COPIED_CELLS = 2**20  # of a frame's numbers, which may have to be copied to make an array
 
 
 def column_fingerprints(table: Table) -> np.ndarray:
@@ -50,12 +52,16 @@ def _blocks(table: Table) -> Iterator[tuple[slice, Any, Any]]:
         for start in range(0, len(table), height):
             yield slice(start, start + height), everything, _hash_numbers(table[start : start + height])
     else:
-        for place, (_, column) in enumerate(pd.DataFrame(table, copy=False).items()):
-            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-                for rows, _, cells in _blocks(column.to_numpy()[:, None]):
-                    yield rows, slice(place, place + 1), cells
-            else:
-                yield everything, slice(place, place + 1), _hash_objects(column)[:, None]
+        frame = pd.DataFrame(table, copy=False)
+        dtypes, width = frame.dtypes.to_numpy(), max(1, _COPIED_CELLS // max(1, len(frame)))
+        is_number = np.array([isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes], bool)
+        for place in np.flatnonzero(~is_number):
+            yield everything, [place], _hash_objects(frame.iloc[:, place])[:, None]
+        for dtype in set(dtypes[is_number]):
+            places = np.flatnonzero(is_number)[dtypes[is_number] == dtype]
+            for some in np.split(places, range(width, len(places), width)):
+                for rows, _, cells in _blocks(frame.iloc[:, as_index(some)].to_numpy()):
+                    yield rows, some, cells
 
 
 def _hash_objects(column: pd.Series) -> np.ndarray:

@@ -44,10 +44,12 @@ def _joined_groups(groups: np.ndarray, copies: np.ndarray) -> np.ndarray | None:
 def _repeat_by_chance(X: Table, alike: np.ndarray, copies: np.ndarray) -> bool:
     """Whether chance explains a good part of the repeats. `alike` codes the rows that are equal in X."""
     distinct = np.unique(copies, return_index=True)[1]
-    # Two signs of chance: rows that are equal in X differ in y, or independent columns would repeat as often.
-    disagreeing = np.bincount(alike[distinct])[alike] > 1
+    sizes = np.bincount(alike)[alike]
+    # Independent columns with these values would make a good part of the repeats.
     expected = -np.expm1(-len(alike) * _chance_of_equal_rows(X, distinct))
-    return max(disagreeing.mean(), expected) >= (np.bincount(alike)[alike] > 1).mean() / 4
+    # Columns that depend on each other repeat more often. Then many rows are equal in X, and differ in y.
+    crowded = (sizes > 2) & (np.bincount(alike[distinct])[alike] > 1)
+    return bool(expected >= (sizes > 1).mean() / 4 or crowded.mean() >= 1 / 4)
 
 
 def _chance_of_equal_rows(X: Table, rows: np.ndarray) -> float:

@@ -47,6 +47,13 @@ def test_copies_stay_in_one_fold(shape, n_classes):
     assert not n_classes or all(np.bincount(y[test]).tolist() == [20] * 3 for _, test in folds)
 
 
+def test_a_few_copies_count_beside_rows_that_were_measured_twice():
+    X, y = table(150, 0)
+    rows = np.r_[0:150, 0:10, 10:40]
+    folds = sl.make_folds(5, X.to_numpy()[rows], y[rows] + (np.arange(190) >= 160))
+    assert not splits_a_copy(folds, np.r_[0:150, 0:10, 150:180])
+
+
 def test_unshuffled_folds_stay_scikit_learns():
     X, y = doubled()
     for (_, ours), (_, theirs) in zip(sl.make_folds(3, X, y, shuffle=False), KFold(3).split(X)):
