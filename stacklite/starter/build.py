@@ -4,10 +4,13 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import TimeSeriesSplit
 
+from stacklite.data.casting import normalise
 from stacklite.data.labels import read_target
-from stacklite.data.tables import Table, container_of, index_of, training_table
+from stacklite.data.selection import resolve
+from stacklite.data.tables import Table, container_of, index_of, take_columns, training_table
 from stacklite.data.vectors import read_groups, read_rows
 from stacklite.errors import InputError, check_choice, quote
+from stacklite.fitting.copies import find_copies
 from stacklite.fitting.training_set import decide_task
 from stacklite.starter.lineup import Problem, starter_members
 from stacklite.starter.roles import sort_columns
@@ -22,7 +25,7 @@ def starter_spec(
     y: ColumnLike,
     *,
     task: Task | None = None,
-    groups: ColumnLike | None = None,
+    groups: ColumnLike | str | None = None,
     time_ordered: bool = False,
     seed: int = 0,
 ) -> StackSpec:
@@ -38,8 +41,9 @@ def starter_spec(
     task : {"classification", "regression"}, optional
         By default y counts as classes if it is not numbers, or whole numbers with at most 20 distinct
         values, or evenly used codes from 0 or 1 up. The spec's `task` shows the choice.
-    groups : array-like of shape (n_rows,), optional
+    groups : array-like of shape (n_rows,) or str, optional
         The groups that `fit_stack` will get, so that the spec holds nothing that would split them.
+        Or the name of the column of X that holds them, as in `StackSpec`.
     time_ordered : bool
         The rows are in time order: every fold then trains on earlier rows only.
     seed : int
@@ -59,6 +63,11 @@ def starter_spec(
     values = read_rows("y", y, n_rows, index)
     target, encoded = read_target(values, decide_task(task, None, None, values), n_rows, None)
     _refuse_target_in(table, values)
+    column = groups if isinstance(groups, str) else None
+    if column is not None:
+        groups = take_columns(table, resolve(column, table, "groups"))
+        # A constant column is left out below, and the others keep their positions.
+        table = table.assign(**{column: 0})
     codes = read_groups(groups, n_rows, index)
     units = n_rows if codes is None else int(codes.max()) + 1
     folds = 5 if n_rows <= 200_000 else 3
@@ -68,11 +77,10 @@ def starter_spec(
             raise InputError("there is only one group" if units < 2 else "y has no class with two rows")
     columns = sort_columns(table)
     features = None if len(columns.used) == table.shape[1] else columns.used
-    problem = Problem(
-        container_of(table), columns, features, target, n_rows, units, codes is not None, time_ordered
-    )
+    grouped = codes is not None or find_copies(normalise(table)[0], encoded) is not None
+    problem = Problem(container_of(table), columns, features, target, n_rows, units, grouped, time_ordered)
     cv = TimeSeriesSplit(folds) if time_ordered else folds
-    return StackSpec(tuple(starter_members(problem)), cv=cv, seed=seed, task=target.task)
+    return StackSpec(tuple(starter_members(problem)), cv=cv, seed=seed, task=target.task, groups=column)
 
 
 def _refuse_target_in(table: Table, values: pd.Series | pd.DataFrame) -> None:

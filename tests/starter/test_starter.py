@@ -107,6 +107,13 @@ def test_several_outputs(tmp_path):
     assert np.mean(sl.predict(served(X, y, tmp_path), X) == y) > 0.9
 
 
+def test_groups_by_the_name_of_their_column():
+    X, y = raw_table(120)
+    spec = sl.starter_spec(grouped := X.assign(site=np.arange(120) % 2), y, groups="site")
+    assert (spec.groups, spec.cv) == ("site", 2)
+    assert len(sl.predict(sl.fit_stack(replace(spec, models=spec.models[:1]), grouped, y), X)) == 120
+
+
 def test_out_of_bag_only_where_it_is_safe():
     X, y = raw_table(5000)
 
@@ -116,6 +123,8 @@ def test_out_of_bag_only_where_it_is_safe():
 
     assert out_of_bag()
     assert not out_of_bag(500)
+    twice = sl.starter_spec(pd.concat([X, X], ignore_index=True), np.tile(y, 2))
+    assert not any(isinstance(model.estimator, sl.OutOfBag) for model in twice.models)
     assert not out_of_bag(groups=np.arange(5000) // 9)
     assert not out_of_bag(time_ordered=True)
 
