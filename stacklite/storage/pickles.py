@@ -4,11 +4,14 @@ import gzip
 import importlib.util
 import io
 import operator
+import os
 import pickle
 import platform
 import sys
 import types
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from stacklite.adapters.libraries import adapter_of
@@ -62,10 +65,18 @@ def make_pickle(**content: Any) -> Pickle:
     specs = (getattr(sys.modules.get(name), "__spec__", None) for name in modules - {"__main__"})
     packages = {spec.name.partition(".")[0] for spec in specs if spec} - sys.stdlib_module_names
     return Pickle(
-        gzip.compress(buffer.getbuffer(), compresslevel=1, mtime=0),
+        _gzipped(buffer.getbuffer()),
         environment_of(filter(str.isidentifier, packages)),
         sys.implementation.cache_tag if code else None,
     )
+
+
+def _gzipped(data: memoryview) -> bytes:
+    """Compress a few pieces on threads. Laid end to end, they are one gzip file."""
+    size = max(2**18, -(-len(data) // 8))
+    pieces = (data[start : start + size] for start in range(0, len(data), size))
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1), "stacklite") as pool:
+        return b"".join(pool.map(partial(gzip.compress, compresslevel=1, mtime=0), pieces))
 
 
 def open_pickle(packed: Pickle, *keys: str) -> list[Any]:
