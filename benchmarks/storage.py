@@ -1,8 +1,10 @@
 """Saving and loading, beside joblib and skops: python -m benchmarks.storage [WORKLOAD ...]
 
-joblib and skops get scikit-learn's own stack of the same models, fitted on the same rows.
+joblib and skops get scikit-learn's own stack of the same models, fitted on the same rows. The workload
+"starter" times saving the starter beside fitting it, on tables that need STACKLITE_DATA.
 """
 
+import io
 import json
 import subprocess
 import sys
@@ -23,6 +25,7 @@ from sklearn.preprocessing import StandardScaler
 
 import stacklite as sl
 from benchmarks.harness import duration, print_header, print_row, side_by_side
+from benchmarks.tables import split
 from stacklite.values.once import Once
 
 LINEAR = {"linear": make_pipeline(StandardScaler(), LogisticRegression())}
@@ -32,6 +35,8 @@ WORKLOADS = {
     "boosted": BOOSTED,
     "mixed": BOOSTED | {"forest": RandomForestClassifier(100, random_state=0)},
 }
+
+STARTER_TABLES = {"german-credit": 600, "concrete": 750, "magic": 4000, "diamonds": 4000}
 
 # What a new process runs to answer one row. `path` and `row` are given.
 STACKLITE = "import stacklite as sl; answer = sl.predict_proba(sl.load(path), row)"
@@ -89,8 +94,29 @@ def measure(workload, folder):
         print_row(workload, name, f"{path.stat().st_size / 1000:,.0f} kB", *times, speed)
 
 
+def measure_starter(name):
+    data = split(name, most_rows=STARTER_TABLES[name])
+    fit = partial(sl.fit_stack, sl.starter_spec(data.X, data.y), data.X, data.y)
+    stack = fit()
+
+    def size(**options):
+        sl.save(as_just_fitted(stack), file := io.BytesIO(), **options)
+        return f"{file.tell() / 1000:,.0f} kB"
+
+    seconds = side_by_side({"fit": fit, "save": size}, repeats=3)
+    times = duration(seconds["fit"]), duration(seconds["save"]), f"{seconds['save'] / seconds['fit']:.2f}"
+    print_row(name, "{:,} x {}".format(*data.X.shape), size(), size(pickles=False), *times)
+
+
 if __name__ == "__main__":
-    print_header("stack", "format", "size", "save", "load", "start to first prediction", "against joblib")
+    chosen = sys.argv[1:] or [*WORKLOADS, "starter"]
+    if workloads := [name for name in chosen if name != "starter"]:
+        print_header("stack", "format", "size", "save", "load", "start to first prediction", "against joblib")
     with tempfile.TemporaryDirectory() as scratch:
-        for chosen in sys.argv[1:] or WORKLOADS:
-            measure(chosen, Path(scratch))
+        for name in workloads:
+            measure(name, Path(scratch))
+    if "starter" in chosen:
+        print()
+        print_header("table", "shape", "file", "pickles=False", "fit", "save", "save over fit")
+        for name in STARTER_TABLES:
+            measure_starter(name)

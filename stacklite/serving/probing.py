@@ -1,25 +1,46 @@
 """A fitted model's array forms: built on first use, and trusted only once they match its estimators."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from stacklite.adapters.flow import CannotConvert
 from stacklite.data.casting import read
 from stacklite.data.schema import Inputs
-from stacklite.data.tables import is_sparse, take_rows
+from stacklite.data.tables import Table, is_sparse, take_rows
+from stacklite.errors import StackliteError
 from stacklite.forms import Affine, ArrayModel, Select, chain
 from stacklite.process import muted
 from stacklite.serving.encoding import Encoder
-from stacklite.serving.responses import respond
-from stacklite.serving.synthetic import Reader, accepted_rows, synthetic_rows
-from stacklite.values.artifact import FittedModel, Member, Meta, StackArtifact
-from stacklite.values.stored import NoForm
+from stacklite.serving.responses import align, respond
+from stacklite.serving.synthetic import Reader, accepted_rows, check_row_count, synthetic_rows
+from stacklite.values.artifact import FittedModel, Member, Meta, Model, StackArtifact
+from stacklite.values.stored import Check, NoForm
 
 _PROBE_ROWS, _ODD_ROWS = 48, 12
+
+
+class Probed(NamedTuple):
+    """The forms of a model's estimators, and whether any of those computes in float32.
+
+    `checks` has some probe rows with the forms' answers, and with the estimators'. A file can use them as its
+    check rows, which spares asking every estimator again. It is None unless all agree closely on enough rows.
+    """
+
+    forms: tuple[ArrayModel | NoForm, ...]
+    float32: bool
+    checks: tuple[Check, Check] | None
+
+
+def alone(model: Model) -> Model:
+    """Treat the model's own columns as the whole table, so that rows for it hold in any stack."""
+    schema = model.inputs.schema
+    return replace(model, inputs=replace(model.inputs, source=schema, positions=range(len(schema))))
 
 
 def served_methods(model: FittedModel) -> tuple[str, ...]:
@@ -32,7 +53,7 @@ def served_methods(model: FittedModel) -> tuple[str, ...]:
 def array_forms(model: FittedModel, method: str) -> tuple[ArrayModel | NoForm, ...]:
     """For each of the model's serving estimators, its verified form of `method`, or why there is none."""
     if (stored := model.stored) is None or method not in served_methods(model):
-        return tuple(form for form, _ in _probed(model, method))
+        return probed(model, method).forms
     forms = NoForm(f"it {stored.form_fault}") if stored.form_fault else stored.forms
     return (forms,) * len(model.class_order) if isinstance(forms, NoForm) else forms[method]
 
@@ -43,13 +64,12 @@ def estimators_may_serve(model: FittedModel, method: str) -> bool:
     They may not if they compute in float32 or came from a file, since a row's answer could then depend on
     the size of its batch.
     """
-    return model.stored is None and not any(float32 for _, float32 in _probed(model, method))
+    return model.stored is None and not probed(model, method).float32
 
 
-def _probed(model: FittedModel, method: str) -> list[tuple[ArrayModel | NoForm, bool]]:
-    """Each estimator's form, and whether that estimator computes in float32."""
-    pairs = zip(model.estimators or (None,) * len(model.class_order), model.class_order)
-    return model._forms.get(method, lambda: [_build(e, method, order, model.inputs) for e, order in pairs])
+def probed(model: FittedModel, method: str) -> Probed:
+    """Convert the model's estimators and probe the results, unless that has been done."""
+    return model._forms.get(method, lambda: _build(alone(model), method))
 
 
 def readers_of(models: Iterable[FittedModel], forms: bool = True) -> list[Reader]:
@@ -71,9 +91,29 @@ def readers_of(models: Iterable[FittedModel], forms: bool = True) -> list[Reader
     return readers
 
 
-def _build(
-    estimator: Any, method: str, class_order: tuple[int, ...], inputs: Inputs
+def _build(model: FittedModel, method: str) -> Probed:
+    inputs, estimators = model.inputs, model.estimators or (None,) * len(model.class_order)
+    forms, singles = map(list, zip(*map(partial(_converted, method, inputs), estimators, model.class_order)))
+    readers = [(form, inputs) for form in forms if isinstance(form, ArrayModel)]
+    table = cache(lambda: synthetic_rows(inputs.schema, _PROBE_ROWS, readers, _ODD_ROWS))
+    answers = []
+    for number, (form, estimator, order) in enumerate(zip(forms, estimators, model.class_order)):
+        if isinstance(form, ArrayModel):
+            ask = partial(respond, estimator, method, class_order=order)
+            outcome = _or_no_form(partial(_probe, form, singles[number], ask, table, inputs))
+            if isinstance(outcome, NoForm):
+                forms[number] = outcome
+            else:
+                answers.append(outcome)
+    float32 = any(singles)
+    checks = _checks(model, method, table(), answers) if len(answers) == len(forms) and not float32 else None
+    return Probed(tuple(forms), float32, checks)
+
+
+def _converted(
+    method: str, inputs: Inputs, estimator: Any, class_order: tuple[int, ...]
 ) -> tuple[ArrayModel | NoForm, bool]:
+    """An estimator's unprobed form, and whether it computes in float32."""
     if isinstance(estimator, StackArtifact):
         return NoForm("it is a stack, whose models have forms of their own"), False
     if len(class_order) == 1:  # a fold with a single class has one answer
@@ -83,48 +123,71 @@ def _build(
         return NoForm("it came without one"), False
     # Imported here, because a stack that was loaded with its forms needs no converter.
     from stacklite.adapters.convert import convert
-    from stacklite.adapters.flow import CannotConvert
 
+    outcome = _or_no_form(partial(convert, estimator, method, inputs.schema))
+    return (outcome, False) if isinstance(outcome, NoForm) else outcome
+
+
+def _or_no_form(step: Callable[[], Any]) -> Any:
+    """Run a step of building a form. Whatever stops it, the estimator itself can still serve."""
     with muted(), np.errstate(all="ignore"):
         try:
-            model, float32 = convert(estimator, method, inputs.schema)
-            doubt = _probe(model, float32, estimator, method, class_order, inputs)
+            return step()
         except CannotConvert as decline:
-            doubt = str(decline)
-        except Exception as error:  # whatever stops a form, the estimator itself can still serve
-            doubt = f"converting and probing it raised {type(error).__name__}: {error}"
-    return (NoForm(doubt), False) if doubt else (model, float32)
+            return NoForm(str(decline))
+        except Exception as error:
+            return NoForm(f"converting and probing it raised {type(error).__name__}: {error}")
+
+
+def _checks(
+    model: FittedModel, method: str, table: Table, answers: list[np.ndarray]
+) -> tuple[Check, Check] | None:
+    agreed = np.all([np.isfinite(own).all(axis=(0, 2)) for own in answers], axis=0)
+    rows = np.flatnonzero(agreed[:-_ODD_ROWS])[: (wanted := check_row_count(model.inputs.schema))]
+    if len(rows) < wanted:
+        return None
+    table = take_rows(table, rows)
+
+    def check(side: int) -> Check:
+        each = (
+            align(own[side, rows], method, order, model.target)
+            for own, order in zip(answers, model.class_order)
+        )
+        return Check("synthetic", table, {method: np.concatenate(list(each))})
+
+    with suppress(StackliteError):  # an answer of the wrong shape is reported when the model predicts
+        return check(0), check(1)
+    return None
 
 
 def _probe(
     model: ArrayModel,
     float32: bool,
-    estimator: Any,
-    method: str,
-    class_order: tuple[int, ...],
+    ask: Callable[[Table], np.ndarray],
+    made_up: Callable[[], Table],
     inputs: Inputs,
-) -> str:
-    """Compare the form with its estimator on made-up rows. Return how they differ, or an empty string."""
-    schema = inputs.schema
-    alone = replace(inputs, source=schema, positions=range(len(schema)))
-    table = synthetic_rows(schema, _PROBE_ROWS, [(model, alone)], _ODD_ROWS)
-    table = read(alone, table, "a probe") if inputs.flat or inputs.known_levels_only else table
-    x = Encoder(alone, model).from_table(table)
+) -> np.ndarray | NoForm:
+    """Compare a form with its estimator on made-up rows, and say how they differ if they do.
+
+    Otherwise return both their answers, of shape (2, n_rows, width), with NaN in the rows that tell nothing.
+    """
+    table = read(inputs, made_up(), "a probe") if inputs.flat or inputs.known_levels_only else made_up()
+    x = Encoder(inputs, model).from_table(table)
     accepted = accepted_rows(model, x)
     if not accepted.any():
-        return "its form takes none of the probe rows"
+        return NoForm("its form takes none of the probe rows")
 
     def theirs(rows: np.ndarray) -> np.ndarray:
-        return respond(estimator, method, take_rows(table, rows), class_order)
+        return ask(take_rows(table, rows))
 
     if not accepted.all():
         with suppress(Exception):
             if np.isfinite(theirs(np.flatnonzero(~accepted)[-1:])).all():
-                return "its form refuses a probe row that it takes itself"
+                return NoForm("its form refuses a probe row that it takes itself")
     rows = np.flatnonzero(accepted)
     expected, found = theirs(rows), model.apply(x[rows])
     if found.shape != expected.shape:
-        return f"its form gives {found.shape[1]} columns, not {expected.shape[1]}"
+        return NoForm(f"its form gives {found.shape[1]} columns, not {expected.shape[1]}")
     tolerance, nudge = (1e-4, 3e-6) if float32 else (1e-9, 1e-13)
     error = np.abs(found - expected)
     allowed = tolerance * np.maximum(np.abs(expected), max(1.0, np.median(np.abs(expected))))
@@ -134,8 +197,10 @@ def _probe(
     if close.mean() >= 0.5 and not (
         wild.any() and _exceeds_rounding(model, x[rows[wild]], (error - allowed)[wild], nudge)
     ):
-        return ""
-    return f"its form is off by {error.max():.2g} on probe rows"
+        answers = np.full((2, len(accepted), found.shape[1]), np.nan)
+        answers[:, rows[close]] = found[close], expected[close]
+        return answers
+    return NoForm(f"its form is off by {error.max():.2g} on probe rows")
 
 
 def _exceeds_rounding(model: ArrayModel, x: Any, error: np.ndarray, nudge: float) -> bool:

@@ -8,15 +8,15 @@ import numpy as np
 
 from stacklite.data.casting import read
 from stacklite.data.tables import Table
-from stacklite.errors import InputError
+from stacklite.errors import InputError, ModelError
 from stacklite.process import muted
 from stacklite.serving.predict import member_predictions
-from stacklite.serving.probing import array_forms, readers_of, served_methods
+from stacklite.serving.probing import alone, array_forms, probed, readers_of, served_methods
 from stacklite.serving.synthetic import check_rows
 from stacklite.storage.errors import PickleError
 from stacklite.storage.model_json import describe_estimator
 from stacklite.storage.pickles import make_pickle
-from stacklite.storage.verifying import alone, record
+from stacklite.storage.verifying import difference, record
 from stacklite.values.artifact import FittedModel, Member, Meta, StackArtifact
 from stacklite.values.predictions import MetaMatrix, Predictions
 from stacklite.values.stored import Check, Forms, NoForm, Pickle, Stored, Unchecked
@@ -43,21 +43,37 @@ def capture(model: FittedModel, stack: StackArtifact, rows: Table | None, pickle
         return model.stored
     forms = _forms(model)
     stored = model.stored or Stored(describe_estimator(_typical(model)), forms)
-    origin, table = ("synthetic", _made_up_rows(model, stack, forms)) if rows is None else ("user", rows)
+    with_pickle = pickles and bool(model.estimators)
+    by_forms = None if isinstance(forms, NoForm) else replace(model, estimators=(), stored=stored)
+    if rows is None and by_forms and (checks := _checks_from_probe(model)):
+        form_check, pickle_check = checks
+    else:
+        origin, table = ("synthetic", _made_up_rows(model, stack, forms)) if rows is None else ("user", rows)
+        form_check = _recorded(by_forms, table, origin) if by_forms else stored.form_check
+        pickle_check = _recorded(model, table, origin, twice=not by_forms) if with_pickle else Unchecked()
+    stored = replace(stored, form_check=form_check)
+    return replace(stored, pickle=_pickle(model, forms), pickle_check=pickle_check) if with_pickle else stored
 
-    def check(own: FittedModel) -> Check | Unchecked:
-        try:
-            return Unchecked("no synthetic row suits it") if table is None else record(own, table, origin)
-        except Exception as error:  # made-up rows must never be the reason why a stack cannot be saved
-            if origin == "user":
-                raise
-            return Unchecked(str(error).removeprefix(f"{model.title}: ")[:300])
 
-    if not isinstance(forms, NoForm):
-        stored = replace(stored, form_check=check(replace(model, estimators=(), stored=stored)))
-    if pickles and model.estimators:
-        stored = replace(stored, pickle_check=check(model), pickle=_pickle(model, forms))
-    return stored
+def _checks_from_probe(model: FittedModel) -> tuple[Check | Unchecked, Check | Unchecked] | None:
+    """The probe covers one method. That is too little for a member of labels, and for most meta models."""
+    method, *others = served_methods(model)
+    return None if others or getattr(model, "kind", "") == "label" else probed(model, method).checks
+
+
+def _recorded(model: FittedModel, rows: Table | None, origin: str, twice: bool = False) -> Check | Unchecked:
+    """Record a model's answers. One that no form has matched is asked `twice`, as it may answer at random."""
+    if rows is None:
+        return Unchecked("no synthetic row suits it")
+    try:
+        check = record(model, rows, origin)
+        if twice and difference(model, check):
+            raise ModelError(f"{model.title} gives other answers each time it is asked")
+    except Exception as error:  # made-up rows must never be the reason why a stack cannot be saved
+        if origin == "user":
+            raise
+        return Unchecked(str(error).removeprefix(f"{model.title}: ")[:300])
+    return check
 
 
 def _made_up_rows(model: FittedModel, stack: StackArtifact, forms: Forms | NoForm) -> Table | None:

@@ -39,7 +39,7 @@ def write_stored(stored: Stored, stem: str, entries: dict[str, bytes], blob: Arr
         summary, data["form_check"] = write_check(stored.form_check, blob)
         written["form"] = {"present": True, "holds_rows": holds_rows(stored.forms), "check": summary}
     if stored.pickle:
-        summary, data["pickle_check"] = write_check(stored.pickle_check, blob)
+        summary, data["pickle_check"] = write_check(stored.pickle_check, blob, stored.form_check)
         written["pickle"] = write_pickle(stored.pickle, f"{stem}.pickle.gz", entries) | {"check": summary}
     entries[f"{stem}.json"] = dump_json(data)
     return written
@@ -76,7 +76,7 @@ def read_stored(node: Node, entries: Entries, model: FittedModel) -> Stored:
         stored = Stored(about, NoForm(form["reason"].text()))
     if not (own := node["pickle"]):
         return stored
-    check = read_check(own["check"], data["pickle_check"], blob, model)
+    check = read_check(own["check"], data["pickle_check"], blob, model, stored.form_check)
     return replace(stored, pickle=read_pickle(own, entries), pickle_check=check)
 
 

@@ -1,32 +1,25 @@
 """Check rows: what a model answered when it was saved, and whether it still does."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from stacklite.data.tables import Table
-from stacklite.errors import ModelError, StackliteError
+from stacklite.errors import StackliteError
 from stacklite.process import muted
 from stacklite.serving.predict import model_outputs
-from stacklite.serving.probing import served_methods
+from stacklite.serving.probing import alone, served_methods
 from stacklite.storage.arrays import ArrayReader, ArrayWriter
 from stacklite.storage.limits import MAX_CHECK_ROWS
 from stacklite.storage.strict_json import Node
 from stacklite.storage.table_json import read_table, write_table
-from stacklite.values.artifact import FittedModel, Member, Model
+from stacklite.values.artifact import FittedModel, Member
 from stacklite.values.specs import METHODS
 from stacklite.values.stored import Check, Unchecked
 
 # Relative to an answer's scale. Processors round differently, so bits cannot be asked for.
 TOLERANCE, FLOAT32_TOLERANCE = 1e-7, 1e-4
-
-
-def alone(model: Model) -> Model:
-    """Treat the model's own columns as the whole table, so that its check rows hold in any later stack."""
-    schema = model.inputs.schema
-    return replace(model, inputs=replace(model.inputs, source=schema, positions=range(len(schema))))
 
 
 def record(model: FittedModel, rows: Table, origin: str) -> Check:
@@ -38,10 +31,7 @@ def record(model: FittedModel, rows: Table, origin: str) -> Check:
         if method := next(finer, None):
             with suppress(StackliteError):
                 answers[method] = _answer(model, method, rows)
-    check = Check(origin, rows, answers)
-    if model.estimators and difference(model, check):
-        raise ModelError(f"{model.title} gives other answers each time it is asked")
-    return check
+    return Check(origin, rows, answers)
 
 
 def difference(model: FittedModel, check: Check | Unchecked) -> str:
@@ -89,16 +79,24 @@ def _near_ties(check: Check, model: FittedModel) -> np.ndarray:
     return np.zeros((1, 1), bool)
 
 
-def write_check(check: Check | Unchecked, blob: ArrayWriter) -> tuple[dict[str, Any], dict[str, Any] | None]:
-    """Return a check's summary for the manifest, and its data for the model's JSON entry."""
+def write_check(
+    check: Check | Unchecked, blob: ArrayWriter, earlier: Check | Unchecked | None = None
+) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """Return a check's summary for the manifest, and its data for the model's JSON entry.
+
+    Rows that the `earlier` check has too are not written again.
+    """
     if isinstance(check, Unchecked):
         return {"rows": "none", "reason": check.reason}, None
     answers = {method: blob.add(values) for method, values in check.answers.items()}
     summary = {"rows": check.origin, "count": check.rows.shape[0], "methods": list(answers)}
-    return summary, {"rows": write_table(check.rows, blob), "answers": answers}
+    repeats = isinstance(earlier, Check) and earlier.rows is check.rows
+    return summary, {"rows": None if repeats else write_table(check.rows, blob), "answers": answers}
 
 
-def read_check(summary: Node, data: Node, blob: ArrayReader, model: FittedModel) -> Check | Unchecked:
+def read_check(
+    summary: Node, data: Node, blob: ArrayReader, model: FittedModel, earlier: Check | Unchecked | None = None
+) -> Check | Unchecked:
     if (origin := summary["rows"].choice(("synthetic", "user", "none"))) == "none":
         return Unchecked(summary["reason"].text())
     n_rows = summary["count"].integer(1, MAX_CHECK_ROWS)
@@ -112,6 +110,8 @@ def read_check(summary: Node, data: Node, blob: ArrayReader, model: FittedModel)
     data.demand(
         all(np.isfinite(values).all() for values in answers.values()), "has an answer that is not finite"
     )
+    if not data["rows"] and isinstance(earlier, Check) and earlier.rows.shape[0] == n_rows:
+        return Check(origin, earlier.rows, answers)
     rows = read_table(data["rows"], blob, n_rows, len(model.inputs.schema))
     data.demand(data["rows"]["container"].value == model.inputs.schema.container, "has another kind of table")
     return Check(origin, rows, answers)
