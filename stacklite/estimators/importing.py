@@ -100,10 +100,10 @@ def _unfitted(model: Any, core: Any) -> StackSpec:
         ]
         task: Task = "classification" if is_classifier(model) else "regression"
         return StackSpec(kept, Average(_voting_weights(model)), task=task)
-    try:
-        check_is_fitted(core)
-    except NotFittedError:
-        if any(isinstance(piece, (*STACKS, *_VOTES, StackMixin)) for piece in pieces_of(core)):
+    if any(isinstance(piece, (*STACKS, *_VOTES, StackMixin)) for piece in pieces_of(core)):
+        try:
+            check_is_fitted(core)
+        except NotFittedError:
             raise InputError(f"a stack inside a {type(model).__name__} must be fitted") from None
     raise InputTypeError(f"expected one of scikit-learn's stacks or votes, not {type(core).__name__}")
 

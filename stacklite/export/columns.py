@@ -70,7 +70,7 @@ def encode(graph: Graph, columns: Sequence[Column], inputs: Inputs, model: Array
         precision = next((t for t in ("float16", "float32") if t in (column.type.dtype, fitted.dtype)), None)
         return precision, getattr(column, "matrix", None)
 
-    parts = []
+    parts: list[Tensor | None] = []
     for key, run in groupby(range(len(columns)), treatment):
         own, (place, *_) = [columns[place] for place in run], key
         if len(key) == 2:
@@ -82,12 +82,15 @@ def encode(graph: Graph, columns: Sequence[Column], inputs: Inputs, model: Array
                 graph.Where(graph.Equal(stamps, _NO_INTEGER), np.nan, graph.Div(graph.cast(stamps), 1e6))
             )
         elif fitted.kind == "other":
-            raise InputError(f"column {quote(inputs.columns[place])} holds neither numbers, text nor dates")
+            parts.append(None)
         else:
             closed = inputs.known_levels_only and fitted.kind == "category"
             levels = (*fitted.levels, *(() if closed else words.get(place, ())))
             parts.append(_codes(graph, own[0], levels, place in model.by_value, closed))
-    return graph.beside(*parts)
+    if (known := next((part for part in parts if part is not None), None)) is None:
+        raise InputError(f"column {quote(inputs.columns[0])} holds neither numbers, text nor dates")
+    # No form looks at a column of kind "other", so any values can hold its place.
+    return graph.beside(*(graph.columns(known, [0]) if part is None else part for part in parts))
 
 
 def _numbers(graph: Graph, columns: Sequence[Column]) -> Tensor:

@@ -41,6 +41,8 @@ def checked_estimator(estimator: Any) -> Any:
         raise InputTypeError(f"got the class {estimator.__name__}; pass an instance, {estimator.__name__}()")
     if isinstance(estimator, ModelSpec):
         raise InputTypeError("got a ModelSpec; pass its estimator")
+    if type(estimator).__name__ == "StackArtifact":
+        raise InputTypeError("got a fitted stack; pass FrozenEstimator(as_estimator(stack)), and unseen=True")
     if not isinstance(estimator, Spec):
         if not callable(getattr(estimator, "fit", None)):
             raise InputTypeError(f"{type(estimator).__name__} is not an estimator: it has no fit method")

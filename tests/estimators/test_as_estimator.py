@@ -80,6 +80,8 @@ def test_a_clone_trains_the_spec_again_or_says_that_there_is_none():
         clone(as_estimator(reopened(stack))).fit(X, VALUES)
     with pytest.raises(sl.StackliteError, match="expected a fitted stack"):
         as_estimator(stack.spec)
+    with pytest.raises(sl.StackliteError, match=r"FrozenEstimator\(as_estimator\(stack\)\)"):
+        sl.ModelSpec("old", stack)
 
 
 def test_tools_may_overwrite_the_fitted_attributes_and_a_new_fit_renews_them():

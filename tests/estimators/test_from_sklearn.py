@@ -201,6 +201,7 @@ def test_what_would_give_other_numbers_is_refused():
         (make_pipeline(StandardScaler(), StackingRegressor([("ridge", Ridge())])), "must be fitted"),
         (make_pipeline(StandardScaler(), Ridge()).fit(X, y), "not Ridge"),
         (Ridge(), "not Ridge"),
+        (None, "not NoneType"),
     ]:
         with pytest.raises(sl.StackliteError, match=message):
             sl.from_sklearn(theirs)

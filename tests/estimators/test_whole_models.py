@@ -11,6 +11,7 @@ from sklearn import ensemble
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
@@ -120,6 +121,7 @@ def test_a_search_hands_over_its_best_stack_and_keeps_its_own():
     assert len(sl.oof_matrix(search.best_estimator_.stack_)) == len(X)
 
 
+@pytest.mark.filterwarnings("ignore:this file will open only with allow_pickle")
 def test_a_part_without_a_form_is_served_from_its_pickle():
     stack = ensemble.StackingRegressor(REGRESSORS, cv=2, passthrough=True)
     model = make_pipeline(FunctionTransformer(lambda table: table[:, :2] ** 3), stack).fit(X, VALUES)
@@ -190,3 +192,21 @@ def test_a_vote_becomes_an_average(kind, weights):
 def test_a_vote_behind_steps_and_under_a_threshold():
     vote = make_pipeline(encoder(), ensemble.VotingClassifier(CLASSIFIERS, voting="soft"))
     assert_taken_over(FixedThresholdClassifier(vote, threshold=0.3).fit(TABLE, LABELS), TABLE)
+
+
+def test_documents_pass_through_behind_a_vectorizer():
+    texts = [f"{words} number{n}" for n in range(10) for words in ("good fine", "bad awful")]
+    stack = ensemble.StackingClassifier(CLASSIFIERS[:1], cv=2, passthrough=True)
+    assert_taken_over(make_pipeline(TfidfVectorizer(), stack).fit(texts, ["+", "-"] * 10), texts)
+
+
+def test_a_column_that_the_steps_drop_is_no_input_of_the_onnx_graph():
+    runtime = pytest.importorskip("onnxruntime")
+    first = make_column_transformer((StandardScaler(), ["tree", "size"]))
+    model = make_pipeline(first, ensemble.StackingRegressor(REGRESSORS, cv=2, passthrough=True)).fit(
+        TABLE, VALUES
+    )
+    session = runtime.InferenceSession(sl.to_onnx(sl.from_sklearn(model)).SerializeToString())
+    feed = {own.name: TABLE[own.name].to_numpy().reshape(-1, *own.shape[1:]) for own in session.get_inputs()}
+    assert sorted(feed) == ["size", "tree"]
+    assert_same(session.run(["prediction"], feed)[0].ravel(), model.predict(TABLE))
