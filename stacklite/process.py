@@ -3,14 +3,19 @@
 docs/fitting.md lists these effects for users, under "Effects on the process".
 """
 
+import multiprocessing
+import os
 import re
 import sys
 import threading
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -135,6 +140,79 @@ def svm_generator(draws: bool) -> Iterator[None]:
         with _svm_turn:
             _svm_fits.pop(me, None)
             _svm_turn.notify_all()
+
+
+class Workers:
+    """The worker processes that all fits share. They exit after five idle minutes."""
+
+    _IDLE_SECONDS, _START_SECONDS = 300, 1.0
+
+    def __init__(self) -> None:
+        self._lock, self._lost = threading.RLock(), 0.0
+        self._pool: Any = None
+        self._answers: list[Future[Any]] = []
+        self._last_use = 0.0
+
+    def worth_starting(self, lost_seconds: float) -> bool:
+        """Note time that was lost for want of workers, and say whether it adds up to more than they cost."""
+        self._lost += lost_seconds
+        return self._lost > self._START_SECONDS
+
+    def start(self, count: int, preload: str) -> None:
+        """Start at least so many workers, which import the module `preload`. It does not wait for them."""
+        from joblib.externals.loky import ProcessPoolExecutor  # here, as a saved stack serves without joblib
+
+        with self._lock:
+            # A daemon process, such as a worker of `multiprocessing.Pool`, may have no children.
+            if len(self._answers) < count and not multiprocessing.current_process().daemon:
+                self.stop(kill=False)
+                self._pool = ProcessPoolExecutor(count, timeout=self._IDLE_SECONDS)
+                self._answers = [self._pool.submit(_preload, preload) for _ in range(count)]
+                self._last_use = time.monotonic()
+
+    def ready(self) -> int:
+        """How many workers can take a job at once."""
+        if self._answers and time.monotonic() - self._last_use > self._IDLE_SECONDS:
+            self.stop(kill=False)
+        return sum(answer.done() and not answer.exception() for answer in self._answers)
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a function in a worker, and raise here the warnings that it raises there."""
+        self._last_use = time.monotonic()
+        try:
+            result, raised = self._pool.submit(_with_warnings, function, *arguments).result()
+        except BrokenExecutor:  # the system has killed a worker
+            self.stop()
+            raise
+        self._last_use = time.monotonic()
+        for message, filename, line, module in raised:
+            registry = vars(sys.modules.get(module, sys)).setdefault("__warningregistry__", {})
+            warnings.warn_explicit(message, type(message), filename, line, module, registry)
+        return result
+
+    def stop(self, kill: bool = True) -> None:
+        with self._lock:
+            if self._pool is not None:
+                self._pool.shutdown(wait=False, kill_workers=kill)
+            self._pool, self._answers, self._lost = None, [], 0.0
+
+
+WORKERS = Workers()
+if hasattr(os, "register_at_fork"):  # a forked child must not talk to its parent's workers
+    os.register_at_fork(after_in_child=lambda: vars(WORKERS).update(vars(Workers())))
+
+
+def _preload(module: str) -> None:
+    import_module(module)
+
+
+def _with_warnings(function: Callable[..., Any], *arguments: Any) -> tuple[Any, list[tuple[Any, ...]]]:
+    """Call a function, and return its result and its warnings. A worker has one thread, so this is safe."""
+    with warnings.catch_warnings(record=True, action="default") as caught:
+        result = function(*arguments)
+    modules = tuple(sys.modules.items()) if caught else ()
+    names = {getattr(module, "__dict__", {}).get("__file__"): name for name, module in modules}
+    return result, [(w.message, w.filename, w.lineno, names.get(w.filename, w.filename)) for w in caught]
 
 
 @cache

@@ -1,11 +1,17 @@
 """Jobs, and plans: generators that yield lists of jobs and are sent their results."""
 
+import time
 from collections.abc import Callable, Generator, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
+import joblib
+import sklearn
+
+from stacklite.errors import blaming
 from stacklite.fitting.costs import Cost
 from stacklite.fitting.training_set import TrainingSet
+from stacklite.process import filters_repaired, native_threads
 
 T = TypeVar("T")
 
@@ -33,6 +39,10 @@ class Job:
     cost: Cost
     shared: Hashable | None = None
 
+    @property
+    def label(self) -> str:
+        return f"{self.model}, {self.part}"
+
 
 @dataclass(frozen=True)
 class Done:
@@ -41,6 +51,23 @@ class Done:
     value: Any
     seconds: float
     waited: float = 0.0
+
+
+def execute(
+    label: str, run: Callable[..., Any], data: TrainingSet, threads: int, config: dict[str, Any]
+) -> Done:
+    """Run a job with so many threads and under this configuration of scikit-learn, wherever it is."""
+    with (
+        blaming(label),
+        filters_repaired(threads),
+        native_threads(threads),
+        joblib.parallel_config("threading", n_jobs=1, prefer=None, require=None),
+        sklearn.config_context(**config),
+    ):
+        started, worked = time.perf_counter(), time.thread_time()
+        value = run(data, threads)
+        seconds, worked = time.perf_counter() - started, time.thread_time() - worked
+    return Done(value, seconds, seconds - worked)
 
 
 Plan: TypeAlias = Generator[list[Job], list[Done], T]

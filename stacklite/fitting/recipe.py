@@ -24,6 +24,7 @@ from stacklite.data.vectors import check_aligned
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
 from stacklite.fitting.refusals import check_arguments, check_columns, check_labels
 from stacklite.fitting.training_set import TrainingSet
+from stacklite.values.fingerprints import fingerprint
 from stacklite.values.predictions import OutputKind
 from stacklite.values.specs import ModelSpec, OutOfBag, Outside, StackSpec
 
@@ -69,6 +70,12 @@ class Recipe:
         """Whether the estimator takes its columns just as the training set has them."""
         inputs = self.inputs
         return not inputs.flat and inputs.schema == inputs.source.select(inputs.positions)
+
+    @cached_property
+    def opaque(self) -> bool:
+        """Whether it holds code of the user's own, or a fitted model. Such a fit stays in this process."""
+        frozen = any(map(is_frozen, pieces_of(self.estimator)))
+        return frozen or fingerprint([self.estimator, dict(self.fit_params)], lasting=True) is None
 
     @cached_property
     def pairwise(self) -> bool:

@@ -8,8 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 
 import stacklite as sl
-from stacklite.fitting import scheduler
-from tests.support import booster, fit, spec_of, table
+from tests.support import RecordingClassifier, booster, fit, spec_of, table
 
 MEMBERS = [("bayes", GaussianNB()), ("trees", booster())]
 
@@ -53,8 +52,9 @@ def test_three_layers_with_class_weights_and_out_of_bag():
     assert (sl.predict(fit(X, labels, spec_of(bottom, cv=2), cv=2), X) == labels).mean() > 0.9
 
 
-def test_inner_fits_join_the_one_job_list(monkeypatch):
-    sizes, real = [], scheduler._Round.run
-    monkeypatch.setattr(scheduler._Round, "run", lambda self: sizes.append(len(self.jobs)) or real(self))
-    fit(*table(), both_inner()[0], GaussianNB())
-    assert sizes[0] == 4 * 2 * 4 + 4
+def test_no_inner_stack_waits_for_another_to_finish(fits):
+    inner = spec_of(RecordingClassifier("member"), meta=RecordingClassifier("meta"))
+    fit(*table(), inner)
+    tags = [one.tag for one in fits]
+    assert tags == sorted(tags, key=["member", "meta"].index)
+    assert tags.count("meta") > 1

@@ -1,24 +1,30 @@
 """One list of jobs, and one budget of threads."""
 
 import os
+import signal
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import joblib
 import pytest
 import sklearn
 import threadpoolctl
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC, LinearSVC
 
 import stacklite as sl
 from stacklite.fitting.training_set import TrainingSet
+from stacklite.process import WORKERS
 from tests.support import RecordingRegressor, booster, spec_of, table
 
 two_cores = pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
@@ -100,11 +106,54 @@ class Waiter(Witness):
 
 @two_cores
 @pytest.mark.parametrize("tag", [None, "unpicklable"])
-def test_a_model_that_holds_the_gil_moves_to_processes_if_it_can(tag):
+def test_a_model_that_holds_the_gil_moves_to_processes_if_it_can(tag, workers):
     model = sl.ModelSpec("m", Waiter(tag, pause=0.6), serve="blend")
     seen = sl.oof_predict(model, *table(n_classes=0), 10, n_jobs=2)["m"].estimators
     assert len(seen) == 10
     assert (len({one.place_[0] for one in seen}) > 1) == (tag is None)
+
+
+@pytest.fixture
+def workers():
+    """Running workers, and a list of the jobs that they are given."""
+    WORKERS.start(1, preload="stacklite.fitting.lanes")
+    deadline, given, call = time.monotonic() + 60, [], WORKERS.call
+    while not WORKERS.ready() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    with mock.patch.object(WORKERS, "call", lambda *arguments: given.append(arguments) or call(*arguments)):
+        yield given
+
+
+@two_cores
+def test_fits_that_would_take_turns_go_to_a_worker_and_give_the_same_numbers_and_warnings(workers):
+    X, y = table(600, 3)
+    spec = spec_of(MLPClassifier((8,), max_iter=30), AdaBoostClassifier(n_estimators=25), serve="blend")
+    with pytest.warns(ConvergenceWarning) as here:
+        expected = sl.fit_stack(spec, X, y, n_jobs=1)
+    assert not workers
+    with pytest.warns(ConvergenceWarning) as everywhere:
+        stack = sl.fit_stack(spec, X, y, n_jobs=2)
+    assert workers
+    assert len(everywhere) == len(here) == 3
+    assert_array_equal(sl.predict_proba(stack, X), sl.predict_proba(expected, X))
+
+
+@two_cores
+def test_code_of_the_users_own_stays_in_this_process(workers):
+    places = []
+    noting = FunctionTransformer(lambda x: places.append(os.getpid()) or x)
+    sl.fit_stack(spec_of(make_pipeline(noting, AdaBoostClassifier(n_estimators=25))), *table(600), n_jobs=2)
+    assert places == [os.getpid()] * 7
+    assert not workers
+
+
+@two_cores
+def test_a_fit_survives_the_loss_of_its_worker(workers):
+    os.kill(WORKERS.call(os.getpid), signal.SIGTERM)
+    spec, (X, y) = spec_of(AdaBoostClassifier(n_estimators=25)), table(600)
+    first, second = (sl.oof_matrix(sl.fit_stack(spec, X, y, n_jobs=n)) for n in (2, 1))
+    assert len(workers) > 1
+    assert_array_equal(first, second)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -65,8 +65,7 @@ def learn_generic(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> P
 def job_for(recipe: Recipe, data: TrainingSet, part: Part, run: Callable[[TrainingSet, int], Any]) -> Job:
     """A job that costs about one fit of the recipe on the part."""
     n_rows = data.n_rows if part.train is None else len(part.train)
-    cost = guess_cost(last_step(recipe.estimator)[1], data, n_rows, recipe.inputs)
-    return Job(recipe.title, part.name, run, data, cost)
+    return Job(recipe.title, part.name, run, data, guess_cost(recipe, data, n_rows))
 
 
 def timed(done: Sequence[Done]) -> list[Fit]:

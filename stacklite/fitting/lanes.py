@@ -1,0 +1,203 @@
+"""Keeping this machine's cores busy: each core is a lane that takes one job after another.
+
+Jobs run on threads, where they share the table. But some get in each other's way there: those that are
+mostly Python take turns at the GIL, and SVMs at their one random generator. A lane hands such a job to a
+worker process. Workers take a second or two to start, so they start only once time is being lost, and the
+lanes go on meanwhile. Where a job runs never changes its result.
+"""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from stacklite.errors import StackliteError
+from stacklite.fitting.costs import Cost
+from stacklite.fitting.jobs import Done, Job, execute
+from stacklite.process import WORKERS, native_threads
+
+# Less work than this is not worth starting threads for, or workers.
+_THREAD_SECONDS, _WORKER_SECONDS = 0.02, 0.2
+# A model that runs the user's own code moves to a worker only if it would otherwise wait this long.
+_PROVEN_SECONDS = 2.0
+
+
+class _Cancelled(BaseException):
+    """Raised inside the lanes when Ctrl-C or an error ends the fit."""
+
+
+class Lanes:
+    """Runs a list of jobs, longest first. `record` is called with each job and its result."""
+
+    def __init__(
+        self,
+        queue: list[Job],
+        cores: int,
+        config: dict[str, Any],
+        record: Callable[[Job, Done], None],
+        may_move: bool,
+    ) -> None:
+        self.queue, self.cores, self.config, self.record, self.may_move = (
+            queue,
+            cores,
+            config,
+            record,
+            may_move,
+        )
+        self.changed = threading.Condition()
+        self.here: dict[Job, int] = {}  # each with the thread that runs it
+        self.away: dict[Job, int] = {}
+        # What a model's jobs have shown: their time over the guess, and whether a worker suits them.
+        self.paces: dict[str, float] = {}
+        self.moves: dict[str, bool] = {}
+        self.errors: list[BaseException] = []
+        self.busy: set[int] = set()
+        self.over = False
+
+    def run(self) -> None:
+        while self.queue and self._is_best_alone(self.queue[0]):
+            job = self.queue.pop(0)
+            self.record(job, execute(*self._arguments(job, self.cores)))
+        if not (lanes := min(self.cores, len(self.queue))):
+            return
+        self.threads = self.cores // lanes
+        self.workers = min(lanes, sum(job.cost.contends for job in self.queue) + 1) - 1
+        threads = [threading.Thread(target=self._lane, name="stacklite", daemon=True) for _ in range(lanes)]
+        with native_threads(self.threads):
+            try:
+                for thread in threads:
+                    thread.start()
+                with self.changed:
+                    self.changed.wait_for(lambda: self.errors or not (self.queue or self.here or self.away))
+            finally:
+                self._cancel()
+        if self.errors:
+            raise self.errors[0]
+
+    def _is_best_alone(self, longest: Job) -> bool:
+        """Whether lanes are no use, or the longest job can use all cores and would otherwise end last."""
+        seconds = sum(job.cost.seconds for job in self.queue)
+        if self.cores == 1 or len(self.queue) == 1 or seconds < _THREAD_SECONDS:
+            return True
+        return longest.cost.threaded and longest.cost.seconds * self.cores > seconds
+
+    def _lane(self) -> None:
+        try:
+            try:
+                with self.changed:
+                    self.busy.add(threading.get_ident())
+                while job := self._take():
+                    arguments = self._arguments(job, self.threads)
+                    self._finish(job, _in_worker(arguments) if job in self.away else execute(*arguments))
+            except BaseException as error:
+                self.errors.append(error)
+            finally:
+                with self.changed:
+                    self.busy.discard(threading.get_ident())
+                    self.changed.notify_all()
+        except _Cancelled:
+            pass
+
+    def _take(self) -> Job | None:
+        """Wait for a job that can start, and note where it runs. None once all have started."""
+        with self.changed:
+            while self.queue and not (self.errors or self.over):
+                free_worker = self.may_move and WORKERS.ready() > len(self.away)
+                for job in sorted(self.queue, key=lambda job: self._urgency(job, free_worker), reverse=True):
+                    cost, others = self._cost(job), [self._cost(other) for other in self.here]
+                    if free_worker and cost.portable and any(map(cost.slows, others)):
+                        place = self.away
+                    elif not any(map(cost.blocks, others)):
+                        place = self.here
+                    else:
+                        continue
+                    self.queue.remove(job)
+                    place[job] = threading.get_ident()
+                    return job
+                # This core has nothing to do, so starting the workers costs nothing.
+                if (
+                    sum(cost.seconds for cost in map(self._cost, self.queue) if cost.portable)
+                    > _WORKER_SECONDS
+                ):
+                    self._start_workers()
+                self.changed.wait(0.02)
+        return None
+
+    def _urgency(self, job: Job, free_worker: bool) -> tuple[bool, bool, float]:
+        """First come the jobs that must take turns here, then a job of each untried model, then the longest.
+
+        So the turns are over before the other jobs run out, and a mistake in a model shows before long work.
+        """
+        cost = self._cost(job)
+        tried = job.model in self.paces or any(job.model == other.model for other in self.here | self.away)
+        return cost.blocks(cost) and not (free_worker and cost.portable), not tried, cost.seconds
+
+    def _cost(self, job: Job) -> Cost:
+        """The job's guessed cost, corrected by what its model's earlier jobs have shown."""
+        cost = job.cost._replace(seconds=job.cost.seconds * self.paces.get(job.model, 1))
+        if job.model not in self.moves:
+            return cost
+        return (
+            cost._replace(portable=True, python=0.5)
+            if self.moves[job.model]
+            else cost._replace(portable=False)
+        )
+
+    def _finish(self, job: Job, done: Done | None) -> None:
+        """Record a result. None means that a worker could not do the job, which then stays here."""
+        with self.changed:
+            was_here = job in self.here
+            del (self.here if was_here else self.away)[job]
+            if done is None:
+                self.moves[job.model] = False
+                self.queue.append(job)
+            else:
+                self.paces[job.model] = done.seconds / max(job.cost.seconds, 1e-6)
+                self.record(job, done)
+                if was_here and done.waited > done.seconds / 8:
+                    self._learn_from_wait(job, done)
+            self.changed.notify_all()
+
+    def _learn_from_wait(self, job: Job, done: Done) -> None:
+        left = sum(other.model == job.model for other in self.queue)
+        if job.cost.contends and job.cost.portable:
+            if WORKERS.worth_starting(done.waited):
+                self._start_workers()
+        elif (
+            job.cost.opaque
+            and done.waited > done.seconds / 3
+            and done.waited * left > _PROVEN_SECONDS * self.cores
+        ):
+            self.moves.setdefault(job.model, True)
+            self.workers = max(self.workers, min(left, self.cores - 1))
+            self._start_workers()
+
+    def _start_workers(self) -> None:
+        if self.may_move and self.workers:
+            WORKERS.start(self.workers, preload=__name__)
+
+    def _arguments(self, job: Job, cores: int) -> tuple[Any, ...]:
+        return job.label, job.run, job.data, job.cost.threads(cores), self.config
+
+    def _cancel(self) -> None:
+        """End the jobs that are still running after Ctrl-C or an error."""
+        with self.changed:
+            self.over = True
+            if self.away:
+                WORKERS.stop()
+            for thread in self.busy & set(self.here.values()):
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                    ctypes.c_ulong(thread), ctypes.py_object(_Cancelled)
+                )
+            self.changed.notify_all()
+            # A fit in compiled code notices only when it returns to Python, and we do not wait long for that.
+            self.changed.wait_for(lambda: not self.busy, timeout=0.5)
+
+
+def _in_worker(arguments: tuple[Any, ...]) -> Done | None:
+    try:
+        return WORKERS.call(execute, *arguments)
+    except (StackliteError, Warning):
+        raise
+    except Exception:  # workers were our own idea, so a job that cannot go there is no error
+        return None
