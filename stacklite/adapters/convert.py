@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stacklite.adapters import own
+from stacklite.adapters import own, supplied
 from stacklite.adapters.catboost import converter as catboost
 from stacklite.adapters.flow import CannotConvert, Column, Flow, NeedsValues, Survey, predictor_form
 from stacklite.adapters.imblearn import converter as imblearn
@@ -13,7 +13,9 @@ from stacklite.adapters.sklearn import (
     encoders,
     ensembles,
     forests,
+    kernels,
     linear,
+    nearest,
     reshaping,
     text,
     transformers,
@@ -30,12 +32,15 @@ _MODULES = (
     ensembles,
     forests,
     imblearn,
+    kernels,
     lightgbm,
     linear,
+    nearest,
     own,
     reshaping,
     text,
     transformers,
+    supplied,
     xgboost,
 )
 PREDICTORS = {key: row for module in _MODULES for key, row in getattr(module, "PREDICTORS", {}).items()}

@@ -14,6 +14,9 @@ from stacklite.data.tables import library_of
 from stacklite.errors import quote
 from stacklite.forms import Form, chain
 
+#: The method by which an estimator supplies its own form. It is also the key of the converter for those.
+FORM_METHOD = "__stacklite_form__"
+
 
 class CannotConvert(Exception):
     """No form can stand for this estimator. The message says why."""
@@ -180,7 +183,8 @@ def gives_frames(transformer: Any) -> bool:
 
 def _converter(estimator: Any, table: Mapping[str, Converter]) -> Converter:
     # The key is the library and the class's name. So no library is imported, and no subclass matches.
-    if (converter := table.get(class_name(estimator))) is None:
+    key = FORM_METHOD if hasattr(type(estimator), FORM_METHOD) else class_name(estimator)
+    if (converter := table.get(key)) is None:
         raise CannotConvert(f"there is no converter for {class_name(estimator)}")
     converter.check(estimator)
     return converter

@@ -1,7 +1,7 @@
-"""Functions that build common forms from array-likes."""
+"""Functions that build common forms from array-likes, for converters and for estimators' own forms."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,7 +13,30 @@ from stacklite.forms.curves import Interpolate
 from stacklite.forms.numeric import Affine, Columnwise, Link
 
 # One column's keys, their values, the value for NaN, and the value for anything else.
-Entries = tuple[Sequence[float], Sequence[float], float, float]
+Entries = tuple[Sequence[float], Iterable[float], float, float]
+
+
+class FormInputs(Protocol):
+    """What an estimator's `__stacklite_form__(method, inputs)` is told about the columns that its form gets.
+
+    A number arrives as itself and a missing value as NaN. Text and categories arrive as codes.
+    """
+
+    #: The number of columns.
+    width: int
+
+    def codes(self, column: int, values: Iterable[Any]) -> list[float]:
+        """Return the numbers that stand for these values, none of them missing, in the column at a position.
+
+        Any other value arrives as a number that is not among them.
+        """
+
+    def form_of(self, estimator: Any, method: str, width: int | None = None) -> Form:
+        """Return the form of a method of a fitted estimator, which may be "transform".
+
+        That estimator must get the same table as the one that asks or, if `width` is given, an array with
+        so many float64 columns. If it has no form, then neither has the one that asks.
+        """
 
 
 def floats(values: Any) -> np.ndarray:
@@ -21,19 +44,23 @@ def floats(values: Any) -> np.ndarray:
 
 
 def affine(weights: Any, bias: Any = 0.0) -> Affine:
+    """Build `x @ weights + bias`, from weights of shape (k, m) and one bias or m of them."""
     weights = floats(weights)
     return Affine(weights, floats(np.broadcast_to(np.ravel(bias), weights.shape[1:])))
 
 
 def columnwise(operation: str, operand: Any) -> Columnwise:
+    """Build an operation, such as "add" or "maximum", with one operand or with one for each column."""
     return Columnwise(operation, floats(operand))
 
 
 def select(positions: Iterable[int]) -> Select:
+    """Build the form that picks the columns at these positions."""
     return Select(np.fromiter(positions, np.int32))
 
 
-def lookup(tables: Sequence[Entries], strict: bool) -> Lookup:
+def lookup(tables: Sequence[Entries], strict: bool = False) -> Lookup:
+    """Build a `Lookup` from each column's keys, their values, its value for NaN, and that for other keys."""
     in_order = [pair for keys, values, _, _ in tables for pair in sorted(zip(keys, values))]
     pairs = floats(in_order).reshape(-1, 2)
     sizes = np.array([len(table[0]) for table in tables], np.int32)
@@ -42,6 +69,7 @@ def lookup(tables: Sequence[Entries], strict: bool) -> Lookup:
 
 
 def constant(row: Any) -> Form:
+    """Build the form that gives the same outputs for every row."""
     return chain(select(()), affine(np.empty((0, len(row))), row))
 
 
@@ -73,9 +101,8 @@ def divided_by(size: Form, width: int, negligible: float = 0.0) -> Form:
 
 def logit() -> Form:
     """Turn probabilities into log odds."""
-    return chain(
-        combined("divide", chain(), chain(columnwise("multiply", -1), columnwise("add", 1))), Link("log")
-    )
+    complement = chain(columnwise("multiply", -1), columnwise("add", 1))
+    return chain(combined("divide", chain(), complement), Link("log"))
 
 
 def rounded(dtype: str, *steps: Form) -> Form:

@@ -1,7 +1,8 @@
 """The forms that combine the columns of a row with each other."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from operator import mul
 from typing import Any
 
@@ -78,37 +79,23 @@ class Coupling(Form):
         return c
 
     @cached_property
-    def _pairs(self) -> list[tuple[int, int]]:
-        return [(i, j) for i in range(self.classes) for j in range(i + 1, self.classes)]
+    def _pairs(self) -> tuple[np.ndarray, ...]:
+        return np.triu_indices(self.classes, 1)
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        # The same steps run on vectors with a value for each row or, ten times faster, on one row's floats.
-        c, one_row = self.classes, len(x) == 1
-        x = np.minimum(np.maximum(x, 1e-7), 1 - 1e-7)
-        q: Any = [[0.0] * c for _ in range(c)] if one_row else np.zeros((c, c, len(x)))
-        p: Any = [1 / c] * c if one_row else np.full((c, len(x)), 1 / c)
-        dot = _dot_floats if one_row else _dot_vectors
-        for (i, j), wins in zip(self._pairs, x[0].tolist() if one_row else x.T):
-            loses = 1 - wins
-            q[i][j] = q[j][i] = -wins * loses
-            q[i][i] += loses * loses
-            q[j][j] += wins * wins
-        total: Any = 1.0
-        for _ in range(max(100, c)):
-            slopes = [dot(row, p) for row in q]
-            loss, unsettled = dot(p, slopes), False
-            mean, tolerance = loss / total, 0.005 / c * total
-            for slope in slopes:
-                unsettled = unsettled | (abs(slope - mean) >= tolerance)
-            if not (unsettled if one_row else np.any(unsettled)):
-                break
-            for t, row in enumerate(q):
-                slope = dot(row, p)
-                step = unsettled * (loss / total - slope) / row[t]
-                p[t] += step
-                total, loss = total + step, loss + step * (step * row[t] + 2 * slope)
-        # NaN in a row reaches its loss, and so its answer.
-        return (np.array(p, ndmin=2) if one_row else p.T) / np.reshape(total + 0 * loss, (-1, 1))
+        c, (first, second) = self.classes, self._pairs
+        r = np.zeros((c, c, len(x)))
+        r[first, second] = wins = np.minimum(np.maximum(x.T, 1e-7), 1 - 1e-7)
+        r[second, first] = 1 - wins
+        q = -r * r.transpose(1, 0, 2)
+        q.reshape(c * c, len(x))[:: c + 1] = np.add.reduce(r * r)
+        if len(x) > 10:
+            return np.transpose(
+                _settled(q, np.full((c, len(x)), 1 / c), partial(np.einsum, "cn,cn->n"), np.any)
+            )
+        # On so few rows, Python's floats are faster than numpy's calls.
+        rows = [_settled(own, [1 / c] * c, _dot, bool) for own in q.transpose(2, 0, 1).tolist()]
+        return np.array(rows).reshape(len(x), c)
 
     def outputs(self, width: int) -> int:
         return self.classes
@@ -117,9 +104,25 @@ class Coupling(Form):
         return self.classes**2
 
 
-def _dot_floats(left: Any, right: Any) -> Any:
+def _settled(q: Any, p: Any, dot: Callable[[Any, Any], Any], any_of: Callable[[Any], Any]) -> list[Any]:
+    """Minimize p' Q p over the probabilities p. Each number is a float, or a vector with one for each row."""
+    total = 1.0  # p is divided by its sum only at the end.
+    for _ in range(max(100, len(q))):
+        slopes = [dot(row, p) for row in q]
+        loss, unsettled = dot(p, slopes), False
+        mean, tolerance = loss / total, 0.005 / len(q) * total
+        for slope in slopes:
+            unsettled = unsettled | (abs(slope - mean) >= tolerance)
+        if not any_of(unsettled):
+            break
+        for t, row in enumerate(q):
+            slope = dot(row, p)
+            step = unsettled * (loss / total - slope) / row[t]
+            p[t] += step
+            total, loss = total + step, loss + step * (step * row[t] + 2 * slope)
+    total = total + 0 * loss  # NaN among the inputs reaches the loss, and from there the answer.
+    return [share / total for share in p]
+
+
+def _dot(left: list[float], right: list[float]) -> float:
     return sum(map(mul, left, right))
-
-
-def _dot_vectors(left: Any, right: Any) -> Any:
-    return np.einsum("cn,cn->n", left, right)

@@ -88,13 +88,13 @@ def serving_summary(stack: StackArtifact) -> pd.DataFrame:
     >>> import stacklite as sl
     >>> from sklearn.datasets import load_diabetes
     >>> from sklearn.linear_model import Ridge
-    >>> from sklearn.neighbors import KNeighborsRegressor
-    >>> spec = sl.StackSpec([sl.ModelSpec("ridge", Ridge()), sl.ModelSpec("near", KNeighborsRegressor())])
+    >>> from sklearn.cross_decomposition import PLSRegression
+    >>> spec = sl.StackSpec([sl.ModelSpec("ridge", Ridge()), sl.ModelSpec("pls", PLSRegression())])
     >>> summary = sl.serving_summary(sl.fit_stack(spec, *load_diabetes(return_X_y=True)))
     >>> summary["served_by"].to_dict()
-    {'ridge': 'arrays', 'near': 'estimator', 'meta': 'arrays'}
-    >>> summary.loc["near", "reason"]
-    'there is no converter for KNeighborsRegressor'
+    {'ridge': 'arrays', 'pls': 'estimator', 'meta': 'arrays'}
+    >>> summary.loc["pls", "reason"]
+    'there is no converter for sklearn.PLSRegression'
     """
     found: dict[tuple[str, str], list[tuple[str, str]]] = {}
     for name, method, way, reason in _ways(checked_stack(stack), ""):
@@ -117,6 +117,7 @@ def _ways(stack: StackArtifact, prefix: str) -> Iterator[tuple[str, str, str, st
             reasons = [form.reason for form in array_forms(model, method) if isinstance(form, NoForm)]
             if not stacks:
                 limit = row_limit(model, method)
+                reasons += ["its estimator is faster than its form"] * (limit == 0)
                 note = f"beyond {limit} rows its estimator is faster, and serves" if limit < np.inf else ""
                 yield prefix + name, method, *(("estimator", reasons[0]) if reasons else ("arrays", note))
 

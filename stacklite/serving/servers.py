@@ -12,9 +12,10 @@ from stacklite.data.rows import Rows
 from stacklite.data.schema import Index
 from stacklite.data.tables import Table
 from stacklite.errors import InputError, blaming, quote
-from stacklite.forms import Affine, ArrayModel, Form, RejectedValue, Trees
+from stacklite.forms import Affine, ArrayModel, Coupling, Form, RejectedValue, Trees
 from stacklite.forms.base import all_finite
 from stacklite.forms.compose import descend
+from stacklite.forms.distances import TrainingRows
 from stacklite.serving.encoding import Encoder
 from stacklite.serving.probing import array_forms, estimators_may_serve
 from stacklite.serving.responses import align, respond
@@ -31,8 +32,12 @@ def row_limit(model: FittedModel, method: str) -> float:
         return 0
     if not model.estimators or not estimators_may_serve(model, method):
         return np.inf
+    parts = [part for form in forms if isinstance(form, ArrayModel) for part in descend(form.form)]
+    # Coupling runs in Python. With many classes and few support vectors, it takes longer than all of LIBSVM.
+    vectors = sum(part.n_rows for part in parts if isinstance(part, TrainingRows))
+    if sum(part.classes**2 - 400 for part in parts if isinstance(part, Coupling)) > vectors / 10:
+        return 0
     # On deep trees numpy only just beats compiled code, and gains less from threads.
-    parts = (part for form in forms if isinstance(form, ArrayModel) for part in descend(form.form))
     is_deep = any(isinstance(part, Trees) and part.is_deep for part in parts)
     return _MOST_DEEP_ROWS if is_deep and any(map(_has_threads, model.estimators)) else np.inf
 
@@ -40,6 +45,8 @@ def row_limit(model: FittedModel, method: str) -> float:
 def _work(form: Form, dense: bool) -> int:
     if isinstance(form, Trees):
         return len(form.roots) * (16 if form.is_deep else 1)
+    if isinstance(form, TrainingRows):
+        return (16 * form.n_rows + len(form.entries)) // 32
     return 1 + min(form.weights.size, 2**16) // 32 if dense and isinstance(form, Affine) else 1
 
 

@@ -32,6 +32,7 @@ from stacklite.forms import (
 )
 from stacklite.forms.base import RejectedValue, starts_of
 from stacklite.forms.compose import descend
+from stacklite.forms.distances import TrainingRows
 from stacklite.serving.encoding import Encoder
 
 #: An array model, or an estimator that has none, with the columns that it reads.
@@ -221,6 +222,8 @@ def _landmarks(form: Form, sources: np.ndarray) -> Generator[tuple[int, np.ndarr
     live = np.flatnonzero(sources >= 0).tolist()
     if isinstance(form, Columnwise) and name == "add":
         yield from ((sources[c], -form.operand.take([c], mode="clip"), False) for c in live)
+    elif isinstance(form, TrainingRows) and form.is_dense:
+        yield from ((sources[c], form.center[[c]], False) for c in live)
     elif isinstance(form, Lookup):
         starts = starts_of(form.sizes)
         yield from ((sources[c], form.keys[starts[c] : starts[c] + form.sizes[c]], True) for c in live)

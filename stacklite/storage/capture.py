@@ -9,6 +9,9 @@ import numpy as np
 from stacklite.data.casting import read
 from stacklite.data.tables import Table
 from stacklite.errors import InputError, ModelError
+from stacklite.forms import ArrayModel, FormError
+from stacklite.forms.compose import descend
+from stacklite.forms.neighbors import AssistedNeighbors, unassisted
 from stacklite.process import muted
 from stacklite.serving.predict import member_predictions
 from stacklite.serving.probing import alone, array_forms, probed, readers_of, served_methods
@@ -58,7 +61,10 @@ def capture(model: FittedModel, stack: StackArtifact, rows: Table | None, pickle
 def _checks_from_probe(model: FittedModel) -> tuple[Check | Unchecked, Check | Unchecked] | None:
     """The probe covers one method. That is too little for a member of labels, and for most meta models."""
     method, *others = served_methods(model)
-    return None if others or getattr(model, "kind", "") == "label" else probed(model, method).checks
+    if others or getattr(model, "kind", "") == "label":
+        return None
+    # The answers of an assisted form may be its estimator's.
+    return None if any(map(_is_assisted, array_forms(model, method))) else probed(model, method).checks
 
 
 def _recorded(model: FittedModel, rows: Table | None, origin: str, twice: bool = False) -> Check | Unchecked:
@@ -97,10 +103,22 @@ def _typical(model: FittedModel) -> Any:
 def _forms(model: FittedModel) -> Forms | NoForm:
     forms: Any = {}
     for method in served_methods(model):
-        forms[method] = array_forms(model, method)
+        forms[method] = tuple(map(_for_a_file, array_forms(model, method)))
         if declined := [form for form in forms[method] if isinstance(form, NoForm)]:
             return declined[0]
     return forms
+
+
+def _is_assisted(model: ArrayModel | NoForm) -> bool:
+    return isinstance(model, ArrayModel) and any(type(f) is AssistedNeighbors for f in descend(model.form))
+
+
+def _for_a_file(model: Any) -> ArrayModel | NoForm:
+    """In a file, a form has no estimator beside it that it could ask about tied neighbors."""
+    try:
+        return replace(model, form=unassisted(model.form)) if _is_assisted(model) else model
+    except FormError as error:
+        return NoForm(str(error))
 
 
 def _pickle(model: FittedModel, forms: Forms | NoForm) -> Pickle:

@@ -5,6 +5,7 @@ import random
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from stacklite.adapters.walk import pieces_of
 from stacklite.data.casting import read
 from stacklite.data.tables import as_table, is_sparse, take_rows
 from stacklite.errors import quote
+from stacklite.serving.engine import engine_for
 from stacklite.testing.trials import (
     Dataset,
     Subject,
@@ -148,6 +150,24 @@ def check_round_trip(subject: Subject, data: Dataset, *, allow_pickle: bool = Tr
         actual = answers(loaded, data.X_new)
     require(loaded.target == stack.target, "saving and loading changed the classes")
     assert_same(actual, expected, "the answers before and after saving")
+
+
+@as_failure()
+def check_array_form(subject: Subject, data: Dataset, *, tolerance: float = 1e-9) -> None:
+    """Every model has an array form, and a file without pickles answers as the estimators themselves do.
+
+    They are compared on the training rows and on the new ones. An estimator that computes in float32 needs
+    a wider `tolerance`.
+    """
+    stack = data.fit(as_spec(subject, data))
+    with tempfile.TemporaryDirectory() as folder, as_failure(sl.StackliteError):
+        sl.save(stack, Path(folder, "checked.stack"), pickles=False, allow_training_rows=True)
+        loaded = sl.load(Path(folder, "checked.stack"))
+        for rows, method in product((data.X_new, data.X), (None, *stack.meta.methods)):
+            by_forms = engine_for(loaded, method).run(rows, {})
+            by_estimators = engine_for(stack, method, forms=False).run(rows, {})
+            what = f"the array forms' and the estimators' answers ({method or 'transform'})"
+            assert_same(by_forms, by_estimators, what, tolerance)
 
 
 def _check_shape(what: str, output: Any, expected: tuple[int, ...]) -> None:

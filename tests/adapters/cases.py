@@ -12,7 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import all_estimators
 
@@ -196,6 +196,10 @@ _xgboost_losses = (
 _catboost = {"iterations": [1, 6], "depth": [2, 5], "nan_mode": ["Min", "Max"], "border_count": [16]}
 _catboost |= {"grow_policy": ["SymmetricTree", "Lossguide"], "thread_count": [1], "verbose": [0]}
 _catboost["allow_writing_files"] = [False]
+_kernels = {"kernel": ["rbf", "linear", "poly", "sigmoid"], "gamma": ["scale", 0.02], "coef0": [0.0, 0.5]}
+_kernels |= {"degree": [3, 2], "max_iter": [200]}
+# A later scikit-learn drops this option.
+PROBABILITY = [{}, {"probability": [True]}][: 1 + ("probability" in SVC().get_params())]
 _tree, _stump = DecisionTreeClassifier(random_state=0), DecisionTreeClassifier(max_depth=1, random_state=0)
 _binary = [LogisticRegression(max_iter=20), _tree, LinearSVC(max_iter=20, random_state=0), GaussianNB()]
 _values = [Ridge(), DecisionTreeRegressor(random_state=0)]
@@ -229,7 +233,7 @@ PREDICTORS = {
     **alike("AdaBoostClassifier RUSBoostClassifier", estimator=[_stump, _tree, GaussianNB()], **_rounds),
     **alike("AdaBoostRegressor", estimator=[None, Ridge()], loss=["linear", "square"], **_rounds),
     **alike("OneVsRestClassifier", estimator=[*_binary, _stump, Ridge()]),
-    **alike("CalibratedClassifierCV", estimator=_binary, method=_methods, ensemble=BOOL, cv=[2]),
+    **alike("CalibratedClassifierCV", estimator=[SVC(), *_binary], method=_methods, ensemble=BOOL, cv=[2]),
     **alike(
         "FixedThresholdClassifier",
         {"estimator": _binary, "threshold": ["auto", 0.3, 1.0]},
@@ -271,7 +275,23 @@ PREDICTORS = {
     **alike("LogisticRegressionCV", Cs=[2], cv=[2], max_iter=[20]),
     **alike("SGDClassifier", loss=["log_loss", "modified_huber", "hinge"], average=BOOL, random_state=[0]),
     **alike("LinearDiscriminantAnalysis", solver=["svd", "lsqr"]),
-    **alike("SVC SVR", kernel=["linear"], max_iter=[200]),
+    **alike("SVC", *PROBABILITY, break_ties=BOOL, class_weight=[None, "balanced"], **_kernels),
+    **alike("NuSVC", *PROBABILITY, nu=[0.9], **_kernels),
+    **alike("SVR NuSVR", **_kernels),
+    **alike(
+        "KernelRidge",
+        kernel=["linear", "poly", "polynomial", "rbf", "laplacian", "sigmoid", "cosine"],
+        gamma=[None, 0.02],
+        degree=[2, 3],
+        alpha=[30.0],
+    ),
+    **alike(
+        "KNeighborsClassifier KNeighborsRegressor",
+        {"p": [2, 1, 3], "algorithm": ["auto", "brute", "ball_tree"]},
+        {"metric": ["cosine", "chebyshev", "cityblock", "euclidean"]},
+        n_neighbors=[1, 4],
+        weights=["uniform", "distance"],
+    ),
     **alike("MLPClassifier MLPRegressor", **_network),
     **alike("GaussianNB", var_smoothing=[1e-9, 0.1]),
     **alike("BernoulliNB", binarize=[0.0, 0.3], fit_prior=BOOL),

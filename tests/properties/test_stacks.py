@@ -9,12 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import Ridge, SGDRegressor
 from sklearn.model_selection import KFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVR, LinearSVR
+from sklearn.svm import LinearSVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import stacklite as sl
@@ -111,7 +112,9 @@ def test_purity_with_estimators_that_would_draw_or_overwrite(data, draw):
         SGDRegressor(max_iter=3, tol=None),
         make_pipeline(StandardScaler(), RandomForestRegressor(2)),
         make_pipeline(StandardScaler(copy=False), Ridge()),
-        make_pipeline(StandardScaler(copy=False), SVR()),  # which has no faster path to hide behind
+        make_pipeline(
+            StandardScaler(copy=False), GaussianProcessRegressor()
+        ),  # which has no faster path to hide behind
         Ridge(copy_X=False),
     ]
     spec = draw.draw(stack_specs(data, max_models=1, estimators=careless, metas=careless))

@@ -87,7 +87,7 @@ def members():
 @pytest.fixture(scope="module", params=["plain", "raw columns", "nested", "declined"])
 def stack(request):
     inner = sl.StackSpec(members()[:2], LogisticRegression(), cv=2, passthrough=["size"])
-    near = KNeighborsClassifier()
+    near = KNeighborsClassifier(metric="canberra")
     models, options = {
         "plain": (members(), {}),
         "raw columns": (

@@ -10,12 +10,12 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.sparse import csr_matrix
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
-from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import stacklite as sl
@@ -141,8 +141,8 @@ def neighbours():
     """Models without an array form."""
     X = numbers()
     models = [
-        sl.ModelSpec("near", KNeighborsClassifier(weights="distance")),
-        sl.ModelSpec("kernel", make_pipeline(StandardScaler(), SVC())),
+        sl.ModelSpec("near", KNeighborsClassifier(weights="distance", metric="canberra")),
+        sl.ModelSpec("kernel", make_pipeline(StandardScaler(), GaussianProcessClassifier(optimizer=None))),
         sl.ModelSpec("forest", RandomForestClassifier(3, max_depth=3)),
     ]
     return Sample(fitted(sl.StackSpec(models, cv=2), X, X[:, 0] > 0), X[N_ROWS:])

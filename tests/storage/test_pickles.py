@@ -13,11 +13,11 @@ import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
-from sklearn.svm import SVC
 
 import stacklite as sl
 from stacklite import estimators, storage
@@ -58,7 +58,7 @@ def test_models_without_a_form_are_named_and_the_remedy_explained(no_unpickling)
         loaded(sample_file("neighbours"))
     near, kernel = str(error.value).splitlines()
     assert near.startswith(
-        'model "near" has no array form (there is no converter for sklearn.KNeighborsClassifier)'
+        'model "near" has no array form (the converter for sklearn.KNeighborsClassifier does not cover'
     )
     assert "allow_pickle=True" in kernel
     assert "runs whatever code the file holds" in kernel
@@ -70,7 +70,7 @@ def test_models_without_a_form_are_named_and_the_remedy_explained(no_unpickling)
 
 def test_a_nested_model_is_named_with_its_path():
     X, y = table(60)
-    stack = fit(X, y, sl.StackSpec([sl.ModelSpec("kernel", SVC())], cv=2))
+    stack = fit(X, y, sl.StackSpec([sl.ModelSpec("kernel", GaussianProcessClassifier(optimizer=None))], cv=2))
     with pytest.raises(UnusableModelError, match='^model "m0" > model "kernel" has no array form'):
         loaded(saved(stack))
     np.testing.assert_array_equal(
@@ -277,7 +277,7 @@ def test_check_rows_use_the_words_of_a_model_without_a_form():
         model[0].vocabulary_ = {word: place ^ 1 for word, place in model[0].vocabulary_.items()}
 
     for model, features, change in [
-        (make_pipeline(columns, SVC()), None, swap_towns),
+        (make_pipeline(columns, GaussianProcessClassifier(optimizer=None)), None, swap_towns),
         (make_pipeline(TfidfVectorizer(token_pattern=r"\w+"), LogisticRegression()), "note", swap_words),
     ]:
         with pytest.raises(UnusableModelError, match="its pickle is off by"):

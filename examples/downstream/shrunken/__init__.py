@@ -5,6 +5,7 @@ import stacklite as sl
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import RidgeClassifier
+from stacklite import forms
 
 
 class ShrunkenCentroids(ClassifierMixin, BaseEstimator):
@@ -28,6 +29,12 @@ class ShrunkenCentroids(ClassifierMixin, BaseEstimator):
 
     def predict(self, X):
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def __stacklite_form__(self, method, inputs):
+        """Give stacklite this model as arrays, so that its stacks are fast and open without this package."""
+        # A row's own squared length is the same for every class, which leaves a linear score.
+        scores = forms.affine(self.centroids_.T, -(self.centroids_**2).sum(axis=1) / 2)
+        return forms.chain(scores, forms.Link("argmax" if method == "predict" else "softmax"))
 
 
 def centroid_stack(strengths=(0.1, 10.0)):

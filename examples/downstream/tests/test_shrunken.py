@@ -10,6 +10,7 @@ CHECKS = [
     testing.check_no_leak,
     testing.check_purity,
     testing.check_round_trip,
+    testing.check_array_form,
     testing.check_sklearn_equivalence,
 ]
 tables = testing.datasets(task="classification", grouped=None, weighted=None)

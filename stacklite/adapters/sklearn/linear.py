@@ -4,19 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.adapters.flow import CannotConvert, Flow, entries, private, unknown_option
+from stacklite.adapters.flow import CannotConvert, Flow, entries, private
 from stacklite.data.tables import is_sparse
 from stacklite.forms import Finite, Form, Link, chain, concat
-from stacklite.forms.builders import (
-    affine,
-    at_least,
-    both_classes,
-    classify,
-    clipped,
-    columnwise,
-    constant,
-    rounded,
-)
+from stacklite.forms.builders import affine, both_classes, classify, clipped, columnwise, constant, rounded
 
 
 def linear(estimator: Any, method: str, flow: Flow) -> Form:
@@ -65,17 +56,6 @@ def _probability(estimator: Any, n_scores: int, dtype: str) -> Form:
 def _is_multilabel(estimator: Any) -> bool:
     is_ridge = type(estimator).__name__.startswith("Ridge")
     return is_ridge and private(estimator, "_label_binarizer").y_type_.startswith("multilabel")
-
-
-def support_vectors(estimator: Any, method: str, flow: Flow) -> Form:
-    if estimator.kernel != "linear":
-        raise unknown_option(estimator, "kernel", estimator.kernel)
-    if method == "predict_proba" or len(getattr(estimator, "classes_", ())) > 2:
-        raise CannotConvert(
-            f"{type(estimator).__name__} converts only with two classes, and without probabilities"
-        )
-    is_label = method == "predict" and hasattr(estimator, "classes_")
-    return chain(linear(estimator, method, flow), at_least(0) if is_label else chain())
 
 
 _ACTIVATIONS = {
@@ -180,12 +160,6 @@ PREDICTORS = {
         "RidgeClassifier RidgeClassifierCV SGDClassifier",
         linear_classifier,
         _LINEAR + "multi_class n_components priors shrinkage store_covariance use_legacy_attributes",
-    ),
-    **entries(
-        "sklearn",
-        "SVC SVR",
-        support_vectors,
-        _SOLVING + "C cache_size class_weight coef0 degree epsilon gamma kernel probability shrinking",
     ),
     **entries(
         "sklearn",
