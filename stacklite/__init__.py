@@ -42,14 +42,17 @@ from stacklite.values.specs import ModelSpec, OutOfBag, Outside, StackSpec
 if TYPE_CHECKING:
     from stacklite.estimators import from_sklearn
     from stacklite.export.stack import to_onnx
+    from stacklite.fitting.decision_rule import DecisionRule
     from stacklite.fitting.prune import prune
     from stacklite.fitting.splits import make_folds
     from stacklite.models import Average, LogPool, NonNegativeBlend
     from stacklite.models.dates import DateNumbers
     from stacklite.report.calibration import calibration
+    from stacklite.report.contributions import contributions, oof_stack_predict
+    from stacklite.report.correlation import error_correlation
+    from stacklite.report.cross_validation import cross_validate_stack
     from stacklite.report.importances import coefficients, feature_importances
-    from stacklite.report.leaderboard import cross_validate_stack, leaderboard
-    from stacklite.report.members import contributions, error_correlation
+    from stacklite.report.leaderboard import leaderboard
     from stacklite.report.permutation import permutation_importance
     from stacklite.report.plots import plot_calibration, plot_correlation, plot_leaderboard, plot_weights
     from stacklite.report.weights import member_weights
@@ -59,18 +62,20 @@ if TYPE_CHECKING:
 _ON_FIRST_USE = {
     "Average": "models",
     "DateNumbers": "models.dates",
+    "DecisionRule": "fitting.decision_rule",
     "LogPool": "models",
     "NonNegativeBlend": "models",
     "calibration": "report.calibration",
     "coefficients": "report.importances",
-    "contributions": "report.members",
-    "cross_validate_stack": "report.leaderboard",
-    "error_correlation": "report.members",
+    "contributions": "report.contributions",
+    "cross_validate_stack": "report.cross_validation",
+    "error_correlation": "report.correlation",
     "feature_importances": "report.importances",
     "from_sklearn": "estimators",
     "leaderboard": "report.leaderboard",
     "make_folds": "fitting.splits",
     "member_weights": "report.weights",
+    "oof_stack_predict": "report.contributions",
     "permutation_importance": "report.permutation",
     "plot_calibration": "report.plots",
     "plot_correlation": "report.plots",
@@ -84,6 +89,7 @@ _ON_FIRST_USE = {
 __all__ = [
     "Average",
     "DateNumbers",
+    "DecisionRule",
     "FileFormatError",
     "Folds",
     "InputError",
@@ -125,6 +131,7 @@ __all__ = [
     "member_weights",
     "oof_matrix",
     "oof_predict",
+    "oof_stack_predict",
     "permutation_importance",
     "plot_calibration",
     "plot_correlation",

@@ -19,8 +19,9 @@ from stacklite.data.tables import as_table, index_of, library_of, take_columns, 
 from stacklite.data.vectors import check_aligned
 from stacklite.errors import InputError, InputTypeError, check_choice, quote, warn
 from stacklite.frozen import FrozenMap
+from stacklite.metrics.objectives import metrics_for
 from stacklite.serving.predict import member_predictions
-from stacklite.types import CV, ColumnLike, Selector, TableLike, TableT, Task
+from stacklite.types import CV, ColumnLike, Metrics, Selector, TableLike, TableT, Task
 from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
 from stacklite.values.folds import Folds
 from stacklite.values.predictions import (
@@ -36,6 +37,7 @@ from stacklite.values.specs import (
     Outside,
     StackSpec,
     checked_meta,
+    checked_metric,
     checked_models,
     checked_seed,
     checked_spec,
@@ -121,7 +123,7 @@ def fit_stack(
     )
     given, spec = (skipping.spec_of_survivors(one, members, task) for one in (given, spec))
     matrix = build_meta_matrix(members, select_features(X, passthrough) if passthrough else None)
-    meta = fit_meta(spec.meta, matrix, data, unseen=unseen, **shared)
+    meta = fit_meta(spec.meta, matrix, data, metric=spec.metric, unseen=unseen, **shared)
     return assemble_stack(members, meta, passthrough=passthrough, spec=given)
 
 
@@ -316,6 +318,7 @@ def fit_meta(
     task: Task | None = None,
     groups: ColumnLike | None = None,
     sample_weight: ColumnLike | None = None,
+    metric: Metrics | None = None,
     seed: int = 0,
     unseen: bool = False,
     n_jobs: int | None = None,
@@ -337,7 +340,7 @@ def fit_meta(
         For the meta model's own splits. A `MetaMatrix` knows those of its folds.
     unseen : bool
         Your word that the members never saw these rows, so that their predictions do not leak.
-    sample_weight, seed, n_jobs
+    sample_weight, metric, seed, n_jobs
         As for `fit_stack` and `StackSpec`.
 
     Returns
@@ -352,7 +355,8 @@ def fit_meta(
     if not unseen:
         refuse_in_sample(matrix, "the meta matrix", "pass unseen=True")
     rows = meta_model.read_meta_rows(meta, matrix, y, task, groups, sample_weight)
-    fitted = scheduler.run_plan(plans.plan_meta(meta, matrix, rows, seed), n_jobs)
+    metrics = metrics_for(checked_metric(metric), matrix, rows.y)
+    fitted = scheduler.run_plan(plans.plan_meta(meta, matrix, rows, seed, metrics), n_jobs)
     if left_out := rows.n_rows - covered_rows(matrix).sum():
         warn(f"{left_out} of {rows.n_rows} rows were never held out, so they do not train the meta model")
     return fitted

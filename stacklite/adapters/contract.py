@@ -14,6 +14,7 @@ import numpy as np
 from stacklite.adapters.walk import parameters, pieces_of
 from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.data.tables import Table, library_of
+from stacklite.metrics.objectives import Objective
 
 #: Parameters of an estimator, or keyword arguments of one of its methods.
 Settings: TypeAlias = dict[str, Any]
@@ -122,6 +123,10 @@ class Adapter:
             if np.shape(shares := parameters(estimator).get(key, ())) == (n_classes,):
                 changes[key] = (np.take(shares, kept) / np.take(shares, kept).sum()).tolist()
         return changes
+
+    def objective(self, estimator: Any) -> Objective | None:
+        """The loss that a regressor minimises, if it is one that `Objective` names."""
+        return None
 
     def refuses(self, estimator: Any) -> set[Refused]:
         """What it is certain to refuse, so that we can say so before other members' long work."""

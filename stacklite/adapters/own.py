@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.adapters.flow import CannotConvert, Flow, entries
+from stacklite.adapters.flow import CannotConvert, Flow, entries, predictor_form
 from stacklite.forms import Finite, Form, Link, OneHot, chain, concat
 from stacklite.forms.builders import affine, both_classes, classify, columnwise, logistic, lookup, select
+from stacklite.models.heads import BoundedHead, LogHead
 
 # A form, and the weights with which its outputs add to the scores of one head.
 Part = tuple[Form, np.ndarray]
@@ -15,18 +16,39 @@ Part = tuple[Form, np.ndarray]
 
 def non_negative_blend(estimator: Any, method: str, flow: Flow) -> Form:
     def members(head: Any) -> list[Part]:
-        return [(select(source.columns.start for source in head.sources), head.weights)]
+        terms: Form = select(source.columns.start for source in head.sources)
+        if isinstance(head, LogHead) and head.sources:
+            terms = chain(
+                terms, columnwise("maximum", head.floors), columnwise("add", head.offset), Link("log")
+            )
+        return [(terms, head.weights)]
 
-    return _heads(estimator, flow, members)
+    def finish(head: Any) -> Form:
+        unlog = chain(Link("exp"), columnwise("add", -head.offset)) if isinstance(head, LogHead) else chain()
+        return chain(unlog, columnwise("maximum", head.lowest)) if isinstance(head, BoundedHead) else chain()
+
+    return _heads(estimator, flow, members, finish)
 
 
 def log_pool(estimator: Any, method: str, flow: Flow) -> Form:
-    scores = _heads(estimator, flow, _pooled)
+    scores = _heads(estimator, flow, _pooled, lambda head: chain())
+    if method == "predict" and (rule := estimator.rule_) is not None:
+        if rule.ndim == 1:
+            return chain(scores, Link("sigmoid"), columnwise("greater", rule))
+        return chain(scores, Link("softmax"), affine(rule), Link("argmax"))
     if len(estimator.heads_) > 1:
         ends = {"predict_proba": Link("sigmoid"), "predict": columnwise("greater", 0)}
         return chain(scores, ends.get(method, chain()))
     width = scores.outputs(len(flow))
     return chain(scores, classify(method, width, logistic(width)))
+
+
+def decision_rule(ruled: Any, method: str, flow: Flow) -> Form:
+    if method != "predict":
+        return predictor_form(ruled.estimator, method, flow)
+    answer, width = predictor_form(ruled.estimator, ruled.method, flow), ruled.pool.n_features_in_
+    last = select(range(answer.outputs(len(flow)))[-width:])
+    return chain(answer, last, log_pool(ruled.pool, method, flow.numbers(width)))
 
 
 def average(estimator: Any, method: str, flow: Flow) -> Form:
@@ -46,7 +68,7 @@ def average(estimator: Any, method: str, flow: Flow) -> Form:
     return chain(mean, both_classes()) if estimator.n_classes and width == 1 else mean
 
 
-def _heads(estimator: Any, flow: Flow, members: Any) -> Form:
+def _heads(estimator: Any, flow: Flow, members: Any, finish: Any) -> Form:
     """Put the heads' outputs side by side. Picking the columns in use first keeps sparse rows cheap."""
     n_members = sum(width for _, _, width in estimator.members_)
     flow.take(range(n_members)).as_numbers()
@@ -57,7 +79,7 @@ def _heads(estimator: Any, flow: Flow, members: Any) -> Form:
         if head.raw_coef is not None:
             parts += _raw(estimator.encoder_, head.raw_coef, flow, n_members, places)
         branches, matrices = zip(*parts)
-        forms.append(chain(concat(*branches), affine(np.vstack(matrices), head.intercept)))
+        forms.append(chain(concat(*branches), affine(np.vstack(matrices), head.intercept), finish(head)))
     if len(places) == n_members:
         return chain(select(places) if n_members < len(flow) else chain(), Finite(False), concat(*forms))
     checked = concat(chain(select(range(n_members)), Finite(False)), select(range(n_members, len(places))))
@@ -149,6 +171,7 @@ def column_reader(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
 
 PREDICTORS = {
     **entries("stacklite", "Average", average, "weights members n_classes"),
+    **entries("stacklite", "DecisionRule", decision_rule, "estimator method pool"),
     **entries("stacklite", "LogPool", log_pool, "members n_classes penalty"),
     **entries("stacklite", "NonNegativeBlend", non_negative_blend, "members penalty"),
 }

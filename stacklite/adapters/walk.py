@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from stacklite.adapters.sklearn.parts import OPENERS, Composite, is_identity
 from stacklite.data.tables import library_of
 
+_OPENERS = OPENERS | {"stacklite.DecisionRule": OPENERS["sklearn.FrozenEstimator"]}
 _parameter_names: dict[type, tuple[str, ...]] = {}
 
 
@@ -95,9 +96,9 @@ def wrapped(estimator: Any) -> Any:
 
 def opened(estimator: Any) -> Composite | None:
     """The parts of a fitted composite. None if it has none, or if this version keeps them elsewhere."""
-    if known := [name for name in lineage(estimator) if name in OPENERS]:
+    if known := [name for name in lineage(estimator) if name in _OPENERS]:
         with suppress(AttributeError):
-            return OPENERS[known[0]](estimator)
+            return _OPENERS[known[0]](estimator)
     return None
 
 

@@ -82,7 +82,14 @@ class _DropIn(StackMixin):
         )
         if routing and sample_weight is not None:  # scikit-learn always gives them to the meta model
             assert stack.meta.matrix is not None
-            meta = fit_meta(spec.meta, stack.meta.matrix, y, sample_weight=sample_weight, n_jobs=self.n_jobs)
+            meta = fit_meta(
+                spec.meta,
+                stack.meta.matrix,
+                y,
+                metric=spec.metric,
+                sample_weight=sample_weight,
+                n_jobs=self.n_jobs,
+            )
             stack = assemble_stack(stack.members, meta, passthrough=spec.passthrough, spec=spec)
         return self._adopt(stack)
 

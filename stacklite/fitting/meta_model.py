@@ -1,6 +1,6 @@
 """Preparing a meta model's fit: its rows, the table that it reads, and what our own are told about it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from stacklite.adapters.inputs import reads_names
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.selectors import with_selectors_as_given
-from stacklite.adapters.traits import declared_task
+from stacklite.adapters.traits import declared_task, methods_of
 from stacklite.adapters.walk import pieces_of
 from stacklite.data.casting import describe, normalise, recast_columns
 from stacklite.data.hashing import column_fingerprints
@@ -21,13 +21,14 @@ from stacklite.data.vectors import read_groups, read_weights
 from stacklite.errors import InputError, InputTypeError
 from stacklite.fitting.recipe import Recipe, make_recipe
 from stacklite.fitting.training_set import TrainingSet, decide_task, rows_of_matrix
+from stacklite.metrics.scoring import Metric, read_metric
 from stacklite.models import Average, LogPool, NonNegativeBlend
 from stacklite.models.layout import Members
 from stacklite.types import ColumnLike, Task
 from stacklite.values.origins import Origin, common_origin
 from stacklite.values.predictions import MetaMatrix, covered_rows, provenance_of
 from stacklite.values.snapshots import fresh
-from stacklite.values.specs import ModelSpec, StackSpec
+from stacklite.values.specs import METHODS, ModelSpec, StackSpec
 
 OWN_MODELS = (Average, LogPool, NonNegativeBlend)
 
@@ -59,8 +60,19 @@ def read_meta_rows(
     return rows
 
 
+def main_metric(metrics: Mapping[str, Any], meta: Any, rows: TrainingSet) -> Metric | None:
+    """Check every metric, and return the first."""
+    methods = METHODS if meta is None else methods_of(meta, rows.target.task)
+    read = [
+        read_metric(own, rows.target, rows.y, METHODS if place else methods, to_fit=not place)
+        for place, own in enumerate(metrics.values())
+        if own is not None
+    ]
+    return read[0] if read else None
+
+
 def meta_recipe(
-    meta: Any, matrix: MetaMatrix | Table, rows: TrainingSet, seed: int, title: str
+    meta: Any, matrix: MetaMatrix | Table, rows: TrainingSet, seed: int, title: str, metric: Metric | None
 ) -> tuple[Recipe, TrainingSet, dict[str, Any]]:
     """Return the meta model's recipe, the rows that every member predicted, and the `Meta` fields so far."""
     if rows.target.task == "classification" and declared_task(meta) == "regression":
@@ -72,7 +84,9 @@ def meta_recipe(
     meta = with_selectors_as_given(meta, recast)  # here, so that its spec keeps them for later fits
     data = replace(rows, X=table, schema=describe(table), recast=())
     data = data.subset(None if covered.all() else np.flatnonzero(covered))
-    recipe = make_recipe(_meta_spec(meta, _layout(matrix), data), data, seed, title, names=source.names)
+    recipe = make_recipe(
+        _meta_spec(meta, _layout(matrix), data, metric), data, seed, title, names=source.names
+    )
     spec = None if meta is None else ModelSpec("meta", meta)
     return recipe, data, {"inputs": replace(recipe.inputs, source=source), "spec": spec, "default": not spec}
 
@@ -127,9 +141,11 @@ def _layout(matrix: MetaMatrix | Table) -> Members | None:
     return tuple((name, kind, len(columns)) for name, kind, columns in members)
 
 
-def _meta_spec(meta: Any, layout: Members | None, data: TrainingSet) -> ModelSpec:
+def _meta_spec(meta: Any, layout: Members | None, data: TrainingSet, metric: Metric | None) -> ModelSpec:
     if meta is None:
         meta = NonNegativeBlend() if data.target.classes is None else LogPool()
+    if isinstance(meta, StackSpec) and meta.metric is None and metric:
+        meta = replace(meta, metric=metric.given)
     if type(meta) not in OWN_MODELS:
         return ModelSpec("meta", meta)
     # Our own models are told which member gave each column, and what their inner splits must respect.
@@ -141,8 +157,10 @@ def _meta_spec(meta: Any, layout: Members | None, data: TrainingSet) -> ModelSpe
         return ModelSpec("meta", meta)
     if isinstance(meta, LogPool) and data.target.n_classes:
         meta.set_params(n_classes=data.target.n_classes)
-    groups = {} if data.units is None else {"groups": data.units}
-    return ModelSpec("meta", meta, fit_params={"time_ordered": data.time_ordered, "gap": data.gap, **groups})
+    told = {"time_ordered": data.time_ordered, "gap": data.gap, "groups": data.units, "metric": metric}
+    return ModelSpec(
+        "meta", meta, fit_params={key: value for key, value in told.items() if value is not None}
+    )
 
 
 def _meta_table(meta: Any, matrix: MetaMatrix | Table) -> tuple[Table, Schema]:

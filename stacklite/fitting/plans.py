@@ -3,7 +3,7 @@
 Their plans call each other, because a nested stack has members and a meta model, and can itself be either.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,16 +11,18 @@ from typing import Any
 
 import numpy as np
 
+from stacklite.adapters.objectives import trained_for
 from stacklite.adapters.traits import declared_task, methods_of
 from stacklite.adapters.walk import is_frozen, pieces_of
 from stacklite.data.selection import resolve
 from stacklite.data.tables import Table, library_of, take_rows
 from stacklite.errors import InputError, StackliteError, blaming, listing, quote, warn
 from stacklite.fitting.costs import Cost
+from stacklite.fitting.decision_rule import parts_for_rule, with_rule
 from stacklite.fitting.jobs import Job, Plan, together
 from stacklite.fitting.learners import learn
 from stacklite.fitting.learners.generic import Fit, Part
-from stacklite.fitting.meta_model import OWN_MODELS, meta_recipe, origin_fields
+from stacklite.fitting.meta_model import OWN_MODELS, main_metric, meta_recipe, origin_fields
 from stacklite.fitting.recipe import Recipe, make_recipe, output_kind, resolve_method
 from stacklite.fitting.reuse import adopt, reusable, reuse_keys
 from stacklite.fitting.scheduler import run_plan
@@ -28,9 +30,12 @@ from stacklite.fitting.skipping import Failure, or_failure, survivors
 from stacklite.fitting.splits import inner_folds
 from stacklite.fitting.training_set import TrainingSet
 from stacklite.frozen import read_only
+from stacklite.metrics.names import by_label
+from stacklite.metrics.objectives import SQUARED, agreed, metrics_for
 from stacklite.process import muted
 from stacklite.serving.predict import stack_output
 from stacklite.serving.responses import combine, member_columns
+from stacklite.types import MetricLike
 from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
 from stacklite.values.folds import Folds
 from stacklite.values.origins import Origin
@@ -112,27 +117,39 @@ def plan_member(
     if kind == "label" and recipe.kind is None:
         fields["class_order"] = (tuple(range(data.target.n_classes)),) * len(fields["class_order"])
     values = combine(held_out, data.n_rows, kind, data.target)
+    shared = agreed(map(trained_for, fields["estimators"])) if data.target.classes is None else None
+    loss = None if shared is None or shared == SQUARED else shared.metric
     return Member(
         **fields,
         method=recipe.method,
         kind=kind,
         serve="outside" if isinstance(recipe.estimator, Outside) else recipe.spec.serve,
-        oof=Predictions(recipe.spec.name, kind, data.target, values, data.index, folds),
+        oof=Predictions(recipe.spec.name, kind, data.target, values, data.index, folds, loss=loss),
+        loss=loss,
     )
 
 
 def plan_meta(
-    meta: Any, matrix: MetaMatrix | Table, rows: TrainingSet, seed: int, title: str = META_TITLE
+    meta: Any,
+    matrix: MetaMatrix | Table,
+    rows: TrainingSet,
+    seed: int,
+    metrics: Mapping[str, MetricLike | None],
+    title: str = META_TITLE,
 ) -> Plan[Meta]:
     """Fit our own copy of a meta model on the matrix. `rows` gives y, the weights and the groups."""
-    recipe, data, known = meta_recipe(meta, matrix, rows, seed, title)
-    fits = yield from _plan_fits(recipe, data, [Part("its fit", None, None, serves=True)])
+    metric = main_metric(metrics, meta, rows)
+    recipe, data, known = meta_recipe(meta, matrix, rows, seed, title, metric)
+    parts = [Part("its fit", None, None, serves=True), *parts_for_rule(recipe, data, metric)]
+    whole, *folds = fits = yield from _plan_fits(recipe, data, parts)
     fields = _shared_fields(recipe, data, fits) | known | origin_fields(matrix, rows.y)
-    if type(fitted := fields["estimators"][0]) in OWN_MODELS:
-        fields["weights"] = dict(fitted.weights_)
-    methods = methods_of(recipe.estimator, data.target.task)
+    if type(whole.estimator) in OWN_MODELS:
+        fields["weights"] = dict(whole.estimator.weights_)
+    if folds and metric:
+        fields["estimators"] = (with_rule(whole, folds, recipe, data, metric),)
+    fields |= {"methods": methods_of(recipe.estimator, data.target.task), "metrics": metrics}
     kept = matrix if isinstance(matrix, MetaMatrix) else None
-    return Meta(**fields, methods=methods, matrix=kept, y=rows.y, sample_weight=rows.weights, seed=seed)
+    return Meta(**fields, matrix=kept, y=rows.y, sample_weight=rows.weights, seed=seed)
 
 
 def rehearse_meta(spec: StackSpec, raw: TrainingSet, folds: Folds, title: str = META_TITLE) -> None:
@@ -141,7 +158,7 @@ def rehearse_meta(spec: StackSpec, raw: TrainingSet, folds: Folds, title: str = 
     It is planned on made-up predictions beside the raw columns. Before a long fit it is also run on them.
     """
     matrix = raw.behind(_made_up_predictions(model, raw, folds) for model in spec.models)
-    plan = partial(plan_meta, spec.meta, seed=spec.seed, title=title)
+    plan = partial(plan_meta, spec.meta, seed=spec.seed, metrics=by_label(spec.metric), title=title)
     next(plan(matrix, raw))
     is_long = raw.n_rows * len(spec.models) * len(folds) > _LONG_FIT
     if is_long and set(map(library_of, pieces_of(spec.meta))) == {"sklearn"}:
@@ -188,7 +205,8 @@ def _plan_stack(
         rehearse_meta(spec, passed, folds, f"{outer.title}, its meta model")
     members = yield from together(plan_member(r, data, folds, part.train, f"{part.name} > ") for r in recipes)
     matrix = passed.behind(member.oof for member in members if member.oof)
-    meta = yield from plan_meta(spec.meta, matrix, data, spec.seed, f"{where}, its meta model")
+    metrics = metrics_for(spec.metric, matrix, data.y)
+    meta = yield from plan_meta(spec.meta, matrix, data, spec.seed, metrics, f"{where}, its meta model")
     stack = assemble_stack(
         [replace(member, oof=None) for member in members],
         replace(meta, matrix=None, y=None, sample_weight=None),

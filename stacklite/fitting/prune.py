@@ -1,23 +1,35 @@
 """Dropping the members that carry no weight."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
-from numbers import Real
-from typing import Any
+from functools import partial
+from numbers import Integral, Real
 
 import numpy as np
 
 from stacklite.errors import InputError, quote
-from stacklite.fitting.refit import influence, outcomes, plan_refit, spreads
+from stacklite.fitting.refit import plan_refit
 from stacklite.fitting.scheduler import run_plan
-from stacklite.serving.predict import checked_stack, model_outputs
+from stacklite.metrics.answers import Answers, outcomes, spreads, sure_answers
+from stacklite.metrics.names import by_label
+from stacklite.metrics.scoring import Metric, read_metric
+from stacklite.serving.meta_answers import influence, meta_answers, meta_with_metrics
+from stacklite.serving.predict import checked_stack
+from stacklite.types import Metrics
 from stacklite.values.artifact import Meta, StackArtifact, assemble_stack
 from stacklite.values.predictions import MetaMatrix
 
 ROUNDING = 1e-3  # an error of this many standard deviations of y is none
 
 
-def prune(stack: StackArtifact, *, tolerance: float = 0.05, n_jobs: int | None = None) -> StackArtifact:
+def prune(
+    stack: StackArtifact,
+    *,
+    tolerance: float = 0.05,
+    max_members: int | None = None,
+    metric: Metrics | None = None,
+    n_jobs: int | None = None,
+) -> StackArtifact:
     """Drop the members that carry no weight, so that serving is cheaper.
 
     Only the meta model is fitted again, on the out-of-fold predictions of the members that stay.
@@ -29,6 +41,12 @@ def prune(stack: StackArtifact, *, tolerance: float = 0.05, n_jobs: int | None =
     tolerance : float
         The lightest members go, as long as together they make at most this share of the meta model's
         output, and account for at most this share of the smaller stack's error. The heaviest always stays.
+    max_members : int, optional
+        If more members than this are left, further ones go, whatever that costs. The meta model is fitted
+        again after every few, so that of several members that are alike one takes over.
+    metric : str, scorer or function, optional
+        What measures the error, as its distance from a perfect score. By default the stack's own metric, or
+        else the root mean squared error of the values or probabilities.
     n_jobs : int, optional
         As for `fit_stack`.
 
@@ -47,47 +65,84 @@ def prune(stack: StackArtifact, *, tolerance: float = 0.05, n_jobs: int | None =
     >>> list(prune(sl.fit_stack(spec, *load_iris(return_X_y=True))).members)
     ['bayes']
     """
-    meta = checked_stack(stack).meta
+    meta = meta_with_metrics(checked_stack(stack), metric)
     if not isinstance(tolerance, Real) or not 0 <= tolerance < 1:
         raise InputError(f"tolerance must be a share, at least 0 and below 1, not {quote(tolerance)}")
+    if max_members is not None and (not isinstance(max_members, Integral) or max_members < 1):
+        raise InputError(f"max_members must be a whole number, 1 or more, not {quote(max_members)}")
     if (matrix := meta.matrix) is None or meta.y is None:
         raise InputError(
             "prune needs the out-of-fold results: this stack was loaded or imported without them"
         )
-    weights = influence(meta, matrix, meta.sample_weight)
-    lightest = np.argsort(-weights, kind="stable")[:0:-1]
-    dropped = lightest[np.cumsum(weights[lightest]) <= tolerance * weights.sum()].tolist()
-    allowed = (_errors(meta, matrix, meta.y) + ROUNDING) / (1 - tolerance)
+    judge = next(iter((by_label(metric) or meta.metrics).values()), None)
+    errors = _errors if judge is None else partial(_shortfall, read_metric(judge, meta.target, meta.y))
+
+    def without(current: Meta, names: Collection[str]) -> Meta:
+        blocks = tuple(block for block in _matrix_of(current).predictions if block.name not in names)
+        fewer = replace(matrix, predictions=blocks)
+        return run_plan(plan_refit(current, fewer, title="the pruned stack's meta model"), n_jobs)
+
+    names, weights = _lightest_first(meta)
+    dropped = names[: np.count_nonzero(np.cumsum(weights[:-1]) <= tolerance * weights.sum())]
+    allowed, pruned = (errors(meta) + (ROUNDING if judge is None else 0)) / (1 - tolerance), meta
     # A light member can still matter: where there is little noise, or columns are picked by position.
-    while dropped:
-        fewer = replace(matrix, predictions=_kept(dropped, matrix.predictions))
-        refitted = run_plan(plan_refit(meta, fewer, title="the pruned stack's meta model"), n_jobs)
-        if (_errors(refitted, fewer, meta.y) <= allowed).all():
-            spec = stack.spec and replace(
-                stack.spec,
-                models=_kept(dropped, stack.spec.models),
-                meta=refitted.spec and refitted.spec.estimator,
-            )
-            raw = stack.passthrough and stack.passthrough.positions
-            return assemble_stack(
-                _kept(dropped, stack.members.values()), refitted, passthrough=raw, spec=spec
-            )
-        dropped.pop()
-    return stack
+    while dropped and not (errors(pruned := without(meta, dropped)) <= allowed).all():
+        dropped, pruned = dropped[:-1], meta
+    while max_members and (excess := len(_matrix_of(pruned).predictions) - max_members) > 0:
+        names, weights = _lightest_first(pruned)
+        # Towards the end each member counts, so the error decides among the lightest.
+        last = [[name] for name, weight in zip(names[:3], weights) if weight < weights.sum() or not weight]
+        trials = (without(pruned, own) for own in ([names[: excess // 2]] if excess > 3 else last))
+        pruned = min(trials, key=lambda trial: errors(trial).sum())
+    if pruned is meta:
+        return stack
+    kept = {block.name for block in _matrix_of(pruned).predictions}
+    spec = stack.spec and replace(
+        stack.spec,
+        models=[model for model in stack.spec.models if model.name in kept],
+        meta=pruned.spec and pruned.spec.estimator,
+    )
+    members = [member for member in stack.members.values() if member.name in kept]
+    return assemble_stack(
+        members, pruned, passthrough=stack.passthrough and stack.passthrough.positions, spec=spec
+    )
 
 
-def _kept(dropped: Collection[int], items: Iterable[Any]) -> tuple[Any, ...]:
-    return tuple(item for place, item in enumerate(items) if place not in dropped)
+def _matrix_of(meta: Meta) -> MetaMatrix:
+    assert meta.matrix is not None
+    return meta.matrix
 
 
-def _errors(meta: Meta, matrix: MetaMatrix, y: np.ndarray) -> np.ndarray:
+def _lightest_first(meta: Meta) -> tuple[list[str], np.ndarray]:
+    matrix = _matrix_of(meta)
+    weights = influence(meta, matrix, meta.sample_weight)
+    order = np.argsort(-weights, kind="stable")[::-1]
+    return [matrix.predictions[place].name for place in order], weights[order]
+
+
+def _on_training_rows(meta: Meta) -> tuple[Answers, np.ndarray, np.ndarray | None]:
+    assert meta.y is not None
+    rows = np.flatnonzero(_matrix_of(meta).covered)
+    answers = meta_answers(meta, _matrix_of(meta).take(rows), forms=not meta.estimators)
+    return answers, meta.y[rows], None if meta.sample_weight is None else meta.sample_weight[rows]
+
+
+def _shortfall(metric: Metric, meta: Meta) -> np.ndarray:
+    """Return how far a meta model's score on its training rows is from that of all but perfect answers."""
+    answers, y, weights = _on_training_rows(meta)
+    perfect = metric(sure_answers(y, meta.target, doubt=1e-9), y, weights)
+    return np.abs([metric(answers, y, weights) - perfect])
+
+
+def _errors(meta: Meta) -> np.ndarray:
     """Return a meta model's root mean squared error on its training rows, for each column of y."""
-    rows = np.flatnonzero(matrix.covered)
-    method = "predict_proba" if "predict_proba" in meta.methods else "predict"
-    said = model_outputs(meta, method, matrix.take(rows).to_table(), forms=not meta.estimators)[0]
-    truth = outcomes(y[rows], meta.target)
-    said = outcomes(said, meta.target) if method == "predict" else said[:, -truth.shape[1] :]
+    answers, y, weights = _on_training_rows(meta)
+    truth, has_shares = outcomes(y, meta.target), "predict_proba" in answers
+    said = (
+        answers["predict_proba"]()[:, -truth.shape[1] :]
+        if has_shares
+        else outcomes(answers["predict"](), meta.target)
+    )
     units = spreads(truth) if meta.target.classes is None else 1.0
-    weights = None if meta.sample_weight is None else meta.sample_weight[rows]
     squares = np.average(((said - truth) / units) ** 2, axis=0, weights=weights)
     return np.sqrt(squares if meta.target.outputs else squares.mean())

@@ -1,24 +1,34 @@
-"""Fitting a meta model again on some of its members or rows, and measuring each member's influence."""
+"""Fitting a meta model again on some of its members or rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from stacklite.data.labels import Target
-from stacklite.errors import InputError
-from stacklite.fitting.jobs import Plan
-from stacklite.fitting.meta_model import for_fewer_members
+from stacklite.data.tables import Table
+from stacklite.errors import InputError, quote
+from stacklite.fitting.jobs import Plan, together
+from stacklite.fitting.learners.generic import Part, job_for
+from stacklite.fitting.meta_model import for_fewer_members, main_metric, meta_recipe
 from stacklite.fitting.plans import plan_meta
-from stacklite.fitting.training_set import rows_of_matrix
-from stacklite.serving.predict import model_outputs
+from stacklite.fitting.recipe import Recipe
+from stacklite.fitting.scheduler import run_plan
+from stacklite.fitting.training_set import TrainingSet, rows_of_matrix
+from stacklite.metrics.answers import Answers
+from stacklite.models import LogPool, NonNegativeBlend
+from stacklite.serving.meta_answers import meta_answers
 from stacklite.values.artifact import Meta, StackArtifact
+from stacklite.values.folds import Split
 from stacklite.values.predictions import MetaMatrix
-
-MOST_ROWS = 20_000  # enough to measure a spread
+from stacklite.values.snapshots import fresh
 
 
 def refit_obstacle(meta: Meta) -> str:
     """Say why the meta model cannot be fitted again, as after loading. The text is empty if it can."""
+    if (label := next(iter(meta.metrics), None)) is not None and meta.metrics[label] is None:
+        return f"a file keeps only the name of its metric; pass the function {quote(label)} as metric="
     if meta.default or meta.spec is not None:
         return ""
     if any(isinstance(estimator, StackArtifact) for estimator in meta.estimators):
@@ -41,43 +51,48 @@ def plan_refit(
         model = for_fewer_members(model, [block.name for block in matrix.predictions])
     data = rows_of_matrix(matrix, meta.target, meta.y, meta.sample_weight)
     matrix = matrix if rows is None else matrix.take(rows)
-    return plan_meta(model, matrix, data.subset(rows), meta.seed, title)
+    return plan_meta(model, matrix, data.subset(rows), meta.seed, meta.metrics, title)
 
 
-def influence(meta: Meta, matrix: MetaMatrix, sample_weight: np.ndarray | None) -> np.ndarray:
-    """Measure for each member how far the meta model's output moves when that member's rows are shuffled.
+def cross_answers(
+    meta: Meta, matrix: MetaMatrix, splits: Sequence[Split], title: str, n_jobs: int | None
+) -> list[Answers]:
+    """Fit the meta model again on each fold's training rows, and return its answers for the others."""
 
-    Unlike a coefficient, this does not depend on the scale of a member's predictions, and any model has it.
-    """
-    weights = matrix.covered * (1.0 if sample_weight is None else sample_weight)
-    rows = np.random.default_rng(meta.seed).permutation(np.flatnonzero(weights))[:MOST_ROWS]
-    sample = matrix.take(rows)
-    method = next(m for m in ("decision_function", "predict_proba", "predict") if m in meta.methods)
+    def plan(number: int, train: np.ndarray, test: np.ndarray) -> Plan[Answers]:
+        fitted = yield from plan_refit(meta, matrix, train, f"{title}, fold {number} of {len(splits)}")
+        return meta_answers(replace(fitted, matrix=None, y=None), matrix.take(test), forms=False)
 
-    def output(moved: str | None) -> np.ndarray:
-        blocks = (
-            replace(b, values=np.roll(b.values, int(b.name == moved), axis=0)) for b in sample.predictions
+    return run_plan(together(plan(number, *split) for number, split in enumerate(splits, 1)), n_jobs)
+
+
+def quick_answers_without_each(
+    meta: Meta, splits: Sequence[Split], n_jobs: int | None
+) -> list[list[Answers]] | None:
+    """Return `cross_answers` with all members and then without each, if the meta model has a short cut."""
+    model = meta.spec.estimator if meta.spec else None
+    if refit_obstacle(meta) or not (
+        model is None or (type(model) in (LogPool, NonNegativeBlend) and not model.members)
+    ):
+        return None
+    matrix = meta.matrix
+    assert matrix is not None
+    assert meta.y is not None
+    rows = rows_of_matrix(matrix, meta.target, meta.y, meta.sample_weight)
+    metric, jobs = main_metric(meta.metrics, model, rows), []
+    for number, (train, test) in enumerate(splits, 1):
+        recipe, data, _ = meta_recipe(
+            model, matrix.take(train), rows.subset(train), meta.seed, meta.title, metric
         )
-        table = replace(sample, predictions=tuple(blocks)).to_table()
-        values = model_outputs(meta, method, table, forms=not meta.estimators)[0]
-        if meta.target.n_classes > 2 and method != "predict":  # raising every class alike changes nothing
-            return values - values.mean(axis=1, keepdims=True)
-        return values
+        run = partial(_without_each, recipe, matrix.take(test).to_table())
+        jobs.append(job_for(recipe, data, Part(f"fold {number} of {len(splits)}", None, None, False), run))
 
-    usual = output(None)
-    # Each output of a regression counts in its own unit, or the one with the largest numbers would decide.
-    units = spreads(usual) if meta.target.classes is None else 1.0
-    moves = ((output(block.name) - usual) / units for block in sample.predictions)
-    return np.sqrt([weights[rows] @ np.sum(move**2, axis=1) for move in moves])
+    def plan() -> Plan[list[Any]]:
+        return [done.value for done in (yield jobs)]
+
+    by_fold = run_plan(plan(), n_jobs)
+    return None if None in by_fold else [list(variant) for variant in zip(*by_fold)]
 
 
-def spreads(values: np.ndarray) -> np.ndarray:
-    """Return each column's standard deviation, or 1 where it has none."""
-    deviations = values.std(axis=0)
-    return np.where(deviations > 0, deviations, 1.0)
-
-
-def outcomes(y: np.ndarray, target: Target) -> np.ndarray:
-    """Put encoded targets or labels into the layout of a member's probabilities or values."""
-    columns = y.reshape(len(y), -1)
-    return (columns == np.arange(target.n_classes) if target.n_classes > 2 else columns).astype(np.float64)
+def _without_each(recipe: Recipe, new: Table, data: TrainingSet, threads: int) -> list[Answers] | None:
+    return fresh(recipe.estimator).answers_without_each(data.X, data.y, new, **recipe.arguments(data, None))

@@ -1,24 +1,30 @@
 """scikit-learn's metrics as text, so that a file can keep one without a pickle.
 
 A name is that of a scorer, such as "f1_macro", or a call, such as "mean_pinball_loss(alpha=0.9)".
+scikit-learn is imported only where it is needed, so that a loaded stack can be scored without it.
 """
 
 import ast
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import metrics
 
 from stacklite.data.labels import Target
 from stacklite.errors import InputError, InputTypeError, closest, quote
+from stacklite.metrics.answers import RANKING
 from stacklite.types import MetricLike, Metrics
 
-RANKING = ("decision_function", "predict_proba")
 _GAINS, _LOSSES = ("_score", "_corrcoef"), ("_loss", "_error", "_deviance")
+_DEFAULTS = {
+    "log_loss": "log_loss",
+    "accuracy": "accuracy_score",
+    "root_mean_squared_error": "root_mean_squared_error",
+    "mean_absolute_error": "mean_absolute_error",
+}
 # What a metric function wants, by the name that scikit-learn gives its second parameter.
 _WANTS: dict[str, str | tuple[str, ...]] = {
     "y_prob": "predict_proba",
@@ -33,13 +39,22 @@ def shifted_log_error(y_true: Any, y_pred: Any, *, offset: float, sample_weight:
     if min(np.min(y_true), np.min(y_pred)) <= -offset:
         raise ValueError(f"it needs values above {-offset:g}")
     logs = (np.log(np.add(values, offset)) for values in (y_true, y_pred))
-    return metrics.root_mean_squared_error(*logs, sample_weight=sample_weight)
+    return _functions()["root_mean_squared_error"](*logs, sample_weight=sample_weight)
 
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "shifted_log_error": shifted_log_error,
-    **{name: getattr(metrics, name) for name in metrics.__all__ if name.endswith(_GAINS + _LOSSES)},
-}
+@cache
+def _functions() -> dict[str, Callable[..., Any]]:
+    from sklearn import metrics
+
+    theirs = {name: getattr(metrics, name) for name in metrics.__all__ if name.endswith(_GAINS + _LOSSES)}
+    return theirs | {"shifted_log_error": shifted_log_error}
+
+
+@cache
+def _scorers() -> dict[str, Any]:
+    from sklearn import metrics
+
+    return {name: metrics.get_scorer(name) for name in metrics.get_scorer_names()}
 
 
 class Call(NamedTuple):
@@ -53,17 +68,22 @@ class Call(NamedTuple):
         options = ", ".join(f"{key}={value!r}" for key, value in self.options.items())
         return "neg_" * self.negated + self.function + f"({options})" * bool(options)
 
+    @property
+    def is_loss(self) -> bool:
+        return self.function.endswith(_LOSSES)
+
     def bound(self) -> Callable[..., Any]:
-        return partial(_FUNCTIONS[self.function], **self.options)
+        return partial(_functions()[self.function], **self.options)
 
 
 def call_of(metric: Any) -> Call | None:
     """Return the call that a name, scorer or function stands for, or None if the metric is the user's own."""
     if isinstance(metric, str):
-        scorer = scorer_name(metric)
-        if scorer is None:
+        if metric in _DEFAULTS:
+            return Call(_DEFAULTS[metric], {})
+        if (scorer := scorer_named(metric)) is None:
             return _parsed(metric)
-        call = call_of(metrics.get_scorer(scorer))
+        call = call_of(scorer)
         return call and call._replace(negated=metric.startswith("neg_"))
     # A scorer keeps its parts in private attributes. Without them it counts as the user's own.
     function, options, sign = (getattr(metric, key, None) for key in ("_score_func", "_kwargs", "_sign"))
@@ -72,7 +92,7 @@ def call_of(metric: Any) -> Call | None:
     if isinstance(function, partial) and not function.args:
         options, function = function.keywords | options, function.func
     name = getattr(function, "__name__", "")
-    if _FUNCTIONS.get(name) is not function:
+    if _functions().get(name) is not function:
         return None
     if sign is not None:
         of_labels = getattr(metric, "_response_method", None) == "predict"
@@ -84,17 +104,16 @@ def call_of(metric: Any) -> Call | None:
     return None
 
 
-def scorer_name(name: str) -> str | None:
-    """Return the name under which scikit-learn knows this scorer, whose "neg_" may be left out."""
-    known = metrics.get_scorer_names()
-    return next((spelling for spelling in (name, f"neg_{name}") if spelling in known), None)
+def scorer_named(name: str) -> Any:
+    """Return scikit-learn's scorer of this name, whose "neg_" may be left out, or None."""
+    return _scorers().get(name, _scorers().get(f"neg_{name}"))
 
 
 def _parsed(name: str) -> Call:
     function, bracket, rest = name.removeprefix("neg_").partition("(")
-    if function not in _FUNCTIONS:
-        scorers = metrics.get_scorer_names()
-        guess = closest(function, [*scorers, *(own.removeprefix("neg_") for own in scorers), *_FUNCTIONS])
+    if function not in _functions():
+        scorers = list(_scorers())
+        guess = closest(function, [*scorers, *(own.removeprefix("neg_") for own in scorers), *_functions()])
         hint = f"; did you mean {guess}?" if guess else ""
         raise InputError(f"metric {quote(name)} is no scorer or function of sklearn.metrics{hint}")
     with suppress(SyntaxError, ValueError, AttributeError, TypeError, RecursionError, MemoryError):
@@ -109,8 +128,8 @@ def wanted_answer(metric: Any, target: Target | None = None) -> str | tuple[str,
     """Return the predicting method whose answer a metric function takes, or the methods that will do."""
     function = getattr(metric, "func", metric)
     # In older scikit-learn the first two call their probabilities y_pred.
-    if function in (metrics.log_loss, metrics.d2_log_loss_score) or (
-        function is metrics.roc_auc_score and target and target.n_classes > 2
+    if function in map(_functions().get, ("log_loss", "d2_log_loss_score")) or (
+        function is _functions()["roc_auc_score"] and target and target.n_classes > 2
     ):
         return "predict_proba"
     return _WANTS.get("".join(list(inspect.signature(metric).parameters)[1:2]), "predict")

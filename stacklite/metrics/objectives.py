@@ -1,10 +1,15 @@
 """The convex losses of regression that members are trained for, and that the default meta model can fit."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from stacklite.metrics.names import Call, by_label, call_of
-from stacklite.types import Metrics
+from stacklite.types import MetricLike, Metrics
+from stacklite.values.predictions import provenance_of
+
+Family = Literal["squared", "quantile", "percentage", "tweedie", "log"]
 
 
 class Objective(NamedTuple):
@@ -14,7 +19,7 @@ class Objective(NamedTuple):
     Poisson, 2 for gamma), or what a "log" error adds to y before it takes the logarithm.
     """
 
-    family: Literal["squared", "quantile", "percentage", "tweedie", "log"]
+    family: Family
     parameter: float = 0.0
 
     @property
@@ -43,7 +48,7 @@ _PLAIN = {
     "mean_squared_log_error": LOG1P,
 }
 # The family, the option that holds its parameter, and that option's default.
-_WITH_OPTION: dict[str, tuple[Literal["quantile", "tweedie", "log"], str, float]] = {
+_WITH_OPTION: dict[str, tuple[Family, str, float]] = {
     "mean_pinball_loss": ("quantile", "alpha", 0.5),
     "d2_pinball_score": ("quantile", "alpha", 0.5),
     "mean_tweedie_deviance": ("tweedie", "power", 0),
@@ -60,12 +65,12 @@ def objective_of(metric: Metrics | None) -> Objective | None:
     if call.function not in _WITH_OPTION:
         return _PLAIN.get(call.function)
     family, option, default = _WITH_OPTION[call.function]
-    return convex(Objective(family, float(call.options.get(option, default))))
+    return convex(family, call.options.get(option, default))
 
 
-def convex(objective: Objective) -> Objective | None:
+def convex(family: Family, parameter: float) -> Objective | None:
     """Return the objective under its usual name, or None if its parameter lies outside what we can fit."""
-    if objective == Objective("tweedie", 0):
+    if (objective := Objective(family, float(parameter))) == Objective("tweedie", 0):
         return SQUARED
     fits = {"tweedie": 1 <= objective.parameter <= 2, "quantile": 0 < objective.parameter < 1}
     return objective if fits.get(objective.family, True) else None
@@ -82,3 +87,16 @@ def agreed(objectives: Iterable[Objective | None]) -> Objective | None:
     ):
         return min(known)
     return None
+
+
+def metrics_for(metric: Metrics | None, matrix: Any, y: np.ndarray) -> dict[str, MetricLike]:
+    """Return the given metrics by label, or else the loss that the matrix's members were all trained for."""
+    if metric is not None:
+        return by_label(metric)
+    shared = agreed(map(objective_of, provenance_of(matrix).get("losses", ())))
+    # Boosters put up with targets that these two metrics do not.
+    if shared == GAMMA and y.min() <= 0:
+        shared = POISSON
+    if shared == PERCENTAGE and np.abs(y).min() < 1:
+        shared = ABSOLUTE
+    return by_label(shared and shared.metric)

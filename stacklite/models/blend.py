@@ -1,23 +1,32 @@
 """The default meta model for regression."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from stacklite.data.labels import read_target
+from stacklite.data.labels import Target, read_target
 from stacklite.data.tables import Table, index_of
-from stacklite.models.base import DefaultMeta, Head, favour_the_best
+from stacklite.metrics.answers import Answers
+from stacklite.metrics.objectives import ABSOLUTE, LOG1P, PERCENTAGE, SQUARED, Objective, objective_of
+from stacklite.models.base import DefaultMeta, MetaRows, Solution
+from stacklite.models.heads import BoundedHead, Head, LogHead
 from stacklite.models.layout import Members, Source, equal_members, one_by_one
-from stacklite.models.losses import Coefficients, Loss, SquaredLoss
+from stacklite.models.losses import Coefficients, Loss, QuantileLoss, SquaredLoss, TweedieLoss
+from stacklite.models.problem import Problem, favour_the_best
 from stacklite.types import TableLike
 
+WINDOW, DOUBT = 0.3, 1.0
+SOFTNESS = 0.05  # of a quantile's kink, in typical errors
 SUM_PENALTY = 20.0  # times `penalty`: the weights' sum is better known beforehand than any one weight
 
 
 class NonNegativeBlend(RegressorMixin, DefaultMeta):
     """Non-negative least squares of the members' predictions, with an intercept.
+
+    Given a metric, it minimises that instead. Under the losses for positive values it blends logarithms.
 
     Parameters
     ----------
@@ -52,37 +61,127 @@ class NonNegativeBlend(RegressorMixin, DefaultMeta):
         outputs = self._outputs(X)
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
 
-    def _read_target(self, y: Any, table: Table) -> np.ndarray:
-        return read_target(y, "regression", table.shape[0], index_of(table))[1]
+    def _read_target(self, y: Any, table: Table) -> tuple[Target, np.ndarray]:
+        return read_target(y, "regression", table.shape[0], index_of(table))
 
     def _guess_members(self, names: list[Any], columns: np.ndarray, n_outputs: int) -> Members:
         return equal_members(names, "value", n_outputs)
 
-    def _fit_head(
-        self, sources: tuple[Source, ...], columns: np.ndarray, y: np.ndarray, row_weights: np.ndarray
-    ) -> tuple[Head, Loss, np.ndarray]:
-        sources = tuple(single for source in sources for single in one_by_one(source))
-        terms = columns[[source.columns.start for source in sources], None]
-        loss = SquaredLoss(y[None], row_weights)
-        if self.penalty:
-            helps = loss.helps(terms)
-            sources, terms = tuple(s for s, keep in zip(sources, helps) if keep), terms[helps]
-        count = len(sources)
-        fit = loss.minimise(terms, Coefficients(np.zeros(count), np.zeros(1)), np.zeros((count, count)))
-        squares, centred_y = (y - fit(terms)[0]) ** 2, y - loss.mean(y)
-        floor = 1e-18 * loss.mean(centred_y**2) or 1.0
-        loss = replace(loss, variance=float(max(loss.mean(squares), floor)))
-        if self.penalty and count:
-            centred = terms[:, 0] - loss.mean(terms)
-            units = _units(centred, centred_y, row_weights)
-            centred *= units[:, None]
-            shares, freedom = favour_the_best((centred - centred_y) ** 2 * row_weights)
-            # Errors count for more where they fall on the rows that decide the weights.
-            sway = row_weights * (centred.var(axis=0) + floor)
-            doubt = max(squares @ sway / sway.sum() / loss.variance, 1)
-            penalty = self.penalty * doubt * (np.diag(1 / freedom) + SUM_PENALTY) / np.outer(units, units)
-            fit = loss.minimise(terms, Coefficients(shares * units, fit.intercept), penalty)
-        return Head(sources, fit.weights[:, None], fit.intercept, None), loss, fit.weights
+    def _losses_for(self, rows: MetaRows) -> tuple[Sequence[Objective], bool]:
+        call = rows.metric and rows.metric.call
+        if known := SQUARED if rows.metric is None else call and objective_of(str(call)):
+            return [known], False
+        tails = (Objective("quantile", level) for level in (0.1, 0.9))
+        return [SQUARED, ABSOLUTE, *tails, *[LOG1P] * bool(rows.y.min() >= 0)], True
+
+    def _problem(
+        self, sources: tuple[Source, ...], rows: MetaRows, y: np.ndarray, loss: Objective
+    ) -> Problem:
+        objective, sources = loss, tuple(single for source in sources for single in one_by_one(source))
+        head = _empty_head(objective, sources, rows.columns, y)
+        plain = _plain_loss(objective, y, rows.row_weights)
+        terms = np.reshape([head.terms(n, rows.columns) for n in range(len(sources))], (-1, 1, len(y)))
+        if self.penalty and not (helps := plain.helps(terms)).all():
+            sources = tuple(source for source, kept in zip(sources, helps) if kept)
+            head, terms = _empty_head(objective, sources, rows.columns, y), terms[helps]
+        centres = plain.mean(terms)
+        terms -= centres[..., None]
+        centred = terms[:, 0]
+        units = (
+            _units(centred, y - plain.mean(y), rows.row_weights)
+            if objective == SQUARED and self.penalty
+            else np.ones(len(terms))
+        )
+        alone = centred * units[:, None]
+        alone += plain.level(alone)[:, None]
+        standings = favour_the_best(_row_losses(plain, alone))
+        first = _first_fit(plain, terms, standings(np.ones(len(terms), bool))[0])
+        scaled, doubt = _in_nats(plain, first(terms), alone)
+
+        def prior(kept: np.ndarray) -> tuple[Coefficients, np.ndarray]:
+            (shares, freedom), own = standings(kept), units[kept]
+            penalty = self.penalty * doubt * (np.diag(1 / freedom) + SUM_PENALTY) / np.outer(own, own)
+            return Coefficients(shares * own, first.intercept), penalty
+
+        return Problem(head, terms, centres, scaled, prior)
+
+    def _source_weights(self, solution: Solution) -> np.ndarray:
+        return solution.fit.weights
+
+    def _answers(self, outputs: np.ndarray, rule: np.ndarray | None = None) -> Answers:
+        return {"predict": lambda: outputs}
+
+
+def _empty_head(
+    objective: Objective, sources: tuple[Source, ...], columns: np.ndarray, y: np.ndarray
+) -> Head:
+    """Make a head without weights, on the scale and within the bounds that suit the objective."""
+    empty = sources, np.zeros((len(sources), 1)), np.zeros(1), None
+    if objective.family not in ("tweedie", "log"):
+        return BoundedHead(*empty, 0.0) if objective != SQUARED and y.min() == 0 else Head(*empty)
+    offset = objective.parameter if objective.family == "log" else 0.0
+    bound = 0.0 if y.min() >= 0 <= offset else -offset
+    tiny = 1e-9 * (y.mean() - bound or 1)
+
+    def floor(values: np.ndarray) -> float:
+        if (impossible := values <= bound).any():  # then it stands for what y is in those rows
+            return bound + max(
+                (y[impossible] - bound).sum() + np.median(y[y > bound] - bound if (y > bound).any() else 0),
+                tiny,
+            ) / (impossible.sum() + 1)
+        return bound + (values.min() - bound) / 10
+
+    return LogHead(*empty, bound + tiny, offset, np.array([floor(columns[s.columns.start]) for s in sources]))
+
+
+def _plain_loss(objective: Objective, y: np.ndarray, row_weights: np.ndarray) -> Loss:
+    """Make the objective's loss, which is not yet in nats."""
+    if objective.family == "tweedie":
+        return TweedieLoss(
+            y[None] if y.any() else np.full((1, len(y)), 1e-9), row_weights, power=objective.parameter
+        )
+    if objective == PERCENTAGE:
+        row_weights = row_weights / np.maximum(np.abs(y), np.finfo(float).eps)
+        return QuantileLoss(y[None], row_weights / row_weights.mean(), softness=1e-150)
+    if objective.family == "quantile":
+        return QuantileLoss(y[None], row_weights, quantile=objective.parameter, softness=1e-150)
+    return SquaredLoss(
+        np.log(y + objective.parameter)[None] if objective.family == "log" else y[None], row_weights
+    )
+
+
+def _row_losses(loss: Loss, outputs: np.ndarray) -> np.ndarray:
+    return np.reshape([loss.of_rows(own[None]) for own in outputs], outputs.shape)
+
+
+def _first_fit(loss: Loss, terms: np.ndarray, shares: np.ndarray) -> Coefficients:
+    """Make a quick fit, whose errors show how noisy the rows are."""
+    start = Coefficients(shares, np.zeros(1))
+    if isinstance(loss, SquaredLoss):
+        return loss.minimise(terms, start, np.zeros((len(terms),) * 2))
+    return Coefficients(shares, loss.level(start(terms)))
+
+
+def _in_nats(loss: Loss, outputs: np.ndarray, alone: np.ndarray) -> tuple[Loss, float]:
+    """Scale the loss to the noise around these outputs. Also return a factor for the prior's strength.
+
+    That factor is above 1 if the large errors fall on the rows that decide the weights, which are those where
+    the members' outputs `alone` differ.
+    """
+    spread = loss.mean((loss.targets[0] - loss.mean(loss.targets[0])) ** 2)
+    floor = 1e-18 * (1.0 if isinstance(loss, TweedieLoss) else spread) or 1.0
+    if isinstance(loss, QuantileLoss):
+        errors = np.abs(loss.targets - outputs)
+        typical = max(np.median(errors), 0.05 * loss.mean(errors)[0], floor**0.5)
+        # The noise is the inverse density at the quantile, which only a wider window can measure.
+        density = loss.mean(replace(loss, softness=WINDOW * typical).pointwise(outputs[0])[2])
+        return replace(
+            loss, softness=SOFTNESS * typical, variance=loss.quantile * (1 - loss.quantile) / density
+        ), DOUBT
+    _, residuals, curvature = loss.pointwise(outputs[0])
+    variance = max(loss.mean(residuals**2) / loss.mean(curvature), floor)
+    sway = loss.row_weights * ((alone.var(axis=0) if len(alone) else 0) + floor)
+    return replace(loss, variance=variance), max(residuals**2 @ sway / (curvature @ sway) / variance, 1)
 
 
 def _units(centred: np.ndarray, y: np.ndarray, row_weights: np.ndarray) -> np.ndarray:

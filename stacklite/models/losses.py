@@ -1,4 +1,4 @@
-"""The two losses, each minimised over non-negative weights of terms and a free intercept.
+"""Convex losses, each minimised over non-negative weights of terms and a free intercept.
 
 Rows run along the last axis, where numpy is quick: terms have shape (n_terms, width, n_rows), and
 targets and outputs (width, n_rows). The width is the number of classes, but 1 for two classes or a value.
@@ -6,14 +6,15 @@ Losses are summed over rows and measured in nats, so a penalty is the precision 
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.special import kl_div
 
 BLOCK = 2**17  # numbers handled at once, so that temporaries stay in the cache
 WARM_UP_ROWS = 10_000
-INTERCEPT_PENALTY = 5.0
+CLOSE_ENOUGH = 1e-2  # nats that a further Newton step would gain
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,22 @@ class Coefficients:
     intercept: np.ndarray  # (width,)
 
     def __call__(self, terms: np.ndarray) -> np.ndarray:
-        return np.einsum("t,twr->wr", self.weights, terms) + self.intercept[:, None]
+        flat = self.weights @ terms.reshape(len(terms), terms.shape[1] * terms.shape[2])
+        return flat.reshape(terms.shape[1:]) + self.intercept[:, None]
+
+    @property
+    def point(self) -> np.ndarray:
+        return np.concatenate([self.intercept, self.weights])
 
 
 @dataclass(frozen=True)
 class Loss:
+    """A loss on fixed rows. It is divided by `variance` to be in nats."""
+
     targets: np.ndarray
     row_weights: np.ndarray
+    variance: float = 1.0
+    intercept_penalty: ClassVar[float] = 0.0
 
     def take(self, rows: Any) -> Self:
         return replace(self, targets=self.targets[:, rows], row_weights=self.row_weights[rows])
@@ -36,36 +46,83 @@ class Loss:
     def mean(self, values: np.ndarray) -> np.ndarray:
         return values @ self.row_weights / self.row_weights.sum()
 
+    def level(self, outputs: np.ndarray) -> np.ndarray:
+        """Return the constant that is best added to each of these outputs, of shape (n_outputs, n_rows)."""
+        return self.mean(self.targets - outputs)
+
     def helps(self, terms: np.ndarray) -> np.ndarray:
-        """Tell which terms rise with the targets. The others cannot help with a non-negative weight."""
-        surprise = (self.targets - self.mean(self.targets)[:, None]) * self.row_weights
+        """Tell which terms improve on a constant. The others cannot help with a non-negative weight."""
+        surprise = self.surprise()
+        surprise = (surprise - self.mean(surprise)[:, None]) * self.row_weights
         flat = terms.reshape(len(terms), surprise.size)
         rounding = 1e-14 * np.sqrt(np.einsum("tr,tr->t", flat, flat)) * np.linalg.norm(surprise)
         return (terms - terms[..., :1]).reshape(flat.shape) @ surprise.ravel() > rounding
 
+    def surprise(self) -> np.ndarray:
+        """Return each row's residual under the best constant, up to a shift and a scale."""
+        return self.targets
+
+    def pointwise(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each row's plain loss, its residual (minus the derivative), and its second derivative."""
+        raise NotImplementedError
+
     def of_rows(self, outputs: np.ndarray) -> np.ndarray:
         """Return each row's weighted loss."""
-        raise NotImplementedError
+        return self.pointwise(outputs[0])[0] * (self.row_weights / self.variance)
 
     def slopes(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's residuals and mean curvature, both weighted."""
-        raise NotImplementedError
+        _, residuals, curvature = self.pointwise(outputs[0])
+        scale = self.row_weights / self.variance
+        return residuals[None] * scale, curvature * scale
+
+    def derivatives(
+        self, point: np.ndarray, terms: np.ndarray, prior: Coefficients, penalty: np.ndarray
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """Return the penalised loss, its gradient and its Hessian. `point` is the intercept, then weights."""
+        flat, scale = terms[:, 0], self.row_weights / self.variance
+        losses, residuals, curvature = self.pointwise(point[1:] @ flat + point[0])
+        residuals, curvature = residuals * scale, curvature * scale
+        bent, distance = flat * curvature, point[1:] - prior.weights
+        hessian, pull = np.empty((len(point), len(point))), penalty @ distance
+        hessian[0, 0], hessian[1:, 1:] = curvature.sum(), bent @ flat.T + penalty
+        hessian[0, 1:] = hessian[1:, 0] = bent.sum(axis=1)
+        return (
+            losses @ scale + distance @ pull / 2,
+            np.append(-residuals.sum(), pull - flat @ residuals),
+            hessian,
+        )
 
     def minimise(self, terms: np.ndarray, prior: Coefficients, penalty: np.ndarray) -> Coefficients:
         """Minimise the loss plus `d @ penalty @ d / 2`, where d is the weights minus the prior's."""
-        raise NotImplementedError
+        return self.descend(prior, terms, prior, penalty)
+
+    def descend(
+        self, start: Coefficients, terms: np.ndarray, prior: Coefficients, penalty: np.ndarray
+    ) -> Coefficients:
+        """Minimise by Newton's method, which takes about five steps."""
+        width, n_rows = self.targets.shape
+        if (stride := n_rows // WARM_UP_ROWS) >= 4:  # most of the way on a sample, the last steps on all rows
+            sample = slice(None, None, stride)
+            start = self.take(sample).descend(start, np.ascontiguousarray(terms[..., sample]), prior, penalty)
+        point = start.point
+        value, gradient, hessian = self.derivatives(point, terms, prior, penalty)
+        for _ in range(100):
+            step = solve_bounded(hessian, hessian @ point - gradient, n_free=width) - point
+            if -gradient @ step < CLOSE_ENOUGH:
+                point = point + step
+                break
+            while (trial := self.derivatives(point + step, terms, prior, penalty))[0] > value:
+                step /= 2
+            point = point + step
+            value, gradient, hessian = trial
+        return Coefficients(np.maximum(point[width:], 0), point[:width])
 
 
-@dataclass(frozen=True)
 class SquaredLoss(Loss):
-    variance: float = 1.0
-
-    def of_rows(self, outputs: np.ndarray) -> np.ndarray:
-        return self.row_weights * (self.targets - outputs)[0] ** 2 / (2 * self.variance)
-
-    def slopes(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        curvature = self.row_weights / self.variance
-        return (self.targets - outputs) * curvature, curvature
+    def pointwise(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        residuals = self.targets[0] - outputs
+        return residuals**2 / 2, residuals, np.ones(residuals.shape[-1])
 
     def minimise(self, terms: np.ndarray, prior: Coefficients, penalty: np.ndarray) -> Coefficients:
         means, level = self.mean(terms[:, 0]), self.mean(self.targets)
@@ -77,8 +134,67 @@ class SquaredLoss(Loss):
         return Coefficients(weights, level - weights @ means)
 
 
+@dataclass(frozen=True)
+class QuantileLoss(Loss):
+    """The pinball loss, with its kink rounded over a width of `softness` so that Newton's method applies."""
+
+    quantile: float = 0.5
+    softness: float = 1.0
+
+    def level(self, outputs: np.ndarray) -> np.ndarray:
+        residuals, even = self.targets - outputs, np.ptp(self.row_weights) == 0
+        weights = None if even else self.row_weights
+        return np.quantile(residuals, self.quantile, axis=1, weights=weights, method="inverted_cdf")
+
+    def surprise(self) -> np.ndarray:
+        return np.sign(self.targets - self.level(0 * self.targets))
+
+    def pointwise(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        errors, tilt = self.targets[0] - outputs, self.quantile - 0.5
+        sizes = np.sqrt(errors * errors + self.softness**2)
+        return tilt * errors + sizes / 2, tilt + errors / sizes / 2, (self.softness / sizes) ** 2 / sizes / 2
+
+    def slopes(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # The curvature sits on the few rows at the kink, so its mean says more of any one row.
+        residuals, curvature = super().slopes(outputs)
+        return residuals, self.row_weights * curvature.sum() / self.row_weights.sum()
+
+    def minimise(self, terms: np.ndarray, prior: Coefficients, penalty: np.ndarray) -> Coefficients:
+        # Far from the answer few rows lie at the kink, so a softer loss leads the way.
+        nearby = replace(self, softness=8 * self.softness).descend(prior, terms, prior, penalty)
+        return self.descend(nearby, terms, prior, penalty)
+
+
+@dataclass(frozen=True)
+class TweedieLoss(Loss):
+    """Half the Tweedie deviance. The outputs are the logarithms of the means."""
+
+    power: float = 1.0
+
+    def level(self, outputs: np.ndarray) -> np.ndarray:
+        damped = np.exp((1 - self.power) * outputs)
+        return np.log(self.mean(self.targets * damped) / self.mean(np.exp(outputs) * damped))
+
+    def pointwise(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        y, power, outputs = self.targets[0], self.power, np.clip(outputs, -200, 200)
+        means = np.exp(outputs)
+        damped = means ** (1 - power)
+        seen, expected = y * damped, means * damped
+        if power == 1:
+            losses = kl_div(y, means)
+        elif power == 2:
+            losses = kl_div(1, seen)
+        else:
+            losses = (
+                y ** (2 - power) / (1 - power) / (2 - power) - seen / (1 - power) + expected / (2 - power)
+            )
+        return losses, seen - expected, (power - 1) * seen + (2 - power) * expected
+
+
 class LogLoss(Loss):
     """Targets are 0 or 1. With two classes, the one output is the log odds of the second."""
+
+    intercept_penalty = 5.0
 
     def of_rows(self, outputs: np.ndarray) -> np.ndarray:
         return self.row_weights * (softmax(outputs)[1] - np.einsum("wr,wr->r", self.targets, outputs))
@@ -88,25 +204,6 @@ class LogLoss(Loss):
         curvature = (shares * (1 - shares)).mean(axis=0) + 1e-9
         return (self.targets - shares) * self.row_weights, curvature * self.row_weights
 
-    def minimise(self, terms: np.ndarray, prior: Coefficients, penalty: np.ndarray) -> Coefficients:
-        width, n_rows = self.targets.shape
-        start = prior
-        if (stride := n_rows // WARM_UP_ROWS) >= 4:  # most of the way on a sample, the last steps on all rows
-            sample = slice(None, None, stride)
-            start = self.take(sample).minimise(np.ascontiguousarray(terms[..., sample]), prior, penalty)
-        point = np.concatenate([start.intercept, start.weights])
-        value, gradient, hessian = self.derivatives(point, terms, prior, penalty)
-        for _ in range(100):  # Newton's method, which takes about five
-            step = solve_bounded(hessian, hessian @ point - gradient, n_free=width) - point
-            if -gradient @ step < 1e-2:
-                point = point + step
-                break
-            while (trial := self.derivatives(point + step, terms, prior, penalty))[0] > value:
-                step /= 2
-            point = point + step
-            value, gradient, hessian = trial
-        return Coefficients(np.maximum(point[width:], 0), point[:width])
-
     def derivatives(
         self, point: np.ndarray, terms: np.ndarray, prior: Coefficients, penalty: np.ndarray
     ) -> tuple[float, np.ndarray, np.ndarray]:
@@ -114,7 +211,7 @@ class LogLoss(Loss):
         n_terms, width, n_rows = terms.shape
         fit, b, w = Coefficients(point[width:], point[:width]), slice(width), slice(width, None)
         hessian = np.zeros((len(point), len(point)))
-        hessian[b, b], hessian[w, w] = INTERCEPT_PENALTY * np.eye(width), penalty
+        hessian[b, b], hessian[w, w] = self.intercept_penalty * np.eye(width), penalty
         distance = point - np.concatenate([prior.intercept, prior.weights])
         gradient = hessian @ distance
         value = distance @ gradient / 2

@@ -181,7 +181,7 @@ def _is_real(
     # A few units can never be that sure. Then nearly all must gain, and the raw columns' `fix` must follow
     # the residuals within them. A column that merely tells the units apart does not.
     agreement = within(loss.slopes(before)[0]) * within(fix)
-    return np.mean(new < old) > 0.75 and _above_zero(agreement.sum(axis=0))
+    return bool(np.mean(new < old) > 0.75) and _above_zero(agreement.sum(axis=0))
 
 
 def _above_zero(gains: np.ndarray) -> bool:

@@ -1,48 +1,37 @@
 """The default meta model for classes."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from stacklite.data.labels import read_target
+from stacklite.data.labels import Target, read_target
 from stacklite.data.tables import Table, index_of
 from stacklite.errors import InputError, quote
-from stacklite.models.base import DefaultMeta, Head, favour_the_best
+from stacklite.metrics.answers import Answers
+from stacklite.models.base import DefaultMeta, MetaRows, Solution, finished
+from stacklite.models.decisions import choose_rule, decide
+from stacklite.models.heads import Calibration, PoolHead, evidence, pool_terms, probabilities
 from stacklite.models.layout import Members, Source, equal_members, one_by_one
 from stacklite.models.losses import Coefficients, LogLoss, Loss, softmax
+from stacklite.models.problem import Problem, favour_the_best
 from stacklite.types import TableLike
 
+RECALIBRATE = 0.8  # of a member's log loss
+_PROPER = ("log_loss", "log_loss_score", "brier_score_loss", "brier_score")
 SHARPENING = 2.0  # the prior's relative variance along its own mean
 
 
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    """The map from scores, labels or a value to probabilities: `softmax(coef @ columns + intercept)`."""
+class _Reading(NamedTuple):
+    """A source's two centred terms, and its loss in each row if it stood alone."""
 
-    coef: np.ndarray  # (width, n_columns); a label among several classes is one-hot first
-    intercept: np.ndarray  # (width,)
-
-
-@dataclass(frozen=True, eq=False)
-class PoolHead(Head):
-    """A head with two weights for each source: one on `log(p + floor)` and one on `slope * p`."""
-
-    calibrations: tuple[Calibration | None, ...]
-    floor: np.ndarray  # (n_classes,)
-
-    @property
-    def slope(self) -> float:
-        return _slope(len(self.intercept))
-
-    def __call__(self, columns: np.ndarray) -> np.ndarray:
-        outputs = np.repeat(self.intercept[:, None], columns.shape[1], axis=1)
-        for source, calibration, (on_log, on_linear) in zip(self.sources, self.calibrations, self.weights):
-            logs, linear = _terms(probabilities(source, calibration, columns), self.floor)
-            outputs += on_log * logs + on_linear * linear
-        return outputs
+    calibration: Calibration | None
+    pair: np.ndarray
+    centre: np.ndarray
+    losses: np.ndarray
+    helps: bool
 
 
 class LogPool(ClassifierMixin, DefaultMeta):
@@ -69,6 +58,10 @@ class LogPool(ClassifierMixin, DefaultMeta):
     classes_ : ndarray of shape (n_classes,)
     weights_ : dict of str to float
         Each member's share of the spread of the pooled log odds. They sum to 1, unless none has any.
+    rule_ : ndarray or None
+        The decision rule that a metric of labels chose. For two classes or several labels it is the
+        probabilities above which each is predicted. For more classes, `predict` gives the class with the
+        largest `predict_proba(X) @ rule_`. None means the likeliest class.
 
     Examples
     --------
@@ -80,6 +73,8 @@ class LogPool(ClassifierMixin, DefaultMeta):
     >>> pool.predict([[0.9, 0.1]])
     array([1])
     """
+
+    rule_: np.ndarray | None = None
 
     def __init__(
         self, members: Members | None = None, n_classes: int | None = None, penalty: float = 5.0
@@ -101,28 +96,54 @@ class LogPool(ClassifierMixin, DefaultMeta):
 
     def predict_proba(self, X: TableLike) -> np.ndarray:
         """Probabilities, of shape (n_rows, n_classes); for several labels P(present), (n_rows, n_labels)."""
-        outputs = self._outputs(X)
-        if len(self.heads_) > 1:
-            return softmax(outputs.reshape(1, -1))[0].reshape(outputs.shape)
-        if outputs.shape[1] == 1:
-            outputs = np.hstack([np.zeros_like(outputs), outputs])
-        return softmax(outputs.T)[0].T
+        return self._answers(self._outputs(X))["predict_proba"]()
 
     def predict(self, X: TableLike) -> np.ndarray:
-        """The likeliest classes, of shape (n_rows,) or (n_rows, n_labels)."""
-        outputs = self.decision_function(X)
-        return self.classes_[outputs.argmax(axis=1) if len(self.classes_) > 2 else (outputs > 0).astype(int)]
+        """The classes that `rule_` chooses, of shape (n_rows,) or (n_rows, n_labels)."""
+        codes = self._answers(self._outputs(X), self.rule_)["predict"]()
+        return self.classes_[codes[:, 0] if codes.shape[1] == 1 else codes]
 
-    def _read_target(self, y: Any, table: Table) -> np.ndarray:
+    def _shares(self, outputs: np.ndarray) -> np.ndarray:
+        """Turn log odds into probabilities, of which two classes have one column."""
+        if len(self.classes_) > 2:
+            return softmax(outputs.T)[0].T
+        return softmax(outputs.reshape(1, -1))[0].reshape(outputs.shape)
+
+    def _answers(self, outputs: np.ndarray, rule: np.ndarray | None = None) -> Answers:
+        def labels() -> np.ndarray:
+            if rule is not None:
+                return decide(self._shares(outputs), rule)
+            return (
+                outputs.argmax(axis=1, keepdims=True) if len(self.classes_) > 2 else (outputs > 0).astype(int)
+            )
+
+        def shares() -> np.ndarray:
+            return self._shares(np.hstack([-outputs, outputs]) if outputs.shape[1] == 1 else outputs)
+
+        return {"predict": labels, "predict_proba": shares, "decision_function": lambda: outputs}
+
+    def _choose_rule(self, solutions: Sequence[Solution], rows: MetaRows) -> np.ndarray | None:
+        if rows.metric is None or not rows.metric.needs_rule:
+            return None
+        shares, weights = self._shares(finished(solutions, rows)), rows.row_weights if rows.weighted else None
+        return choose_rule(rows.metric, shares, rows.y.astype(np.intp), weights, rows.splits)
+
+    def _losses_for(self, rows: MetaRows) -> tuple[Sequence[bool], bool]:
+        """The loss is always log loss. It says whether members' probabilities may be calibrated first."""
+        if (metric := rows.metric) is None or (metric.call and metric.call.function.endswith(_PROPER)):
+            return [False], False
+        return [True], metric.call is None and not metric.of_labels
+
+    def _read_target(self, y: Any, table: Table) -> tuple[Target, np.ndarray]:
         if not self.n_classes or np.ndim(y) != 1:
             target, codes = read_target(y, "classification", table.shape[0], index_of(table))
             self.classes_ = np.asarray(target.classes)
-            return codes
+            return target, codes
         codes = read_target(y, "regression", table.shape[0], index_of(table))[1]
         self.classes_ = np.arange(self.n_classes if isinstance(self.n_classes, Integral) else 0)
         if len(self.classes_) < 2 or not np.isin(codes, self.classes_).all():
             raise InputError(f"n_classes={quote(self.n_classes)} must be 2 or more, and y the codes below it")
-        return codes
+        return Target(self.classes_), codes.astype(np.intp)
 
     def _guess_members(self, names: list[Any], columns: np.ndarray, n_outputs: int) -> Members:
         width = len(self.classes_) if len(self.classes_) > 2 else n_outputs
@@ -134,10 +155,13 @@ class LogPool(ClassifierMixin, DefaultMeta):
             for (name, kind, _), start in blocks
         )
 
-    def _fit_head(
-        self, sources: tuple[Source, ...], columns: np.ndarray, y: np.ndarray, row_weights: np.ndarray
-    ) -> tuple[Head, Loss, np.ndarray]:
-        n_classes = len(self.classes_)
+    def _problem(self, sources: tuple[Source, ...], rows: MetaRows, y: np.ndarray, loss: Any) -> Problem:
+        recalibrates, columns, row_weights, n_classes = (
+            loss,
+            rows.columns,
+            rows.row_weights,
+            len(self.classes_),
+        )
         width = n_classes if n_classes > 2 else 1
         loss = LogLoss(y == np.arange(n_classes)[-width:, None], row_weights)
         rates = np.bincount(y.astype(np.intp), row_weights, n_classes) + 0.5
@@ -145,39 +169,53 @@ class LogPool(ClassifierMixin, DefaultMeta):
         base = np.log(rates) if width > 1 else np.log(rates[1:] / rates[0])
         # So many rows cannot tell a smaller probability from zero. A rare class gets a lower floor.
         floor = 2 * rates / row_weights.sum()
-        kept: list[tuple[Source, Calibration | None]] = []
         sources = tuple(part for source in sources for part in self._readable(source, width, columns))
-        pairs = np.empty((len(sources), 2, width, len(y)))
-        centres, losses = [], []
-        for source in sources:
-            calibration = None if source.kind == "probability" else _calibrate(source, columns, loss, base)
+
+        def read(source: Source, calibrates: bool) -> _Reading:
+            calibration = _calibrate(source, columns, loss, base) if calibrates else None
             shares = probabilities(source, calibration, columns)
-            if loss.helps(shares[None])[0]:
-                # Centred, so that a member's own idea of the class rates (from class weights, say) is undone.
-                centre = np.array(_terms(loss.mean(shares)[:, None], floor))
-                pair = pairs[len(kept)]
-                pair[0], pair[1] = _terms(shares, floor)
-                pair -= centre
-                losses.append(loss.of_rows(pair[0] + base[:, None]))
-                centres.append(centre[..., 0])
-                kept.append((source, calibration))
-        count = len(kept)
-        terms = pairs[:count].reshape(2 * count, width, len(y))
-        shares, freedom = favour_the_best(np.reshape(losses, (count, len(y))))
-        prior = np.column_stack([shares, np.zeros(count)]).ravel()
-        # Growing all weights together only sharpens the pool, and is held back less.
-        covariance = np.diag(np.repeat(freedom, 2)) + SHARPENING * np.outer(prior, prior)
-        fit = loss.minimise(
-            terms, Coefficients(prior, base), max(self.penalty, 1e-6) * np.linalg.inv(covariance)
+            # Centred, so that a member's own idea of the class rates (from class weights, say) is undone.
+            centre = np.array(pool_terms(loss.mean(shares)[:, None], floor))
+            pair = np.array(pool_terms(shares, floor)) - centre
+            return _Reading(
+                calibration, pair, centre, loss.of_rows(pair[0] + base[:, None]), loss.helps(shares[None])[0]
+            )
+
+        pairs = np.empty((len(sources), 2, width, len(y)))
+        kept: list[tuple[Source, _Reading]] = []
+        for source in sources:
+            reading = read(source, source.kind != "probability")
+            # Probabilities that rank well but are far too timid or too bold would get too little weight.
+            if recalibrates and reading.calibration is None:
+                other = read(source, True)
+                reading = other if other.losses.sum() < RECALIBRATE * reading.losses.sum() else reading
+            if reading.helps:
+                pairs[len(kept)] = reading.pair
+                kept.append((source, reading._replace(pair=pairs[len(kept)])))
+        count, readings = len(kept), [reading for _, reading in kept]
+        standings = favour_the_best(np.reshape([reading.losses for reading in readings], (count, len(y))))
+
+        def prior(taking_part: np.ndarray) -> tuple[Coefficients, np.ndarray]:
+            shares, freedom = standings(taking_part)
+            mean, precision = np.column_stack([shares, 0 * shares]).ravel(), np.repeat(1 / freedom, 2)
+            # Growing all weights together only sharpens the pool, so the variance along the mean is larger.
+            along = precision * mean
+            inverse = np.diag(precision) - np.outer(along, along) / (1 / SHARPENING + along @ mean)
+            return Coefficients(mean, base), max(self.penalty, 1e-6) * inverse
+
+        calibrations = tuple(reading.calibration for reading in readings)
+        head = PoolHead(
+            tuple(source for source, _ in kept), np.zeros((count, 2)), base, None, calibrations, floor
         )
-        weights = fit.weights.reshape(count, 2)
-        intercept = fit.intercept - fit.weights @ np.reshape(centres, (2 * count, width))
+        centres = np.reshape([reading.centre for reading in readings], (2 * count, width))
+        return Problem(head, pairs[:count].reshape(2 * count, width, len(y)), centres, loss, prior)
+
+    def _source_weights(self, solution: Solution) -> np.ndarray:
+        terms, pairs = solution.problem.terms, enumerate(solution.fit.weights.reshape(-1, 2))
         spreads = [
-            _deviation(w * terms[2 * m] + v * terms[2 * m + 1], loss) for m, (w, v) in enumerate(weights)
+            _deviation(w * terms[2 * m] + v * terms[2 * m + 1], solution.problem.loss) for m, (w, v) in pairs
         ]
-        calibrations = tuple(calibration for _, calibration in kept)
-        head = PoolHead(tuple(source for source, _ in kept), weights, intercept, None, calibrations, floor)
-        return head, loss, np.array(spreads) / (sum(spreads) or 1)
+        return np.array(spreads) / (sum(spreads) or 1)
 
     def _readable(self, source: Source, width: int, columns: np.ndarray) -> list[Source]:
         """Check the source. Values and one-vs-one scores have no column per class, so they are split up."""
@@ -192,21 +230,9 @@ class LogPool(ClassifierMixin, DefaultMeta):
         return [source]
 
 
-def probabilities(source: Source, calibration: Calibration | None, columns: np.ndarray) -> np.ndarray:
-    if calibration is None:
-        return np.clip(columns[source.columns], 0, 1)
-    own = _evidence(source, columns, len(calibration.intercept))
-    return softmax(calibration.coef @ own + calibration.intercept[:, None])[0]
-
-
-def _evidence(source: Source, columns: np.ndarray, width: int) -> np.ndarray:
-    own = columns[source.columns]
-    return (own == np.arange(width)[:, None]).astype(float) if source.kind == "label" and width > 1 else own
-
-
 def _calibrate(source: Source, columns: np.ndarray, loss: LogLoss, base: np.ndarray) -> Calibration:
     """Fit one slope and the intercepts, starting from the log odds `base` of the classes' rates."""
-    own, width = _evidence(source, columns, len(base)), len(base)
+    own, width = evidence(source, columns, len(base)), len(base)
     means = loss.mean(own)
     centred = own - means[:, None]
     coef, offsets = np.eye(width), np.zeros(width)
@@ -228,17 +254,6 @@ def _calibrate(source: Source, columns: np.ndarray, loss: LogLoss, base: np.ndar
 
 def _are_probabilities(columns: np.ndarray) -> bool:
     return bool(columns.min(initial=0) > -1e-4 and columns.max(initial=0) < 1 + 1e-4)
-
-
-def _slope(width: int) -> float:
-    """Return the linear terms' factor. Two classes share one output, their difference, which doubles it."""
-    return 4.0 if width > 1 else 8.0
-
-
-def _terms(shares: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if len(shares) == 1:
-        return np.log((shares + floor[1]) / (1 - shares + floor[0])), _slope(1) * shares
-    return np.log(shares + floor[:, None]), _slope(len(shares)) * shares
 
 
 def _deviation(outputs: np.ndarray, loss: Loss) -> float:

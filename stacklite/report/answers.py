@@ -3,8 +3,8 @@
 import numbers
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,21 +13,23 @@ from stacklite.data.labels import Target, read_target
 from stacklite.data.levels import level_positions
 from stacklite.data.tables import Table, index_of
 from stacklite.data.vectors import read_rows, read_weights
-from stacklite.errors import InputError, blaming, listing, warn
-from stacklite.fitting.jobs import Plan, together
-from stacklite.fitting.refit import plan_refit, refit_obstacle
-from stacklite.fitting.scheduler import run_plan
-from stacklite.fitting.training_set import TrainingSet
-from stacklite.report.scoring import Answers, Metric, answers_from, read_metric
+from stacklite.errors import InputError, blaming, listing, quote, warn
+from stacklite.metrics.answers import Answers, answers_from
+from stacklite.metrics.names import by_label
+from stacklite.metrics.scoring import Metric, read_metric
 from stacklite.serving.engine import engine_for
-from stacklite.serving.predict import OutsideColumns, checked_stack, meta_matrix, model_outputs
-from stacklite.types import ColumnLike, MetricLike, TableLike
+from stacklite.serving.meta_answers import meta_with_metrics
+from stacklite.serving.predict import OutsideColumns, checked_stack, meta_matrix
+from stacklite.types import ColumnLike, MetricLike, Metrics, TableLike
 from stacklite.values.artifact import Meta, StackArtifact
 from stacklite.values.folds import Split
 from stacklite.values.predictions import MetaMatrix, Predictions
 
+if TYPE_CHECKING:
+    from stacklite.fitting.training_set import TrainingSet
+
 OR_HELD_OUT = "; pass held-out X and y"
-_MEANS_OVER_ROWS = ("log_loss", "brier_score", "accuracy")
+_MEANS_OVER_ROWS = ("log_loss", "brier_score_loss", "accuracy_score")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +77,10 @@ def read_held_out(
     if not (table := engine_for(checked_stack(stack), None).checked(X)).shape[0]:
         raise InputError("X has no rows")
     n_rows, index = table.shape[0], index_of(table)
-    return table, _encode_as(stack.target, y, n_rows, index), read_weights(sample_weight, n_rows, index)
+    return table, encode_as(stack.target, y, n_rows, index), read_weights(sample_weight, n_rows, index)
 
 
-def _encode_as(target: Target, y: Any, n_rows: int, index: pd.Index | None) -> np.ndarray:
+def encode_as(target: Target, y: Any, n_rows: int, index: pd.Index | None) -> np.ndarray:
     values = read_rows("y", y, n_rows, index)
     given, wanted = 1 if values.ndim == 1 else values.shape[1], len(target.outputs or "y")
     if given != wanted:
@@ -106,48 +108,27 @@ def member_answers(block: Predictions, rows: np.ndarray | slice = slice(None)) -
     return answers_from(block.values[rows], block.kind, block.target)
 
 
-def meta_answers(meta: Meta, matrix: MetaMatrix, forms: bool = True) -> Answers:
-    """Return the meta model's answers. Building its array `forms` does not pay if it predicts just once."""
-
-    def answer(method: str) -> np.ndarray:
-        return model_outputs(meta, method, matrix.to_table(), forms)[0]
-
-    return {method: cache(partial(answer, method)) for method in meta.methods}
-
-
-def usable_splits(stack: StackArtifact, trains: bool) -> list[Split]:
+def usable_splits(sample: Sample, trains: bool) -> list[Split]:
     """Cut the folds to the rows that every member predicted. With `trains`, a fold needs rows to fit on."""
-    sample = training_sample(stack)
     covered = sample.matrix.covered
     counts = covered if sample.weights is None else covered & (sample.weights > 0)
     return [
         (np.sort(train[covered[train]]), test[covered[test]])
-        for train, test in stack.folds or ()
+        for train, test in sample.matrix.predictions[0].folds or ()
         if counts[test].any() and (counts[train].any() or not trains)
     ]
 
 
-def out_of_fold(stack: StackArtifact, n_jobs: int | None) -> tuple[list[np.ndarray], list[Answers]]:
+def out_of_fold(meta: Meta, sample: Sample, n_jobs: int | None) -> tuple[list[np.ndarray], list[Answers]]:
     """Return each fold's held-out rows, and the stack's answers for them if it can be cross-validated."""
-    splits, obstacle = usable_splits(stack, trains=True), refit_obstacle(stack.meta)
+    from stacklite.fitting.refit import cross_answers, refit_obstacle  # only this needs scikit-learn
+
+    splits, obstacle = usable_splits(sample, trains=True), refit_obstacle(meta)
     if splits and not obstacle:
-        answers = cross_answers(stack.meta, training_sample(stack).matrix, splits, stack.meta.title, n_jobs)
-        return [test for _, test in splits], answers
+        return [test for _, test in splits], cross_answers(meta, sample.matrix, splits, meta.title, n_jobs)
     if splits:
         warn(f"the stack has no row of its own, as the meta model cannot be fitted again: {obstacle}")
-    return [test for _, test in usable_splits(stack, trains=False)], []
-
-
-def cross_answers(
-    meta: Meta, matrix: MetaMatrix, splits: Sequence[Split], title: str, n_jobs: int | None
-) -> list[Answers]:
-    """Fit the meta model again on each fold's training rows, and return its answers for the others."""
-
-    def plan(number: int, train: np.ndarray, test: np.ndarray) -> Plan[Answers]:
-        fitted = yield from plan_refit(meta, matrix, train, f"{title}, fold {number} of {len(splits)}")
-        return meta_answers(replace(fitted, matrix=None, y=None), matrix.take(test), forms=False)
-
-    return run_plan(together(plan(number, *split) for number, split in enumerate(splits, 1)), n_jobs)
+    return [test for _, test in usable_splits(sample, trains=False)], []
 
 
 def joined(answers: Sequence[Answers]) -> Answers:
@@ -159,27 +140,36 @@ def joined(answers: Sequence[Answers]) -> Answers:
     return {method: partial(answer, method) for method in answers[0]}
 
 
-def stack_metric(
-    metric: MetricLike | None, stack: StackArtifact, y: np.ndarray, members: bool = False
-) -> Metric:
-    """Read the metric to judge a stack by. If it judges the `members` too, any one score may be NaN."""
-    if metric is None and stack.task == "regression":
-        metric = "root_mean_squared_error"
-    elif metric is None:
-        theirs = not members or all(member.kind == "probability" for member in stack.members.values())
-        metric = "log_loss" if theirs and "predict_proba" in stack.meta.methods else "accuracy"
-    if members:
-        return read_metric(metric, stack.target, y).forgiving()
-    return read_metric(metric, stack.target, y, stack.meta.methods)
+def stack_metric(metric: Metrics | None, stack: StackArtifact, y: np.ndarray) -> Metric:
+    """Read the one metric to judge a stack by: the first that is given, or else the stack's own."""
+    chosen = by_label(metric) or own_metrics(meta_with_metrics(stack, None))
+    label, first = next(
+        iter((chosen or default_metric(stack.target, "predict_proba" in stack.meta.methods)).items())
+    )
+    return replace(read_metric(first, stack.target, y, stack.meta.methods), name=label)
+
+
+def own_metrics(meta: Meta) -> dict[str, MetricLike]:
+    """Return those of a stack's metrics that can be computed."""
+    if lost := [label for label, metric in meta.metrics.items() if metric is None]:
+        warn(f"a file keeps only the name of the metric {listing(lost)}; pass the function as metric=")
+    return {label: metric for label, metric in meta.metrics.items() if metric is not None}
+
+
+def default_metric(target: Target, probabilities: bool) -> dict[str, MetricLike]:
+    name = (
+        "root_mean_squared_error" if target.classes is None else "log_loss" if probabilities else "accuracy"
+    )
+    return {name: name}
 
 
 def fold_scores(
-    metric: Metric, answers: Sequence[Answers], tests: Sequence[np.ndarray], data: Sample | TrainingSet
+    metric: Metric, answers: Sequence[Answers], tests: Sequence[np.ndarray], data: "Sample | TrainingSet"
 ) -> np.ndarray:
     """Score each fold's answers, or all folds together if one has a single row or lacks a needed class."""
     target, y, weights = data.target, data.y, data.weights
     thin = min(map(len, tests)) < 2
-    if target.classes is not None and not metric.name.removeprefix("neg_").startswith(_MEANS_OVER_ROWS):
+    if target.classes is not None and not (metric.call and metric.call.function in _MEANS_OVER_ROWS):
         columns = y.reshape(len(y), -1).T
         thin |= any(len(np.unique(own[rows])) < len(target.classes) for own in columns for rows in tests)
     if thin:
@@ -197,9 +187,10 @@ def mean_and_std(scores: np.ndarray) -> tuple[float, float]:
 
 
 def labelled(table: pd.DataFrame, metric: Metric, **more: Any) -> pd.DataFrame:
-    """Name the metric in the table's corner and in its `attrs`."""
-    table = table.rename_axis(columns=metric.name)
-    table.attrs = {"metric": metric.name, "greater_is_better": metric.greater_is_better, **more}
+    """Name the metric and its positive class in the table's corner and in its `attrs`."""
+    positive = {} if metric.positive is None else {"positive_class": metric.positive}
+    table = table.rename_axis(columns=metric.name + f" of {quote(metric.positive)}" * bool(positive))
+    table.attrs = {"metric": metric.name, "greater_is_better": metric.greater_is_better, **positive, **more}
     return table
 
 

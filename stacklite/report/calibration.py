@@ -14,12 +14,12 @@ from stacklite.report.answers import (
     held_out_sample,
     joined,
     member_answers,
-    meta_answers,
     out_of_fold,
     stack_label,
     training_sample,
     weights_of,
 )
+from stacklite.serving.meta_answers import meta_answers, meta_with_metrics
 from stacklite.serving.predict import OutsideColumns, checked_stack
 from stacklite.types import ColumnLike, TableLike
 from stacklite.values.artifact import StackArtifact
@@ -72,7 +72,7 @@ def calibration(
     held_out = held_out_sample(stack, X, y, sample_weight, outside)
     if held_out is None:
         sample = training_sample(stack, OR_HELD_OUT)
-        tests, by_fold = out_of_fold(stack, n_jobs)
+        tests, by_fold = out_of_fold(meta_with_metrics(stack, None), sample, n_jobs)
         rows, own = np.concatenate(tests), joined(by_fold) if by_fold else {}
     else:
         sample, rows, own = held_out, np.arange(len(held_out.y)), meta_answers(stack.meta, held_out.matrix)

@@ -1,50 +1,49 @@
-"""The members and the stack, best first: out of fold, on held-out rows, or by nested cross-validation."""
+"""The members and the stack, best first: out of fold, and on held-out rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
-from stacklite.data.tables import take_rows, training_table
-from stacklite.errors import InputError, listing
-from stacklite.fitting.group_column import take_groups
-from stacklite.fitting.splits import make_folds
-from stacklite.fitting.training_set import decide_task, read_training_set
+from stacklite.data.vectors import read_weights
+from stacklite.errors import InputError
+from stacklite.metrics.answers import Answers
+from stacklite.metrics.names import by_label
+from stacklite.metrics.objectives import metrics_for
+from stacklite.metrics.scoring import Metric, read_metric
 from stacklite.report.answers import (
     OR_HELD_OUT,
     Sample,
+    default_metric,
+    encode_as,
     fold_scores,
     has_training_sample,
     held_out_sample,
     labelled,
     mean_and_std,
     member_answers,
-    meta_answers,
     out_of_fold,
+    own_metrics,
     stack_label,
-    stack_metric,
     training_sample,
-    weights_of,
+    usable_splits,
 )
-from stacklite.report.scoring import Metric, read_metric
 from stacklite.report.weights import weights_on
-from stacklite.serving.predict import OutsideColumns, meta_matrix
-from stacklite.steps import oof_predict
-from stacklite.types import CV, ColumnLike, MetricLike, TableLike, Task
-from stacklite.values.artifact import StackArtifact
-from stacklite.values.folds import Folds
-from stacklite.values.specs import ModelSpec, Outside, StackSpec, checked_cv, checked_spec
+from stacklite.serving.meta_answers import meta_answers, meta_with_metrics
+from stacklite.serving.predict import OutsideColumns
+from stacklite.steps import blend_predict, build_meta_matrix
+from stacklite.types import ColumnLike, MetricLike, Metrics, TableLike
+from stacklite.values.artifact import Member, Meta, StackArtifact
 
 
 def leaderboard(
-    stack: StackArtifact,
+    stack: StackArtifact | Mapping[str, Member],
     X: TableLike | None = None,
     y: ColumnLike | None = None,
     *,
-    metric: MetricLike | None = None,
+    metric: Metrics | None = None,
     sample_weight: ColumnLike | None = None,
     outside: OutsideColumns = None,
     n_jobs: int | None = None,
@@ -56,13 +55,16 @@ def leaderboard(
 
     Parameters
     ----------
-    stack : StackArtifact
+    stack : StackArtifact, or members
+        For the members that `oof_predict` returns, the table has no row for a stack and no weights.
     X : table of shape (n_rows, n_columns), optional
     y : array-like of shape (n_rows,) or (n_rows, n_outputs), optional
         Rows that the stack was not fitted on.
-    metric : str, scorer or function, optional
+    metric : str, scorer or function, or a list or dict of them, optional
         A scorer's name, with or without "neg_"; a scorer; or a function of `(y_true, y_pred)`. By default
-        RMSE for regression; for classes log loss, or accuracy if some model gives no probabilities.
+        the stack's own metric, or the loss that its members share. Failing those it is RMSE for regression,
+        and for classes log loss, or accuracy if some model gives no probabilities. Of several, the first
+        ranks.
     sample_weight : array-like of shape (n_rows,), optional
         Of the held-out rows. The out-of-fold scores use the weights that the stack was fitted with.
     outside : mapping of model name to predictions, optional
@@ -75,6 +77,7 @@ def leaderboard(
     DataFrame of shape (n_members + 1, 4 or 5)
         Best first, indexed by model; the stack's row is "stack". `score` and `std` are the mean and the
         standard deviation over folds; then come `test_score` (with X and y), `weight` and `fit_seconds`.
+        With several metrics, each also has a column under its name, and one with "test_" in front.
         A score is NaN for a model that lacks what the metric needs, or whose predictions it refuses.
 
     Examples
@@ -88,135 +91,102 @@ def leaderboard(
     >>> board.loc["guess", ["score", "std", "weight"]].round(2).to_dict()
     {'score': 0.33, 'std': 0.0, 'weight': 0.0}
     """
-    held_out = held_out_sample(stack, X, y, sample_weight, outside)
-    trained = has_training_sample(stack)
+    if isinstance(stack, Mapping):
+        return _of_members(stack, X, y, metric, sample_weight)
+    held_out, trained = held_out_sample(stack, X, y, sample_weight, outside), has_training_sample(stack)
     sample = held_out if held_out and not trained else training_sample(stack, OR_HELD_OUT)
-    judge = stack_metric(metric, stack, sample.y, members=True)
-    scores = _over_folds(stack, judge, n_jobs) if trained else [np.empty(0)] * (len(stack.members) + 1)
-    tested = None if held_out is None else _on_held_out(stack, judge, held_out)
-    return _ranking(stack.members, judge, scores, weights_on(stack, sample), _fit_seconds(stack), tested)
+    meta = meta_with_metrics(stack, metric)
+    judges = read_judges(by_label(metric) or own_metrics(meta), stack.members.values(), meta, sample.y)
+    tests, own = out_of_fold(meta, sample, n_jobs) if trained else ([], [])
+    tested = (
+        None
+        if held_out is None
+        else (
+            held_out,
+            [*map(member_answers, held_out.matrix.predictions), meta_answers(meta, held_out.matrix)],
+        )
+    )
+    extras = {"weight": [*weights_on(stack, sample), np.nan], "fit_seconds": fit_seconds(stack)}
+    return ranking(stack.members, judges, [*_by_fold(sample, tests), own], tests, sample, extras, tested)
 
 
-def _ranking(
-    members: Iterable[str],
-    metric: Metric,
-    scores: Sequence[np.ndarray],
-    weights: np.ndarray,
-    seconds: np.ndarray,
-    tested: Sequence[float] | None = None,
+def _of_members(
+    members: Mapping[str, Member],
+    X: Any,
+    y: Any,
+    metric: Metrics | None,
+    sample_weight: Any,
 ) -> pd.DataFrame:
-    """Make the table. `scores`, `seconds` and `tested` have an entry for each member, then the stack's."""
-    names = list(members)
-    index = pd.Index([*names, own := stack_label(names)], name="model")
-    board = pd.DataFrame([mean_and_std(row) for row in scores], index, ["score", "std"])
-    if tested is not None:
-        board["test_score"] = tested
-    board["weight"], board["fit_seconds"] = [*weights, np.nan], seconds
-    by = "test_score" if tested is not None and np.isnan(board["score"].iloc[-1]) else "score"
-    board = board.sort_values(by, ascending=not metric.greater_is_better, kind="stable")
-    return labelled(board, metric, stack=own)
+    matrix, listed = build_meta_matrix(members), list(members.values())
+    if (first := matrix.predictions[0]).y is None or first.folds is None:
+        raise InputError("a leaderboard needs a fitted stack, or the members that oof_predict returns")
+    sample, tested = Sample(matrix, first.y, first.sample_weight), None
+    judges = read_judges(metrics_for(metric, matrix, sample.y), listed, None, sample.y)
+    if X is not None or y is not None:
+        if X is None or y is None:
+            raise InputError("held-out rows need both X and y")
+        new = build_meta_matrix(blend_predict(members, X))
+        encoded, weights = (
+            encode_as(first.target, y, len(new), new.index),
+            read_weights(sample_weight, len(new), new.index),
+        )
+        tested = Sample(new, encoded, weights), [*map(member_answers, new.predictions)]
+    tests = [test for _, test in usable_splits(sample, trains=False)]
+    extras = {"fit_seconds": [member.fit_seconds or np.nan for member in listed]}
+    return ranking(
+        [member.name for member in listed], judges, _by_fold(sample, tests), tests, sample, extras, tested
+    )
 
 
-def _fit_seconds(stack: StackArtifact) -> np.ndarray:
+def _by_fold(sample: Sample, tests: Sequence[np.ndarray]) -> list[list[Answers]]:
+    return [[member_answers(block, rows) for rows in tests] for block in sample.matrix.predictions]
+
+
+def read_judges(
+    metrics: Mapping[str, MetricLike], members: Collection[Member], meta: Meta | None, y: np.ndarray
+) -> list[Metric]:
+    """Read the metrics for a table of these models, or choose one that suits them all."""
+    target = next(iter(members)).target
+    probabilities = all(m.kind == "probability" for m in members) and (
+        not meta or "predict_proba" in meta.methods
+    )
+    chosen = metrics or default_metric(target, probabilities)
+    return [replace(read_metric(own, target, y), name=label).forgiving() for label, own in chosen.items()]
+
+
+def ranking(
+    members: Iterable[str],
+    judges: Sequence[Metric],
+    answers: Sequence[Sequence[Answers]],
+    tests: Sequence[np.ndarray],
+    data: Any,
+    extras: Mapping[str, Any],
+    tested: tuple[Sample, Sequence[Answers]] | None = None,
+) -> pd.DataFrame:
+    """Make the table from each model's answers by fold, and for held-out rows. A stack's come last."""
+    names, main = list(members), judges[0]
+    own = {"stack": stack_label(names)} if len(answers) > len(names) else {}
+    board = pd.DataFrame(index=pd.Index([*names, *own.values()], name="model"))
+    by_metric: dict[str, Any] = {}
+    for judge in judges:
+        scores = [fold_scores(judge, folds, tests, data) if folds else np.empty(0) for folds in answers]
+        by_metric[judge.name], deviations = zip(*map(mean_and_std, scores))
+        if tested:
+            by_metric[f"test_{judge.name}"] = [
+                judge(said, tested[0].y, tested[0].weights) for said in tested[1]
+            ]
+        if judge is main:
+            board = board.assign(score=by_metric[main.name], std=deviations)
+            board = board.assign(test_score=by_metric[f"test_{main.name}"]) if tested else board
+    for name, column in {**(by_metric if len(judges) > 1 else {}), **extras}.items():
+        board.insert(board.shape[1], name + "_" * (name in board), column)
+    by = "test_score" if tested and np.isnan(board["score"].iloc[-1]) else "score"
+    board = board.sort_values(by, ascending=not main.greater_is_better, kind="stable")
+    positives = [judge.positive for judge in judges if judge.positive is not None]
+    return labelled(board, main, **own, **({"positive_class": positives[0]} if positives else {}))
+
+
+def fit_seconds(stack: StackArtifact) -> np.ndarray:
     """Return each member's fitting time and then the total. A member fitted elsewhere has NaN."""
     seconds = [member.fit_seconds for member in stack.members.values()]
     return np.array([own or np.nan for own in (*seconds, sum(seconds) + stack.meta.fit_seconds)])
-
-
-def _over_folds(stack: StackArtifact, metric: Metric, n_jobs: int | None) -> list[np.ndarray]:
-    sample, (tests, own) = training_sample(stack), out_of_fold(stack, n_jobs)
-    members = ([member_answers(block, rows) for rows in tests] for block in sample.matrix.predictions)
-    return [
-        fold_scores(metric, answers, tests, sample) if answers else np.empty(0) for answers in (*members, own)
-    ]
-
-
-def _on_held_out(stack: StackArtifact, metric: Metric, sample: Sample) -> list[float]:
-    scores = [metric(member_answers(block), sample.y, sample.weights) for block in sample.matrix.predictions]
-    return [*scores, metric(meta_answers(stack.meta, sample.matrix), sample.y, sample.weights)]
-
-
-def cross_validate_stack(
-    spec: StackSpec,
-    X: TableLike,
-    y: ColumnLike,
-    *,
-    cv: CV | None = None,
-    metric: MetricLike | None = None,
-    groups: ColumnLike | None = None,
-    sample_weight: ColumnLike | None = None,
-    n_jobs: int | None = None,
-    progress: bool = False,
-) -> pd.DataFrame:
-    """Fit the whole stack on each outer fold, and score it and its members on the rows held out.
-
-    Unlike the leaderboard's, these scores are free of optimism. They cost one whole stack per fold.
-
-    Parameters
-    ----------
-    spec : StackSpec
-        Its `cv` makes the inner folds. If it lists fixed rows, the inner folds are five new ones.
-    X : table of shape (n_rows, n_columns)
-    y : array-like of shape (n_rows,) or (n_rows, n_outputs)
-    cv : int, splitter, iterable of (train, test) or Folds, optional
-        The outer folds; by default the spec's. An integer keeps time order if the spec's folds do.
-    metric : str, scorer or function, optional
-        As for `leaderboard`.
-    groups, sample_weight, n_jobs, progress
-        As for `fit_stack`. The weights count in the scores too.
-
-    Returns
-    -------
-    DataFrame of shape (n_members + 1, 4)
-        As from `leaderboard`; `weight` and `fit_seconds` are means over the outer folds.
-
-    Examples
-    --------
-    >>> import stacklite as sl
-    >>> from sklearn.datasets import load_iris
-    >>> from sklearn.naive_bayes import GaussianNB
-    >>> spec = sl.StackSpec([sl.ModelSpec("sepals", GaussianNB(), [0, 1]), sl.ModelSpec("all", GaussianNB())])
-    >>> cross_validate_stack(spec, *load_iris(return_X_y=True), cv=3).index[-1]
-    'sepals'
-    """
-    spec = checked_spec(spec)
-    if given := [model.name for model in spec.models if isinstance(model.estimator, Outside)]:
-        raise InputError(
-            f"model {listing(given)} was fitted elsewhere, so it cannot be fitted on other folds"
-        )
-    table, task = training_table(X), decide_task(spec.task, spec.meta, spec.models, y)
-    spec, groups = take_groups(spec, table, groups)
-    folds = _outer_folds(spec, cv, table, y, groups, task)
-    data = read_training_set(table, y, task, sample_weight)
-    judge = None if metric is None else read_metric(metric, data.target, data.y).forgiving()
-
-    inner = replace(spec, cv=5) if isinstance(spec.cv, Folds | tuple | PredefinedSplit) else spec
-    shared: dict[str, Any] = {"sample_weight": sample_weight, "n_jobs": n_jobs, "progress": progress}
-    model = ModelSpec("stack", inner, serve="blend", unseen=all(model.unseen for model in spec.models))
-    stacks = oof_predict([model], table, y, folds, task=task, seed=spec.seed, **shared)["stack"].estimators
-
-    scored = [
-        (stack, test)
-        for stack, (_, test) in zip(stacks, folds)
-        if data.weights is None or data.weights[test].any()
-    ]
-    judge = judge or stack_metric(None, stacks[0], data.y, members=True)
-    answers, weights = [], []
-    for stack, test in scored:
-        matrix = meta_matrix(stack, take_rows(table, test), None)
-        answers.append([*map(member_answers, matrix.predictions), meta_answers(stack.meta, matrix)])
-        weights.append(weights_on(stack, Sample(matrix, data.y[test], weights_of(data.weights, test))))
-    tests = [test for _, test in scored]
-    scores = [fold_scores(judge, own, tests, data) for own in zip(*answers)]
-    seconds = np.mean([_fit_seconds(stack) for stack in stacks], axis=0)
-    return _ranking(stacks[0].members, judge, scores, np.mean(weights, axis=0), seconds)
-
-
-def _outer_folds(spec: StackSpec, cv: Any, X: Any, y: Any, groups: Any, task: Task) -> Folds:
-    def folds(cv: Any) -> Folds:
-        return make_folds(cv, X, y, groups=groups, shuffle=spec.shuffle, seed=spec.seed, task=task)
-
-    cv = spec.cv if cv is None else checked_cv(cv)
-    if isinstance(cv, int) and not isinstance(spec.cv, int) and (own := folds(spec.cv)).time_ordered:
-        return folds(TimeSeriesSplit(cv, gap=own.gap))
-    return folds(cv)

@@ -7,25 +7,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from stacklite.data.casting import read
 from stacklite.data.selection import locate, resolve
 from stacklite.data.tables import Table, is_sparse, names_of, take_rows
+from stacklite.metrics.answers import Answers
 from stacklite.report.answers import (
     Sample,
     checked_count,
     labelled,
     mean_and_std,
-    meta_answers,
     read_held_out,
     stack_metric,
     weights_of,
 )
-from stacklite.report.scoring import Answers
+from stacklite.serving.meta_answers import meta_answers
 from stacklite.serving.predict import OutsideColumns, meta_matrix
 from stacklite.steps import blend_predict
-from stacklite.types import ColumnLike, MetricLike, Selector, TableLike
+from stacklite.types import ColumnLike, Metrics, Selector, TableLike
 from stacklite.values.artifact import Member, StackArtifact
 from stacklite.values.predictions import MetaMatrix
 from stacklite.values.specs import checked_seed
@@ -38,7 +37,7 @@ def permutation_importance(
     X: TableLike,
     y: ColumnLike,
     *,
-    metric: MetricLike | None = None,
+    metric: Metrics | None = None,
     features: Selector | None = None,
     n_repeats: int = 5,
     max_rows: int | None = 10_000,
@@ -154,6 +153,8 @@ def _changes(values: Any, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
 def _with_column(table: Table, place: int, values: Any) -> Table:
     """Replace one column of the table, which must be a copy that we may change."""
     if is_sparse(table):
+        from scipy import sparse  # here, so that dense tables need no scipy
+
         column = sparse.csr_matrix(values[:, None])
         return sparse.hstack([table[:, :place], column, table[:, place + 1 :]], format="csr")
     if isinstance(table, pd.DataFrame):

@@ -9,8 +9,8 @@ import pandas as pd
 
 from stacklite.errors import InputError, InputTypeError, check_choice, import_extra, listing, printable
 from stacklite.report.calibration import calibration
+from stacklite.report.correlation import error_correlation
 from stacklite.report.leaderboard import leaderboard
-from stacklite.report.members import error_correlation
 from stacklite.report.weights import member_weights
 from stacklite.types import ColumnLike, TableLike
 from stacklite.values.artifact import StackArtifact

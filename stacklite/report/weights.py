@@ -3,17 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from stacklite.fitting.refit import influence
 from stacklite.report.answers import Sample, has_training_sample, training_sample
+from stacklite.serving.meta_answers import influence
 from stacklite.values.artifact import StackArtifact
 
 
 def member_weights(stack: StackArtifact) -> pd.Series:
     """Each member's weight in the meta model, by name.
 
-    `LogPool` and `NonNegativeBlend` tell their own `weights_`. For any other meta model a weight is the
-    member's share of how far the output moves when that member's predictions are shuffled. That needs
-    the out-of-fold results.
+    `LogPool`, `NonNegativeBlend` and `Average` tell their own `weights_`. For any other meta model a weight
+    is the member's share of how far the output moves when that member's predictions are shuffled. That
+    needs the out-of-fold results.
 
     Returns
     -------

@@ -165,6 +165,9 @@ class _Writer:
         weights = (
             [[write_value(name), float(w)] for name, w in meta.weights.items()] if meta.weights else None
         )
+        metrics = [
+            [write_value(label), own if isinstance(own, str) else None] for label, own in meta.metrics.items()
+        ]
         return {
             "schema": write_schema(_without_unread_levels(stack)),
             "target": write_target(stack.target),
@@ -173,12 +176,14 @@ class _Writer:
             "members": [
                 self._model(member, stack, rows, within)
                 | {"method": member.method, "kind": member.kind, "serve": member.serve, "key": member.key}
+                | ({"loss": member.loss} if member.loss else {})
                 for member in stack.members.values()
             ],
             "passthrough": write_inputs(stack.passthrough) if stack.passthrough else None,
             "meta": self._model(meta, stack, None if rows is None else meta_rows(stack, rows), within)
             | {"methods": list(meta.methods), "default": meta.default, "weights": weights, "seed": meta.seed}
-            | {"source": write_schema(meta.inputs.source)},
+            | {"source": write_schema(meta.inputs.source)}
+            | ({"metrics": metrics} if metrics else {}),
         }
 
     def _model(

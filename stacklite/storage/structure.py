@@ -69,7 +69,8 @@ def _read_member(node: Node, entries: Entries, source: Schema, target: Target, d
     endings = output_names("", kind, target)
     characters = len(fields["name"]) * len(endings) + sum(map(len, endings))
     node.spend("columns", COLUMNS_PER_NAME * len(endings) + characters // 8)
-    member = Member(**fields, method=method, kind=kind, serve=serve, key=key)
+    loss = node["loss"].text() if "loss" in node else None
+    member = Member(**fields, method=method, kind=kind, serve=serve, key=key, loss=loss)
     node.demand(
         (serve == "outside") == (not member.class_order),
         "must have estimators unless it is an outside member",
@@ -81,12 +82,14 @@ def _read_meta(node: Node, entries: Entries, target: Target, depth: int, folds: 
     methods = tuple(method.choice(METHODS) for method in node["methods"].items())
     node.demand(methods and len(set(methods)) == len(methods), "must have distinct methods")
     pairs = (pair.items(2) for pair in node["weights"].items()) if node["weights"] else None
+    metrics = (pair.items(2) for pair in node["metrics"].items()) if "metrics" in node else ()
     meta = Meta(
         **_read_fields(node, entries, read_schema(node["source"]), target, depth, methods),
         methods=methods,
         default=node["default"].flag(),
         weights=None if pairs is None else {read_text(name): weight.number() for name, weight in pairs},
         seed=node["seed"].integer(0, 2**32 - 1),
+        metrics={read_text(label): name.text() if name else None for label, name in metrics},
         folds_fingerprint=folds,
     )
     node.demand(len(meta.class_order) == 1, "must have one estimator")

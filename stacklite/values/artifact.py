@@ -16,7 +16,7 @@ from stacklite.data.selection import locate, resolve
 from stacklite.data.tables import header
 from stacklite.errors import InputError, InputTypeError, StackliteError, blaming, listing, quote
 from stacklite.frozen import FrozenMap, Value
-from stacklite.types import Selector, Serve, Task
+from stacklite.types import MetricLike, Selector, Serve, Task
 from stacklite.values.diagrams import ELSEWHERE, Card, Columns, Diagram, Drawn, counted
 from stacklite.values.folds import Folds
 from stacklite.values.once import Once
@@ -128,6 +128,8 @@ class Member(FittedModel, Drawn):
         Its out-of-fold predictions.
     key : str or None
         A digest of all that decided this fit, for `reuse`; None where that is in doubt.
+    loss : str or None
+        The name of the metric that a regressor was trained for, if that is known and is not squared error.
     """
 
     method: str
@@ -135,6 +137,7 @@ class Member(FittedModel, Drawn):
     serve: Serve | Literal["outside"]
     oof: Predictions | None = None
     key: str | None = None
+    loss: str | None = None
     _engines: Once = field(default_factory=Once, init=False)
 
     @property
@@ -144,7 +147,7 @@ class Member(FittedModel, Drawn):
 
     def predictions(self, values: np.ndarray, index: pd.Index | None, **rest: Any) -> Predictions:
         """These values as the member's predictions, which then know where they came from."""
-        known: dict[str, Any] = {"inputs": self.inputs, "origin": self.origin} | rest
+        known: dict[str, Any] = {"inputs": self.inputs, "origin": self.origin, "loss": self.loss} | rest
         return Predictions(self.name, self.kind, self.target, values, index, **known)
 
     def __repr__(self) -> str:
@@ -169,7 +172,10 @@ class Meta(FittedModel):
     default : bool
         It was fitted with `meta=None`.
     weights : mapping of name to float, or None
-        Each member's weight, if it is a `LogPool` or a `NonNegativeBlend`.
+        Each member's weight, if it is a `LogPool`, a `NonNegativeBlend` or an `Average`.
+    metrics : mapping of label to metric
+        What the stack is meant to be good at, the main one first: the `metric` that was given, or else the
+        loss that the members share. scikit-learn's are names. A function of your own is None after loading.
     matrix : MetaMatrix or None
         The out-of-fold matrix that it was fitted on.
     y : ndarray of shape (n_rows,) or (n_rows, n_outputs), or None
@@ -192,6 +198,7 @@ class Meta(FittedModel):
     sample_weight: np.ndarray | None = None
     seed: int = 0
     members: Mapping[str, tuple[str, Inputs | None, Origin | None]] = field(default_factory=dict)
+    metrics: Mapping[str, MetricLike | None] = field(default_factory=dict)
     changed: tuple[str, ...] = ()
     folds_fingerprint: str | None = None
 
@@ -265,6 +272,11 @@ class StackArtifact(Value, Drawn):
         return self.target.task
 
     @property
+    def metric(self) -> str | None:
+        """The name of the main metric that it was fitted for. None stands for squared error or log loss."""
+        return next(iter(self.meta.metrics), None)
+
+    @property
     def classes(self) -> np.ndarray | None:
         """What the columns of `predict_proba` stand for: the sorted labels, or a multi-label y's columns."""
         if self.target.classes is not None and self.target.outputs:
@@ -292,7 +304,7 @@ class StackArtifact(Value, Drawn):
             raise MissingAttributeError(f"a StackArtifact has no attribute {name!r}{hint}")
 
     def _diagram(self) -> Diagram:
-        facts = [self.task, counted(len(self.members), "member")]
+        facts = [self.task, *filter(None, [self.metric]), counted(len(self.members), "member")]
         if self.folds is not None:
             facts += [counted(self.folds.n_rows, "row"), counted(len(self.folds), "fold")]
         cards = (member._diagram().members[0] for member in self.members.values())

@@ -45,6 +45,8 @@ class Predictions(Value):
         The columns that the model reads.
     origin : Origin or None
         The fingerprints of the data that the model was fitted on.
+    loss : str or None
+        The model's `Member.loss`.
     """
 
     name: str
@@ -58,6 +60,7 @@ class Predictions(Value):
     sample_weight: np.ndarray | None = None
     inputs: Inputs | None = None
     origin: Origin | None = None
+    loss: str | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -169,6 +172,7 @@ class MetaMatrix(Value):
             "time_ordered": any(block.folds.time_ordered for block in self.predictions if block.folds),
             "gap": max((block.folds.gap for block in self.predictions if block.folds), default=0),
             "members": [[b.name, b.kind, [next(names) for _ in b.columns]] for b in self.predictions],
+            "losses": [block.loss for block in self.predictions],
         }
 
     @property

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.model_selection import TimeSeriesSplit
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 import stacklite as sl
-from tests.report.stacks import TASKS, models, table
+from tests.report.stacks import TASKS, models, quietly, table
 
 
 def reopened(stack):
@@ -81,3 +82,11 @@ def test_slips_are_refused_before_any_fit(change, message, monkeypatch):
     monkeypatch.setattr(LogisticRegression, "fit", lambda *_: pytest.fail("fitted"))
     with pytest.raises(sl.StackliteError, match=message):
         sl.fit_stack(replace(sl.StackSpec(models("binary"), sl.Average()), **change), *table("binary"))
+
+
+def test_a_class_that_the_held_out_rows_lack():
+    X, y = table("multiclass")
+    y.iloc[:3] = "early"
+    with quietly():
+        stack = sl.fit_stack(sl.StackSpec(models("multiclass"), sl.Average(), cv=TimeSeriesSplit(2)), X, y)
+    assert sl.predict_proba(stack, X)[:, 0].max() > 0

@@ -265,7 +265,7 @@ def test_a_stack_without_out_of_fold_results_is_scored_on_held_out_rows():
     ("task", "change", "message"),
     [
         ("binary", {"metric": "acuracy"}, 'did you mean "accuracy"'),
-        ("binary", {"metric": ["accuracy", "f1"]}, "one name, scorer or metric function"),
+        ("binary", {"metric": 5}, "a name, scorer or function"),
         ("binary", {"metric": metrics.confusion_matrix}, "one number"),
         ("regression", {"metric": "roc_auc"}, "task is regression"),
         ("regression", {"metric": "accuracy"}, 'metric "accuracy".*continuous'),

@@ -19,6 +19,7 @@ from stacklite.adapters.contract import (
 from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.data.tables import Table
 from stacklite.errors import InputError, quote
+from stacklite.metrics.objectives import ABSOLUTE, PERCENTAGE, POISSON, Objective, convex
 
 #: CatBoost refuses a gap in a categorical column, so it gets this level in the gap's place.
 MISSING = "<missing>"
@@ -60,6 +61,16 @@ class CatBoost(Booster):
 
     def reads_dtypes(self, estimator: Any) -> bool:
         return True
+
+    def objective(self, estimator: Any) -> Objective | None:
+        given = estimator.get_params()
+        name, _, rest = str(given.get("objective") or given.get("loss_function")).partition(":")
+        options = dict(option.partition("=")[::2] for option in rest.split(";"))
+        if name == "Quantile":
+            return convex("quantile", float(options.get("alpha", 0.5)))
+        if name == "Tweedie":
+            return convex("tweedie", float(options["variance_power"]))
+        return {"MAE": ABSOLUTE, "MAPE": PERCENTAGE, "Poisson": POISSON}.get(name)
 
     def wanted_types(
         self, estimator: Any, schema: Schema, values: Values, arguments: Settings

@@ -24,6 +24,7 @@ from stacklite.adapters.contract import (
     with_plain_levels,
 )
 from stacklite.data.schema import ColumnType, Inputs, Schema
+from stacklite.metrics.objectives import ABSOLUTE, GAMMA, PERCENTAGE, POISSON, Objective, convex
 
 # LightGBM takes each parameter under several names.
 _PATIENCE = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change")
@@ -53,6 +54,23 @@ class LightGBM(Booster):
             return {}
         # Its objectives for many classes also take two, and then so do its metrics for many.
         return {"objective": objective or "multiclass"} | dict.fromkeys(counts or ["num_class"], len(kept))
+
+    def objective(self, estimator: Any) -> Objective | None:
+        given = estimator.get_params()
+        name = str(
+            next(
+                filter(None, map(given.get, ("loss", "application", "app", "objective_type", "objective"))),
+                "",
+            )
+        )
+        return {
+            **dict.fromkeys(("regression_l1", "l1", "mean_absolute_error", "mae"), ABSOLUTE),
+            **dict.fromkeys(("mape", "mean_absolute_percentage_error"), PERCENTAGE),
+            "quantile": convex("quantile", given.get("alpha") or 0.9),
+            "tweedie": convex("tweedie", given.get("tweedie_variance_power") or 1.5),
+            "poisson": POISSON,
+            "gamma": GAMMA,
+        }.get(name.lower())
 
     def refuses(self, estimator: Any) -> set[Refused]:
         return {"dates", "several targets"}

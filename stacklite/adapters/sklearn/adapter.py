@@ -14,7 +14,14 @@ from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.dummy import DummyClassifier
 from sklearn.feature_selection import RFE
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import RidgeClassifierCV, RidgeCV
+from sklearn.linear_model import (
+    GammaRegressor,
+    PoissonRegressor,
+    QuantileRegressor,
+    RidgeClassifierCV,
+    RidgeCV,
+    TweedieRegressor,
+)
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier, MultiOutputRegressor, RegressorChain
 from sklearn.neighbors import BallTree, KDTree
@@ -39,6 +46,7 @@ from stacklite.data.casting import describe
 from stacklite.data.schema import ColumnType, Schema
 from stacklite.data.tables import library_of
 from stacklite.errors import InputTypeError
+from stacklite.metrics.objectives import ABSOLUTE, GAMMA, POISSON, Objective, convex
 
 FORESTS = (
     *(ensemble.RandomForestClassifier, ensemble.RandomForestRegressor),
@@ -128,6 +136,19 @@ class ScikitLearn(Adapter):
         if isinstance(estimator, FunctionTransformer):
             return getattr(estimator.func, "__module__", "numpy") != "numpy"
         return library_of(estimator) not in (self.library, "stacklite")
+
+    def objective(self, estimator: Any) -> Objective | None:
+        given = parameters(estimator)
+        name = given.get("loss") or given.get("criterion") or given.get("strategy")
+        if isinstance(estimator, QuantileRegressor) or name == "quantile":
+            return convex("quantile", given["quantile" if "quantile" in given else "alpha"])
+        if isinstance(estimator, PoissonRegressor | GammaRegressor | TweedieRegressor):
+            return convex("tweedie", given.get("power", 1 if isinstance(estimator, PoissonRegressor) else 2))
+        if name == "epsilon_insensitive" and given.get("epsilon") == 0:
+            return ABSOLUTE
+        return {"absolute_error": ABSOLUTE, "median": ABSOLUTE, "poisson": POISSON, "gamma": GAMMA}.get(
+            str(name)
+        )
 
     def refuses(self, estimator: Any) -> set[Refused]:
         if (known := tags(estimator)) is None or known.no_validation:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import xgboost
 
 from stacklite.adapters.contract import (
@@ -17,6 +18,7 @@ from stacklite.adapters.contract import (
     with_plain_levels,
 )
 from stacklite.data.schema import ColumnType, Schema
+from stacklite.metrics.objectives import ABSOLUTE, GAMMA, LOG1P, POISSON, Objective, convex
 
 _FOR_TWO_CLASSES = {"mlogloss": "logloss", "merror": "error"}
 
@@ -46,6 +48,18 @@ class XGBoost(Booster):
             else:
                 changes["eval_metric"] = _FOR_TWO_CLASSES.get(metric, metric)
         return changes
+
+    def objective(self, estimator: Any) -> Objective | None:
+        given = estimator.get_params()
+        levels = np.ravel(given.get("quantile_alpha", ()))
+        return {
+            "reg:absoluteerror": ABSOLUTE,
+            "reg:quantileerror": convex("quantile", levels[0]) if len(levels) == 1 and levels[0] else None,
+            "reg:tweedie": convex("tweedie", given.get("tweedie_variance_power") or 1.5),
+            "count:poisson": POISSON,
+            "reg:gamma": GAMMA,
+            "reg:squaredlogerror": LOG1P,
+        }.get(str(given["objective"]))
 
     def wanted_types(
         self, estimator: Any, schema: Schema, values: Values, arguments: Settings
