@@ -97,6 +97,7 @@ class ArrayReader:
         if isinstance(node.value, list):
             return tuple(read_values(node))
         text = self.get(node, "uint8", (None,))
+        node.spend("bytes of arrays", 7 * len(text))  # each owner builds an index of the words
         if id(text) not in self._lists:
             self._lists[id(text)] = tuple(read_values(read_json(text.tobytes(), node.place, node.allowance)))
         return self._lists[id(text)]

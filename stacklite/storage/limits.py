@@ -25,7 +25,7 @@ _TOTALS = {
     "columns": (2**25, 0),
     "folds": (10_000, 0),
     "characters of padded labels": (2**24, 0),
-    "values computed for the check rows": (2**30, 0),
+    "operations on the check rows": (2**30, 2**10),
 }
 
 

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.forms import FORMS, ArrayModel, Chain, Concat, Form, Vocabulary
+from stacklite.forms import FORMS, ArrayModel, Form, Vocabulary
 from stacklite.forms.base import MAX_NESTING
 from stacklite.forms.compose import descend
 from stacklite.serving.probing import served_methods
 from stacklite.serving.responses import align
 from stacklite.storage.archive import Entries
 from stacklite.storage.arrays import ArrayReader, ArrayWriter
+from stacklite.storage.form_costs import array_weight, operations
 from stacklite.storage.names import public_path
 from stacklite.storage.pickles import read_environment
 from stacklite.storage.strict_json import Node, dump_json
@@ -69,7 +70,8 @@ def read_stored(node: Node, entries: Entries, model: FittedModel) -> Stored:
         if isinstance(check, Check):
             form.demand(len(check.answers) == len(served_methods(model)), "checks a method that it lacks")
             n_rows = check.rows.shape[0]
-        stored = Stored(about, read_forms(data["forms"], blob, model, n_rows), check)
+        characters = len(str(data["form_check"].value)) / max(n_rows, 1)
+        stored = Stored(about, read_forms(data["forms"], blob, model, n_rows, characters), check)
         declared = "holds_rows" in form and form["holds_rows"].flag()
         form.demand(declared == holds_rows(stored.forms), "must say truly whether it holds training rows")
     else:
@@ -120,11 +122,13 @@ def write_forms(forms: Forms, blob: ArrayWriter) -> dict[str, Any]:
     return {method: [_write_array_model(model, blob) for model in models] for method, models in forms.items()}
 
 
-def read_forms(node: Node, blob: ArrayReader, model: FittedModel, n_check_rows: int) -> Forms:
+def read_forms(
+    node: Node, blob: ArrayReader, model: FittedModel, n_check_rows: int, characters: float
+) -> Forms:
     """Read a model's forms, and check that each is sound and has the right widths."""
     return {
         method: tuple(
-            _read_array_model(entry, blob, model, method, class_order, n_check_rows)
+            _read_array_model(entry, blob, model, method, class_order, n_check_rows, characters)
             for entry, class_order in zip(node[method].items(len(model.class_order)), model.class_order)
         )
         for method in served_methods(model)
@@ -154,7 +158,13 @@ def _write_form(form: Any, blob: ArrayWriter) -> dict[str, Any]:
 
 
 def _read_array_model(
-    node: Node, blob: ArrayReader, owner: FittedModel, method: str, class_order: tuple[int, ...], n_rows: int
+    node: Node,
+    blob: ArrayReader,
+    owner: FittedModel,
+    method: str,
+    class_order: tuple[int, ...],
+    n_rows: int,
+    characters: float,
 ) -> ArrayModel:
     schema = owner.inputs.schema
     words = (
@@ -164,7 +174,9 @@ def _read_array_model(
     model = ArrayModel(_read_form(node["form"], blob, 0), len(schema), tuple(words), by_value)
     with node.constructing():
         align(np.empty((0, model.check(schema))), method, class_order, owner.target)
-    node.spend("values computed for the check rows", max(n_rows, 1) * _values(model.form, model.width))
+    node.spend(
+        "operations on the check rows", int(max(n_rows, 1) * operations(model.form, model.width, characters))
+    )
     return model
 
 
@@ -176,6 +188,7 @@ def _read_form(node: Node, blob: ArrayReader, nesting: int) -> Form:
         own = node[field.name]
         if field.type is np.ndarray:
             fields[field.name] = blob.get(own, "float64|int32|bool")
+            own.spend("bytes of arrays", (array_weight(kind) - 1) * fields[field.name].nbytes)
         elif field.type == tuple[str, ...]:
             fields[field.name] = blob.values(own)
         elif field.type == tuple[Form, ...]:
@@ -183,15 +196,3 @@ def _read_form(node: Node, blob: ArrayReader, nesting: int) -> Form:
         else:
             fields[field.name] = own.value  # `check` knows its type
     return kind(**fields)
-
-
-def _values(form: Form, width: int) -> int:
-    """Count the values that a form and all the forms inside it compute for one row."""
-    if isinstance(form, Concat):
-        return sum(_values(branch, width) for branch in form.branches) + form.outputs(width)
-    if not isinstance(form, Chain):
-        return form.outputs(width)
-    total = 0
-    for step in form.steps:
-        total, width = total + _values(step, width), step.outputs(width)
-    return total

@@ -222,9 +222,16 @@ def test_a_few_bytes_cannot_ask_for_much_work():
         {"type": "OneHot", "sizes": added(2**23, 1, 1)},
         {"type": "Select", "columns": added(0, 1, 2)},
     )
-    refused(with_steps(wide, *[{"type": "Link", "function": "tanh"}] * 20, narrow), "values computed")
+    refused(
+        with_steps(wide, *[{"type": "Link", "function": "tanh"}] * 20, narrow), "operations on the check rows"
+    )
     repeated = {"type": "Select", "columns": added(*[0] * 10**5)}
     refused(with_steps(*[repeated] * 1000), "bytes of arrays")
+    # Each of these has few outputs, and would take minutes.
+    pairs = {"type": "Select", "columns": added(*[0] * (256 * 255 // 2))}
+    refused(with_steps(pairs, {"type": "Coupling", "classes": 256}, narrow), "operations on")
+    joined = {"type": "Combine", "operation": "add", "parts": (2**23 + 2) // 2}
+    refused(with_steps(wide, joined, {"type": "Select", "columns": added(0, 0, 0)}), "operations on")
     refused(with_steps(json.loads('{"type": "Chain", "steps": [' * 40 + "]}" * 40)), "nested more than 32")
     refused(with_steps({"type": "Pickle"}), "type must be one of")
     affine["weights"]["shape"] = [2**31, 2**31]
