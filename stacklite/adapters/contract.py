@@ -64,6 +64,8 @@ class Adapter:
     offset_argument = ""
     #: If it is set to stop early, it fails without rows to stop on.
     needs_rows_to_stop_on = True
+    #: How the warnings begin that it gives for no reason when it predicts.
+    false_warnings: tuple[str, ...] = ()
     #: The parameters that say how many threads or processes to use.
     thread_parameters: tuple[str, ...] = ("n_jobs", "num_threads", "nthread", "thread_count")
 

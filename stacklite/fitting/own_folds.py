@@ -46,12 +46,12 @@ class _Supplied:
 @contextmanager
 def folds_supplied(estimator: Any, data: TrainingSet, rows: np.ndarray | None, seed: int) -> Iterator[None]:
     """For a fit on these rows, give every such estimator folds that keep the groups and the time order."""
-    ordered = data.groups is not None or data.time_ordered
-    pieces = _splitting(estimator) if ordered else []
-    given = [(piece, piece.cv, _Supplied(own.n_splits, data.target.n_classes > 0)) for piece, own in pieces]
-    seen: dict[int, list[np.ndarray]] = {}
-    for (piece, own), (_, _, splitter) in zip(pieces, given):
-        piece.cv, inside = splitter, _splitting(piece, skip=1)
+    pieces = _splitting(estimator) if data.groups is not None or data.time_ordered else []
+    given = [piece.cv for piece, _ in pieces]
+    seen: dict[int, list[np.ndarray]] = {}  # the sets of rows that a piece inside another may be fitted on
+    for piece, own in pieces:
+        splitter = piece.cv = _Supplied(own.n_splits, data.target.n_classes > 0)
+        inside = _splitting(piece, skip=1)
         sets = seen.get(id(piece), [np.arange(data.n_rows) if rows is None else rows])
         trained = {len(own_rows): own_rows for own_rows in sets}
         for own_rows in sets:
@@ -64,9 +64,9 @@ def folds_supplied(estimator: Any, data: TrainingSet, rows: np.ndarray | None, s
                 splits.append((train, test))
         seen |= {id(inner): list(trained.values()) for inner, _ in inside}
     yield
-    for piece, cv, splitter in given:
+    for (piece, _), cv in zip(pieces, given):
+        piece.cv.by_size.clear()
         piece.cv = cv
-        splitter.by_size.clear()
 
 
 def _splitting(estimator: Any, skip: int = 0) -> list[tuple[Any, OwnFolds]]:

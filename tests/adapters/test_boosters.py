@@ -132,7 +132,9 @@ def test_stopping_that_is_off_costs_no_rows(options, off, fit_params):
 def test_a_refit_keeps_its_other_callbacks():
     X, y = table(200, 0)
     slowly = xgboost.callback.LearningRateScheduler(lambda _: 0.02)
-    model = xgboost.XGBRegressor(n_estimators=20, callbacks=[xgboost.callback.EarlyStopping(5), slowly])
+    model = xgboost.XGBRegressor(
+        n_estimators=20, callbacks=[xgboost.callback.EarlyStopping(rounds=5), slowly]
+    )
     refit = refit_of(model, X, y)
     model.set_params(n_estimators=refit.n_estimators, callbacks=[slowly])
     assert_allclose(refit.predict(X), model.fit(X, y).predict(X), atol=1e-6)
@@ -176,6 +178,7 @@ def test_catboosts_refit_keeps_the_learning_rate_that_its_folds_chose():
     assert refit.learning_rate_ == pytest.approx(np.mean([fold.learning_rate_ for fold in folds]))
 
 
+@pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
 def test_a_model_that_makes_its_own_cut_is_left_to_it():
     class OwnCut(lightgbm.LGBMRegressor):
         def fit(self, X, y):
@@ -249,6 +252,7 @@ def test_parameters_that_count_the_classes_survive_a_fold_that_lacks_one():
         booster(metric=["multi_error"], **STOPPING),
         xgboost.XGBClassifier(n_estimators=3, objective="multi:softprob"),
         xgboost.XGBClassifier(eval_metric="mlogloss", **STOPPING),
+        xgboost.XGBClassifier(callbacks=[xgboost.callback.EarlyStopping(rounds=1, metric_name="mlogloss")]),
         CatBoostClassifier(3, eval_metric="MultiClass", class_weights=[1, 2, 3], **QUIET),
         with_sampler(RandomOverSampler(sampling_strategy={0: 90, 2: 9}), GaussianNB()),
     ]

@@ -3,6 +3,7 @@
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -164,6 +165,18 @@ def test_out_of_bag_is_one_fit_with_scikit_learns_out_of_bag_predictions(bag, n_
     expected = bag.oob_decision_function_[:, n_classes == 2 :] if n_classes else bag.oob_prediction_[:, None]
     assert_allclose(member.oof, expected, atol=1e-12)
     assert len(member.estimators) == 1
+
+
+@pytest.mark.skipif(
+    "categorical_features" not in ensemble.RandomForestClassifier().get_params(),
+    reason="forests take categories from scikit-learn 1.10 on",
+)
+def test_out_of_bag_with_a_categorical_forest():
+    X, y = table()
+    X["a"] = pd.cut(X["a"], 4, labels=list("sqpr"))
+    forest = ensemble.RandomForestClassifier(30, categorical_features="from_dtype", random_state=0)
+    member = fit(X, y, sl.OutOfBag(forest)).members["m0"]
+    assert_allclose(member.oof, forest.set_params(oob_score=True).fit(X, y).oob_decision_function_[:, 1:])
 
 
 def test_rows_that_were_never_out_of_bag_are_uncovered():

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from catboost import CatBoostClassifier, CatBoostRegressor
-from hypothesis import example, given, settings
+from hypothesis import Phase, example, given, seed, settings
 from hypothesis import strategies as st
 from imblearn import FunctionSampler
 from imblearn.ensemble import BalancedBaggingClassifier, BalancedRandomForestClassifier
@@ -38,6 +38,8 @@ from tests.properties.drawing import quiet
 
 pytestmark = quiet
 
+# Each model has a seed of its own, so that two examples for each cover all labels and dtypes between them.
+FEW = settings(max_examples=2, phases=[Phase.explicit, Phase.generate])
 N_ROWS = 120
 TEST, TRAIN = np.split(np.arange(N_ROWS), [30])
 CAT = {"iterations": 5, "depth": 3, "verbose": 0, "allow_writing_files": False, "thread_count": 1}
@@ -60,9 +62,9 @@ CODES = {
 }
 
 
-def make_table(seed):
+def make_table(number):
     """Three columns of numbers, six codes, and a value that depends on both."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(number)
     X, codes = (
         pd.DataFrame(random.normal(size=(N_ROWS, 3)), columns=["a", "b", "c: d"]),
         np.arange(N_ROWS) % 6,
@@ -195,14 +197,15 @@ NOT_WITH = {
 def test_a_classifier_that_names_labels(name):
     """Invariant 16."""
 
-    @settings(max_examples=3)
+    @seed(name)
+    @FEW
     @given(
         st.sampled_from([pair for pair in LABELS if pair not in NOT_WITH.get(name, ())]),
         st.sampled_from(list(NUMBERS)),
         st.integers(0, 99),
     )
-    def check(labels, dtype, seed):
-        X, _, value = make_table(seed)
+    def check(labels, dtype, number):
+        X, _, value = make_table(number)
         y, model = np.where(value > np.quantile(value, 0.7), *labels), NAMING_LABELS[name](*labels)
         method = "predict" if "Threshold" in type(model).__name__ else "predict_proba"
         assert_as_alone(model, NUMBERS[dtype](X.set_axis(list("abc"), axis=1)), y, method)
@@ -250,11 +253,12 @@ def test_a_regressor_that_reads_codes(name):
     """Invariant 16."""
     model, spellings = READING_COLUMNS[name]
 
-    @settings(max_examples=2)
+    @seed(name)
+    @FEW
     @example("objects" if "objects" in spellings else "whole", 0)
     @given(st.sampled_from(sorted(spellings, key=lambda name: name != "large")), st.integers(0, 99))
-    def check(spelling, seed):
-        X, codes, value = make_table(seed)
+    def check(spelling, number):
+        X, codes, value = make_table(number)
         X = X.set_axis(list("abc"), axis=1) if "LGBM" in str(model) else X
         assert_as_alone(model, X.assign(code=CODES[spelling](codes)), value, "predict")
 

@@ -10,6 +10,7 @@ import pandas as pd
 from stacklite.adapters.contract import (
     Booster,
     LabelParameters,
+    Refused,
     Rows,
     Settings,
     Values,
@@ -58,6 +59,9 @@ class CatBoost(Booster):
         if "MultiClass" in metrics and not {"loss_function", "objective"} & set(given):
             changes["loss_function"] = "MultiClass"  # which also takes two classes
         return changes
+
+    def refuses(self, estimator: Any) -> set[Refused]:
+        return set() if "ignored_features" in estimator.get_params() else {"dates"}
 
     def reads_dtypes(self, estimator: Any) -> bool:
         return True

@@ -40,6 +40,8 @@ _FOR_MANY_CLASSES = re.compile("multi|softmax|ova|ovr|auc_mu")
 class LightGBM(Booster):
     library = "lightgbm"
     offset_argument = "init_score"
+    # LightGBM 4.6 makes names up for an array, and then misses them.
+    false_warnings = ("X does not have valid feature names, but LGBM",)
     refused_in_names = JSON_CHARACTERS
     thread_parameters = ("n_jobs", "num_threads", "num_thread", "nthread", "nthreads")
 

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -69,7 +69,6 @@ _ENCODERS = (
 # With `cv=None` these make no folds: the ridges leave one row out in closed form.
 _FOLDS_ARE_OPTIONAL = (RidgeCV, RidgeClassifierCV, ClassifierChain, RegressorChain)
 _NEED_A_PARTITION = (*_COMMITTEES, CalibratedClassifierCV, TargetEncoder, ClassifierChain, RegressorChain)
-_DRAWING = frozenset({("solver", "liblinear"), ("probability", True)})
 _FORGETFUL = ("compose", "ensemble", "linear_model", "naive_bayes", "pipeline", "preprocessing", "tree")
 
 
@@ -214,32 +213,24 @@ def weight_keywords(estimator: Any) -> tuple[str, ...]:
 
 def draws_from_svm_generator(estimator: Any) -> bool | None:
     """Whether a fit draws from the one random generator of libsvm or liblinear. None if it uses neither."""
-    draws = []
-    for piece in pieces_of(estimator):
-        settings = list(_settings(piece))
-        if isinstance(piece, svm.SVC | svm.NuSVC | svm.SVR | svm.NuSVR | svm.OneClassSVM):
-            draws.append(False)
-        # Given no estimator, a calibration fits a LinearSVC.
-        by_default = isinstance(piece, CalibratedClassifierCV) and piece.estimator is None
-        if (
-            by_default
-            or isinstance(piece, svm.LinearSVC | svm.LinearSVR)
-            or not _DRAWING.isdisjoint(settings)
-        ):
-            draws.append(True)
-    return any(draws) if draws else None
+    pieces = pieces_of(estimator)
+    for piece in pieces:
+        by_default = isinstance(piece, CalibratedClassifierCV) and piece.estimator is None  # a LinearSVC
+        if by_default or isinstance(piece, svm.LinearSVC | svm.LinearSVR):
+            return True
+        if "liblinear" in _choices(piece, "solver") or True in _choices(piece, "probability"):
+            return True
+    libsvm = (svm.SVC, svm.NuSVC, svm.SVR, svm.NuSVR, svm.OneClassSVM)
+    return False if any(isinstance(piece, libsvm) for piece in pieces) else None
 
 
-def _settings(estimator: Any) -> Iterator[tuple[str, Any]]:
-    """The text and boolean values of its parameters, and those that its grid gives to any estimator."""
+def _choices(estimator: Any, name: str) -> list[Any]:
+    """Its value for a parameter, and those that its grid lists under that name for any estimator."""
     given = parameters(estimator)
-    grids = given.get("param_grid", given.get("param_distributions", ()))
-    for grid in [
-        {key: [value] for key, value in given.items()},
-        *([grids] if isinstance(grids, dict) else grids),
-    ]:
+    grids = given.get("param_grid", given.get("param_distributions")) or []
+    found = [given.get(name)]
+    for grid in [grids] if isinstance(grids, dict) else grids:
         for key, choices in grid.items():
-            for choice in choices if isinstance(choices, list | tuple | np.ndarray) else ():
-                yield from (
-                    [(key.rpartition("__")[2], choice)] if isinstance(choice, str | bool | np.bool_) else ()
-                )
+            if key.rpartition("__")[2] == name and isinstance(choices, Iterable):
+                found += list(choices)
+    return [value for value in found if np.isscalar(value)]

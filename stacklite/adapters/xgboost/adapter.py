@@ -47,6 +47,9 @@ class XGBoost(Booster):
                 changes["eval_metric"] = [_FOR_TWO_CLASSES.get(one, one) for one in metric]
             else:
                 changes["eval_metric"] = _FOR_TWO_CLASSES.get(metric, metric)
+            for stopper in filter(is_stopper, given["callbacks"] or ()):
+                if getattr(stopper, "metric_name", None) in _FOR_TWO_CLASSES:
+                    stopper.metric_name = _FOR_TWO_CLASSES[stopper.metric_name]
         return changes
 
     def objective(self, estimator: Any) -> Objective | None:

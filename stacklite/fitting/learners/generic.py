@@ -22,7 +22,7 @@ from stacklite.fitting.own_folds import folds_supplied
 from stacklite.fitting.recipe import Recipe
 from stacklite.fitting.training_set import TrainingSet
 from stacklite.models import Average, LogPool
-from stacklite.process import svm_generator
+from stacklite.process import muted, svm_generator
 from stacklite.serving.responses import align, member_columns, respond
 from stacklite.values.snapshots import fresh
 
@@ -109,10 +109,9 @@ def finish_part(
     """The `Fit` of an estimator that is already fitted, with its predictions for the held-out rows."""
     values = None
     if part.test is not None:
-        limit = adapter_of(last_step(estimator)[1]).predict_options(threads)
-        raw = respond(
-            estimator, recipe.method, recipe.table(data, part.test, part.train), class_order, **limit
-        )
+        adapter, X = adapter_of(last_step(estimator)[1]), recipe.table(data, part.test, part.train)
+        with muted(*adapter.false_warnings) if adapter.false_warnings else nullcontext():
+            raw = respond(estimator, recipe.method, X, class_order, **adapter.predict_options(threads))
         values = as_columns(recipe, data, raw, class_order)
     return Fit(estimator if part.serves else None, class_order, part.test, values)
 
