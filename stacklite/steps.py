@@ -102,28 +102,28 @@ def fit_stack(
     """
     from stacklite.fitting import group_column, plans, skipping, splits, training_set
 
-    spec = checked_spec(spec)
-    unseen = _refuse_in_sample_features(spec.models, X)
+    # Read the input once. Each step then takes `data` in place of both X and y.
+    given = checked_spec(spec)
+    unseen = _refuse_in_sample_features(given.models, X)
     X = training_table(X)
-    given, (spec, groups) = spec, group_column.take_groups(spec, X, groups)
+    spec, groups = group_column.take_groups(given, X, groups)
     task = training_set.decide_task(spec.task, spec.meta, spec.models, y)
-    passthrough = resolve(spec.passthrough, X, "passthrough")
-
-    # X, y and the weights are read once. The steps then take `data` in place of both X and y.
     data = training_set.read_training_set(X, y, task, sample_weight)
-    folds = splits.make_folds(
-        spec.cv, data, data, groups=groups, shuffle=spec.shuffle, seed=spec.seed, task=task
-    )
+    passthrough = resolve(spec.passthrough, X, "passthrough")
+    shared: dict[str, Any] = {"task": task, "seed": spec.seed}
+
+    # Make the folds, and find any mistake in the meta model before the long work starts.
+    folds = splits.make_folds(spec.cv, data, data, groups=groups, shuffle=spec.shuffle, **shared)
     data = data.split_by(folds)
     plans.rehearse_meta(spec, data.columns(passthrough), folds)
 
-    shared: dict[str, Any] = {"task": task, "seed": spec.seed, "n_jobs": n_jobs}
-    members = oof_predict(
-        spec.models, data, data, folds, reuse=reuse, progress=progress, errors=errors, **shared
-    )
-    given, spec = (skipping.spec_of_survivors(one, members, task) for one in (given, spec))
-    matrix = build_meta_matrix(members, select_features(X, passthrough) if passthrough else None)
-    meta = fit_meta(spec.meta, matrix, data, metric=spec.metric, unseen=unseen, **shared)
+    # The steps. `blend_predict` has its turn when the stack predicts new rows.
+    options: dict[str, Any] = {"reuse": reuse, "progress": progress, "errors": errors}
+    members = oof_predict(spec.models, data, data, folds, n_jobs=n_jobs, **options, **shared)
+    given, spec = (skipping.spec_of_survivors(each, members, task) for each in (given, spec))
+    raw = select_features(X, passthrough) if passthrough else None
+    matrix = build_meta_matrix(members, raw)
+    meta = fit_meta(spec.meta, matrix, data, metric=spec.metric, unseen=unseen, n_jobs=n_jobs, **shared)
     return assemble_stack(members, meta, passthrough=passthrough, spec=given)
 
 

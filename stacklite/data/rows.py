@@ -49,6 +49,8 @@ class Layout:
             return self._of_dicts([X])
         if kind is list and X and type(X[0]) is dict:
             return self._of_dicts(X) if len(X) <= _MOST_DICTS else None
+        if self.source.joined:
+            return None
         if kind is list and len(X) == len(self.source) > 1 and set(map(type, X)) <= {float, int}:
             return self.values(np.array(X, None if self._numeric else object))
         if kind is not np.ndarray or X.ndim not in (1, 2) or X.shape[-1] != len(self.source) or not X.size:

@@ -39,12 +39,15 @@ class Schema:
 
     For a training table, `common` pairs the positions of text columns with their `common_levels`. They
     help to read new rows, and play no part in comparing schemas.
+
+    A schema that was `joined` from several frames has no known order, so it is read only by name.
     """
 
     container: Container
     names: Sequence[Hashable]
     types: tuple[ColumnType, ...]
     common: tuple[tuple[int, tuple[str, ...]], ...] = field(default=(), compare=False)
+    joined: bool = False
 
     def __len__(self) -> int:
         return len(self.types)
@@ -68,8 +71,11 @@ class Schema:
         for name, new in zip(other.names, other.types):
             if name not in types or (new.levels and types[name] == replace(new, levels=())):
                 types[name] = new
-        joined = Schema("frame", tuple(types), tuple(types.values()))
-        return self if joined == self else joined
+        places = {name: place for place, name in enumerate(types)}
+        common = {places[other.names[p]]: levels for p, levels in other.common} | dict(self.common)
+        is_joined = self.joined or len(types) > len(self)
+        both = Schema("frame", tuple(types), tuple(types.values()), tuple(sorted(common.items())), is_joined)
+        return self if both == self and len(common) == len(self.common) else both
 
     def select(self, positions: Sequence[int]) -> "Schema":
         """The schema of the table that holds just these columns."""
@@ -120,7 +126,7 @@ class Inputs:
 
     def within(self, source: Schema) -> "Inputs":
         """The same columns as part of a table that has all those of its own source, or more."""
-        if source is self.source or source == self.source:
+        if source is self.source or (source == self.source and source.common == self.source.common):
             return self
         if not source.container == self.source.container == "frame":
             raise InputError(

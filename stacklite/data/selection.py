@@ -74,6 +74,8 @@ def locate(inputs: Inputs, table: Table, who: str) -> Sequence[int]:
     source = inputs.source
     if source.container == "frame" and isinstance(table, pd.DataFrame):
         return _by_name(inputs.columns, names_of(table), who)
+    if source.joined:
+        raise InputError("this stack was put together from several selections, so X needs column names")
     if table.shape[1] != len(source):
         raise InputError(
             f"X has {table.shape[1]} columns, but {who} was fitted on a table of {len(source)}; "

@@ -38,7 +38,6 @@ from stacklite.serving.responses import combine, member_columns
 from stacklite.types import MetricLike
 from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
 from stacklite.values.folds import Folds
-from stacklite.values.origins import Origin
 from stacklite.values.predictions import MetaMatrix, OutputKind, Predictions, output_names
 from stacklite.values.specs import ModelSpec, Outside, StackSpec, summary
 
@@ -87,11 +86,13 @@ def fit_members(
 
 
 def _with_origins(members: Iterable[Member], data: TrainingSet) -> Iterator[Member]:
-    shared, y = Origin.of(data.y, data.X), read_only(data.y)
+    y = read_only(data.y)
     weights = None if data.weights is None else read_only(data.weights)
     for member in members:
         assert member.oof is not None
-        origin = replace(shared)  # an object of its own, by which its predictions are known to be its own
+        origin = replace(
+            data.origin
+        )  # an object of its own, by which its predictions are known to be its own
         oof = replace(member.oof, y=y, sample_weight=weights, inputs=member.inputs, origin=origin)
         yield replace(member, oof=oof, origin=origin)
 

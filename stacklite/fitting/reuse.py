@@ -48,7 +48,13 @@ def reuse_keys(recipes: Sequence[Recipe], data: TrainingSet, folds: Folds) -> li
     """
 
     @cache
-    def content(position: int | None) -> str | None:
+    def content(position: int | None) -> object:
+        """The fingerprint of a frame's column, or of a whole array. Those of plain numbers are at hand."""
+        column = data.schema.types[position or 0]
+        if data.schema.container != "sparse" and column.kind == "number" and column.dtype != "object":
+            return (
+                fingerprint(data.origin.columns) if position is None else int(data.origin.columns[position])
+            )
         return fingerprint(data.X if position is None else data.X.iloc[:, position].array)
 
     versions = [library.__version__ for library in (np, pd, scipy, sklearn)]
@@ -57,9 +63,9 @@ def reuse_keys(recipes: Sequence[Recipe], data: TrainingSet, folds: Folds) -> li
     for recipe in recipes:
         inputs, spec = recipe.inputs, recipe.spec
         if data.schema.container == "frame":
-            columns = [*map(content, inputs.positions), inputs.schema.types]
+            columns: list[object] = [*map(content, inputs.positions), inputs.schema.types]
         else:
-            columns = [content(None), inputs.positions]
+            columns = [content(None), inputs.positions, inputs.schema.distinct]
         # An estimator that we do not know may read the index.
         if data.index is not None and (inputs.may_write or isinstance(recipe.given, StackSpec | Outside)):
             columns.append(fingerprint(data.index.to_flat_index().array))

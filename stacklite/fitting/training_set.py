@@ -18,6 +18,7 @@ from stacklite.data.vectors import read_numbers, read_rows, read_weights
 from stacklite.errors import InputError, check_choice
 from stacklite.types import ColumnLike, TableLike, Task
 from stacklite.values.folds import Folds
+from stacklite.values.origins import Origin
 from stacklite.values.predictions import MetaMatrix, Predictions, provenance_of
 from stacklite.values.specs import TASKS, MetaModel, ModelSpec
 
@@ -56,6 +57,10 @@ class TrainingSet:
     @property
     def index(self) -> pd.Index | None:
         return None if (index := index_of(self.X)) is None else index.copy()  # which can be renamed in place
+
+    @cached_property
+    def origin(self) -> Origin:
+        return Origin.of(self.y, self.X)
 
     @cached_property
     def incomplete(self) -> frozenset[int]:

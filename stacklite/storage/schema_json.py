@@ -46,9 +46,8 @@ def write_schema(schema: Schema) -> dict[str, Any]:
         place += count
     names = write_names(schema.names) if schema.container == "frame" else None
     common = [{"column": position, "levels": write_values(levels)} for position, levels in schema.common]
-    return {"container": schema.container, "names": names, "types": types} | (
-        {"common": common} if common else {}
-    )
+    optional = {key: value for key, value in {"common": common, "joined": schema.joined}.items() if value}
+    return {"container": schema.container, "names": names, "types": types} | optional
 
 
 def read_schema(node: Node) -> Schema:
@@ -67,7 +66,8 @@ def read_schema(node: Node) -> Schema:
         is_text = types[position].kind == "text" and set(map(type, levels)) == {str}
         entry.demand(is_text and position not in common, "must give text for a text column, once")
         common[position] = levels
-    return Schema(container, names, tuple(types), tuple(common.items()))
+    joined = container == "frame" and "joined" in node and node["joined"].flag()
+    return Schema(container, names, tuple(types), tuple(common.items()), joined)
 
 
 def _read_type(node: Node, kind: Kind) -> ColumnType:

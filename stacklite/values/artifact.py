@@ -373,12 +373,17 @@ def _listed_members(members: Mapping[str, Member] | Iterable[Member], meta: Meta
 def _raw_inputs(source: Schema, passthrough: Any, meta: Meta, n_raw: int) -> Inputs:
     """Find the meta model's raw columns in X. In a frame, they may be columns that no member was given."""
     if source.container == "frame":
-        spelled = dict(zip(meta_names((), source.names), source.names))
-        names = tuple(spelled.get(str(name), name) for name in meta.columns[-n_raw:])
-        if not meta.members and not set(names) <= set(source.names):
+        own = (
+            meta.origin.names if meta.members and meta.origin and isinstance(meta.origin.names, tuple) else ()
+        )
+        spelled = {
+            text: name for known in (own, source.names) for text, name in zip(meta_names((), known), known)
+        }
+        if not set(meta.columns[-n_raw:]) <= set(spelled):
             raise InputError(
                 f"the meta model reads {listing(meta.columns)}: members must come first, then X's columns"
             )
+        names = tuple(spelled[str(name)] for name in meta.columns[-n_raw:])
         source = source.with_columns_of(Schema("frame", names, meta.inputs.source.types[-n_raw:]))
         passthrough = [source.names.index(name) for name in names] if passthrough is None else passthrough
     elif passthrough is None and n_raw != len(source):
@@ -421,9 +426,12 @@ def _meta_over(members: list[Member], raw: Inputs | None, meta: Meta) -> Meta:
             f"column {listing(meta.changed)} was changed before fit_meta, but a stack gives the members' "
             "predictions as they are; change them in a pipeline that is the meta model"
         )
-    if raw and origin and meta.origin and meta.origin.rows == origin.rows:
-        theirs = Origin(origin.rows, raw.columns, meta.origin.columns[-len(raw.positions) :])
-        common_origin({"the members": origin, "the meta matrix": theirs}, raw.columns)
+    if raw and meta.origin:
+        theirs = Origin(meta.origin.rows, raw.columns, meta.origin.columns[-len(raw.positions) :])
+        # The raw columns can be compared with the table of any member, old or new, that had the same rows.
+        for other in (origin, *(earlier for _, _, earlier in meta.members.values())):
+            if other and other.rows == theirs.rows:
+                common_origin({"the members": other, "the meta matrix": theirs}, raw.columns)
     if not meta.members:  # it was loaded or imported with these members, or fitted on a table of the user's
         known = {member.name: (member.kind, member.inputs, member.origin) for member in members}
         of_raw = raw and origin and Origin(origin.rows, raw.columns, origin.at(raw.columns))

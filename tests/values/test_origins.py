@@ -54,6 +54,36 @@ def test_members_on_selected_columns_join_and_assemble():
     assert list(dict(one) | two) == ["A", "B"]
 
 
+def test_a_joined_table_has_no_order_to_read_an_array_by(kept):
+    two, one = (sl.oof_predict(sl.ModelSpec(name, Ridge()), X[[name]], y, 3) for name in "ba")
+    for rows in (X[["a", "b"]].to_numpy(), [0.5, 1.0]):
+        with pytest.raises(sl.InputError, match="needs column names"):
+            sl.predict(kept(finish(two | one)), rows)
+
+
+def test_a_joined_table_still_knows_how_its_levels_are_spelled():
+    text = X.assign(side=np.where(X.a > 0, "up", "down"))
+    trees = sl.oof_predict(sl.ModelSpec("trees", booster("regression")), text[["side"]], y, 3)
+    stack = finish(sl.oof_predict(B, text[["b", "c"]], y, 3) | trees)
+    assert_allclose(sl.predict(stack, text.assign(side=text.side + " ")), sl.predict(stack, text))
+
+
+def test_raw_columns_need_their_names_which_may_be_numbers():
+    numbered = pd.DataFrame(X.to_numpy())
+    members = sl.oof_predict(sl.ModelSpec("A", Ridge()), numbered[[0]], y, 3)
+    assert_allclose(
+        sl.predict(finish(members, numbered[[2]]), numbered), sl.predict(fitted([A], passthrough=["c"]), X)
+    )
+    with pytest.raises(sl.InputError, match="then X's columns"):
+        finish(sl.oof_predict(A, X, y, 3), X[["c"]].to_numpy())
+
+
+def test_a_kept_meta_model_remembers_that_its_raw_columns_were_changed():
+    meta = sl.fit_meta(Ridge(), sl.build_meta_matrix(sl.oof_predict(A, X, y, 3), X[["c"]] ** 2), y)
+    with pytest.raises(sl.InputError, match='other values in column "c"'):
+        sl.assemble_stack(sl.oof_predict(A, X_NEW, y_new, 3), meta)
+
+
 def test_a_table_that_was_given_whole_keeps_its_order():
     part = sl.oof_predict(sl.ModelSpec("B", Ridge()), X[["b"]], y, 3)
     stack = finish(part | sl.oof_predict(A, X, y, 3))
