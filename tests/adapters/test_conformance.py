@@ -1,6 +1,7 @@
 """Every converter against its estimator, on drawn options and hard rows."""
 
 import re
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,6 @@ from stacklite.serving.encoding import Encoder
 from stacklite.serving.probing import accepted_rows
 from stacklite.serving.responses import respond
 from tests.adapters import cases
-from tests.export.support import run_form
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 N = 90
@@ -141,7 +141,11 @@ def conforms(estimator, random, layout, holes, kind):
 
 
 def exported_outputs(model, x):
-    """The outputs of the form's ONNX graph, or None for the few forms that are refused by name."""
+    """The outputs of the ONNX graph, or None without ONNX and for the forms that it refuses by name."""
+    if not find_spec("onnxruntime"):
+        return None
+    from tests.export.support import run_form
+
     try:
         return run_form(model, x if isinstance(x, np.ndarray) else x.toarray())
     except InputError as error:
