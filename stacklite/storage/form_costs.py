@@ -46,7 +46,6 @@ def _beyond_outputs(form: Form, width: int, characters: float) -> float:
         case forms.Terms():
             return 128 * form.longest * (characters + len(form.fill or ""))
     if form.holds_rows:  # it compares a row with each of its own
-        return form.widest(width) + 4 * sum(
-            own.size for own in vars(form).values() if isinstance(own, np.ndarray)
-        )
+        values = sum(own.size for own in vars(form).values() if isinstance(own, np.ndarray))
+        return 4 * values + 256 * width + form.widest(width)
     return 0

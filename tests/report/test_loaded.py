@@ -104,3 +104,23 @@ def test_a_loaded_final_pipeline_selects_by_the_dtypes_that_it_was_given():
     assert sl.leaderboard(loaded, metric="accuracy").loc["stack", "score"] == 1
     for pipeline in (loaded.meta.estimator, loaded.meta.spec.estimator):
         assert type(pipeline[0].transformers[0][2]) is make_column_selector
+
+
+def test_what_needs_nothing_more_works_with_numpy_and_pandas_alone(tmp_path):
+    for task in ("binary", "multiclass", "regression"):
+        X, y = table(task, seed=1)
+        sl.save(fitted(task), tmp_path / f"{task}.stack")
+        pd.to_pickle((X, y), tmp_path / f"{task}.rows")
+    script = """if True:
+        import pathlib, sys
+        sys.modules.update(dict.fromkeys("sklearn scipy joblib lightgbm threadpoolctl cloudpickle".split()))
+        import pandas as pd, stacklite as sl
+        for path in pathlib.Path(sys.argv[1]).glob("*.stack"):
+            stack, (X, y) = sl.load(path), pd.read_pickle(path.with_suffix(".rows"))
+            reports = sl.leaderboard, sl.error_correlation, sl.calibration, sl.permutation_importance
+            results = [sl.member_weights(stack), sl.serving_summary(stack), sl.input_schema(stack)]
+            print(all(map(len, results + [report(stack, X, y) for report in reports])))
+            sl.save(stack, path)
+    """
+    done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
+    assert done.stdout.split() == ["True"] * 3, done.stderr

@@ -73,7 +73,7 @@ def outcome(path, allow_pickle):
 if __name__ == "__main__":
     with_pickles = "--pickles" in sys.argv
     for folder in (Path(name) for name in sys.argv[1:] if name != "--pickles"):
-        counts = Counter(outcome(path, with_pickles) for path in sorted(folder.glob("*.stack")))
+        counts = Counter(outcome(path, with_pickles) for path in sorted(folder.rglob("*.stack")))
         assert counts["the same"], f"{folder} has no stack that opened"
         print(f"  from {folder.name}: " + "; ".join(f"{n} {what}" for what, n in sorted(counts.items())))
     if not with_pickles:

@@ -3,19 +3,35 @@
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import cache
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.sparse import csr_matrix
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from sklearn.ensemble import (
+    AdaBoostRegressor,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    VotingClassifier,
+)
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MaxAbsScaler,
+    OneHotEncoder,
+    PowerTransformer,
+    QuantileTransformer,
+    StandardScaler,
+)
+from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
 
 import stacklite as sl
@@ -137,6 +153,52 @@ def arithmetic():
     )
 
 
+def kernels():
+    """Forms that hold training rows, pairwise probabilities, fitted curves, and metadata."""
+    X = numbers()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # of `probability`
+        normal = QuantileTransformer(n_quantiles=9, output_distribution="normal")
+        vote = VotingClassifier([("a", LogisticRegression()), ("b", KNeighborsClassifier(3))], voting="soft")
+        models = [
+            sl.ModelSpec("svm", make_pipeline(normal, SVC(probability=True))),
+            sl.ModelSpec("vote", make_pipeline(PowerTransformer(), vote)),
+        ]
+        stack = fitted(sl.StackSpec(models, cv=2), X, np.digitize(X[:, 0], [-0.4, 0.4]))
+    options = {"allow_training_rows": True, "metadata": {"release": 3, "notes": ["größe", None]}}
+    return Sample(stack, X[N_ROWS:], options=options)
+
+
+def reviews():
+    """Text with words that two models share, a weighted median, and a meta model for absolute error."""
+    x, random = numbers(), np.random.default_rng(2)
+    words = random.choice([f"wört{n}" for n in range(20)], (len(x), 4))
+    X = pd.DataFrame({"stars": x[:, 0], "text": np.array(list(map(" ".join, words)), object)})
+    terms = TfidfVectorizer(ngram_range=(1, 2), max_features=40)
+    models = [
+        sl.ModelSpec("ridge", make_pipeline(terms, Ridge()), "text"),
+        sl.ModelSpec("svr", make_pipeline(terms, SVR()), "text"),
+        sl.ModelSpec("median", AdaBoostRegressor(n_estimators=3), ["stars"]),
+    ]
+    spec = sl.StackSpec(models, cv=2, metric="neg_mean_absolute_error")
+    stack = fitted(spec, X, x[:, 0] + (words == "wört1").sum(axis=1))
+    return Sample(stack, X[N_ROWS:], options={"allow_training_rows": True})
+
+
+def boosters():
+    """XGBoost, and CatBoost with counters of a text column."""
+    from catboost import CatBoostRegressor
+    from xgboost import XGBRegressor
+
+    X, value = shop()
+    cat = CatBoostRegressor(iterations=6, depth=2, one_hot_max_size=0, verbose=0, allow_writing_files=False)
+    models = [
+        sl.ModelSpec("xgboost", XGBRegressor(n_estimators=3, max_depth=2), ["price"]),
+        sl.ModelSpec("catboost", cat, ["price", "town"]),
+    ]
+    return Sample(fitted(sl.StackSpec(models, cv=2), X, value), X[N_ROWS:])
+
+
 def neighbours():
     """Models without an array form."""
     X = numbers()
@@ -205,7 +267,10 @@ def wrapped():
 
 
 WITH_OWN_PICKLES = {make.__name__: make for make in (pooled, blended, wrapped)}
-WITH_FORMS = {make.__name__: make for make in (mixed, layered, multilabel, multioutput, sparse, arithmetic)}
+WITH_FORMS = {
+    make.__name__: make
+    for make in (mixed, layered, multilabel, multioutput, sparse, arithmetic, kernels, reviews)
+} | ({"boosters": boosters} if find_spec("xgboost") and find_spec("catboost") else {})
 WITHOUT_FORMS = {make.__name__: make for make in (neighbours, scripted)}
 
 

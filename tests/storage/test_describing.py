@@ -109,6 +109,17 @@ def test_saving_warns_of_the_models_that_will_need_their_pickles():
     assert [(warning.filename, "plain" in str(warning.message)) for warning in caught] == [(__file__, False)]
 
 
+def test_forms_of_training_rows_are_declared_and_kept_out_of_a_serving_file(shown):
+    stack = sample("reviews").stack
+    members = manifest_of(saved(stack))["stack"]["members"]
+    assert [member["estimator"]["form"]["holds_rows"] for member in members] == [False, True, False]
+    for own in (stack, loaded(sample_file("reviews"))):
+        with pytest.raises(sl.InputError, match='"svr" holds training rows.*allow_training_rows=True'):
+            saved(own, pickles=False)
+    text = shown(saved(stack, pickles=False, allow_training_rows=True))
+    assert 'training rows: yes, in the array forms of "svr"' in text
+
+
 def test_saving_a_drop_in_says_what_to_write():
     model = StackingClassifier([("plain", LogisticRegression())], cv=2).fit(X, Y)
     with pytest.raises(sl.InputTypeError, match=r"save\(model.stack_, path\)"):

@@ -1,4 +1,4 @@
-"""Files of format version 1, as its first release wrote them. Every later release must open them."""
+"""Files of each format version, as its first release wrote them. Every later release must open them."""
 
 import shutil
 from pathlib import Path
@@ -8,21 +8,26 @@ import pytest
 import sklearn
 
 import stacklite as sl
+from stacklite.forms import FORMS
+from stacklite.forms.numeric import LINKS, OPERATIONS
 from tests.storage.read_files import check
 from tests.storage.samples import sample
 from tests.storage.support import assert_same_parts, objects_in, saved, unzipped, validator
 
 FOLDER = Path(__file__).parent / "golden"
-NAMES = ["arithmetic", "layered", "mixed", "multilabel", "multioutput", "sparse", "pooled", "blended"]
+VERSION_1 = ["arithmetic", "layered", "mixed", "multilabel", "multioutput", "sparse", "pooled", "blended"]
+VERSION_2 = [f"v2/{name}" for name in (*VERSION_1, "boosters", "kernels", "reviews")]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", VERSION_1 + VERSION_2)
 def test_golden_files_give_their_outputs_and_lose_nothing(name, tmp_path):
     path = FOLDER / f"{name}.stack"
     again = tmp_path / path.name
     again.write_bytes(saved(check(path)))
     shutil.copy(path.with_suffix(".json"), tmp_path)
-    validator().validate(sl.read_manifest(again))
+    for manifest in map(sl.read_manifest, (path, again)):
+        validator().validate(manifest)
+        assert manifest.get("metadata", {}) == sl.load(path).metadata
     assert_same_parts(check(again), sl.load(path))
     before, after = (
         {name: own for name, own in unzipped(file.read_bytes()).items() if name.endswith(".gz")}
@@ -31,10 +36,14 @@ def test_golden_files_give_their_outputs_and_lose_nothing(name, tmp_path):
     assert after == before
 
 
-def test_golden_files_cover_the_forms_of_version_1():
-    parts = [own for name in NAMES for own in objects_in(unzipped((FOLDER / f"{name}.stack").read_bytes()))]
-    for key, count in [("type", 10), ("operation", 9), ("function", 21)]:
-        assert len({own[key] for own in parts if key in own}) == count
+def test_golden_files_cover_every_form():
+    parts = [
+        own for name in VERSION_2 for own in objects_in(unzipped((FOLDER / f"{name}.stack").read_bytes()))
+    ]
+    for key, everything in [("type", FORMS), ("operation", OPERATIONS), ("function", LINKS)]:
+        assert {own[key] for own in parts if key in own} >= set(everything)
+    assert any("as" in own for own in parts)
+    assert any(isinstance(own.get("terms"), dict) for own in parts)
     assert any(own["set_splits"]["shape"][0] for own in parts if own.get("type") == "Trees")
     assert any(own.get("vocabularies") for own in parts)
     assert any(own.get("by_value") for own in parts)
@@ -57,18 +66,25 @@ def with_estimators(name):
 
 
 @pytest.mark.filterwarnings("error::stacklite.StackliteWarning")
-def test_golden_stacks_and_specs_inside_pickles_come_back():
-    stack = with_estimators("wrapped")
+@pytest.mark.parametrize("folder", ["", "v2/"])
+def test_golden_stacks_and_specs_inside_pickles_come_back(folder):
+    stack = with_estimators(f"{folder}wrapped")
     wrapper, drop_in = (member.estimators[0][-1] for member in stack.members.values())
     assert type(wrapper.spec.models[0].estimator) is sl.OutOfBag
     assert list(drop_in.stack_.members) == ["ridge"]
     assert type(stack.meta.spec.estimator[-1].spec) is sl.StackSpec
 
 
+@pytest.mark.filterwarnings("error::stacklite.StackliteWarning")
+def test_a_golden_spec_comes_back():
+    assert [model.name for model in with_estimators("v2/reviews").spec.models] == ["ridge", "svr", "median"]
+
+
 @pytest.mark.parametrize(("name", "kind"), [("pooled", "LogPool"), ("blended", "NonNegativeBlend")])
 @pytest.mark.filterwarnings("error::stacklite.StackliteWarning")
-def test_golden_estimators_come_back(name, kind):
-    stack, rows = with_estimators(name), sample(name).rows
+@pytest.mark.parametrize("folder", ["", "v2/"])
+def test_golden_estimators_come_back(folder, name, kind):
+    stack, rows = with_estimators(folder + name), sample(name).rows
     (chosen,), (inner,) = (member.estimators for member in stack.members.values())
     assert type(stack.meta.estimator) is type(inner.meta.estimator) is getattr(sl, kind)
     assert type(chosen[0].transformers_[1][1][0]) is sl.DateNumbers

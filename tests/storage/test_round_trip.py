@@ -27,7 +27,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import stacklite as sl
 from stacklite.estimators import StackEstimator, StackingRegressor
-from stacklite.storage.limits import MAX_STACK_DEPTH
+from stacklite.storage.arrays import ArrayReader, ArrayWriter
+from stacklite.storage.limits import MAX_STACK_DEPTH, Allowance
+from stacklite.storage.strict_json import Node
 from tests.properties.drawing import cases, quiet
 from tests.storage.samples import WITH_FORMS, WITHOUT_FORMS, sample
 from tests.storage.support import loaded, manifest_of, round_trip, sample_file, saved, unzipped, validator
@@ -345,3 +347,32 @@ def test_loading_and_predicting_import_no_model_library(tmp_path):
         [sys.executable, "-c", script, tmp_path / "mixed.stack"], capture_output=True, text=True
     )
     assert done.stdout.split() == ["high"], done.stderr
+
+
+def test_what_models_have_in_common_is_stored_once():
+    X, y = table(300, 0)
+    X = X.assign(code=[f"code {n % 100}" for n in range(300)])
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge(solver="lsqr"))
+    one, five = (
+        unzipped(saved(fit(X, y, *[model] * n, features=["code"], meta=Ridge(), cv=2), pickles=False))
+        for n in (1, 5)
+    )
+    assert five["models.bin"].count(b'"code 77"') == 1
+    assert len(five["models.bin"]) < len(one["models.bin"]) + 2000  # the meta model reads more columns
+
+
+@pytest.mark.parametrize(
+    ("values", "stored"),
+    [
+        ([0, 255], "uint8"),
+        ([-1, 255], "int16"),
+        ([-0.0, 1], "float32"),
+        ([np.nan, 0.5], "float32"),
+        ([0.1, 1], "float64"),
+    ],
+)
+def test_arrays_are_narrowed_only_where_no_bit_is_lost(values, stored):
+    array, writer = np.r_[np.ones(20), values], ArrayWriter()
+    reference = writer.add_narrowed(array)
+    again = ArrayReader(bytes(writer.data)).get(Node(reference, "an array", Allowance(0)))
+    assert (reference["dtype"], again.dtype, again.tobytes()) == (stored, array.dtype, array.tobytes())

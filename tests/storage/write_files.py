@@ -1,9 +1,9 @@
 """Save the sample stacks, each beside new rows and its outputs on them.
 
-    python -m tests.storage.write_files FOLDER           # all of them, with pickles
-    python -m tests.storage.write_files FOLDER --golden  # as for tests/storage/golden
+    python -m tests.storage.write_files FOLDER  # all of them, with pickles
+    python -m tests.storage.write_files tests/storage/golden/v2 --golden
 
-Golden files are made once for a format version, and never again.
+Golden files are made when a format version is released, and never again.
 """
 
 import json
@@ -29,7 +29,7 @@ def write(folder, golden):
     folder.mkdir(parents=True, exist_ok=True)
     for name in WITH_FORMS | WITH_OWN_PICKLES | ({} if golden else WITHOUT_FORMS):
         own = sample(name)
-        pickles = not golden or name in ("sparse", *WITH_OWN_PICKLES)
+        pickles = not golden or name in ("sparse", "reviews", *WITH_OWN_PICKLES)
         sl.save(own.stack, folder / f"{name}.stack", **{"pickles": pickles} | own.options)
         outside = own.outside and {member: values.tolist() for member, values in own.outside.items()}
         expected = {
