@@ -62,9 +62,10 @@ def calibrated(estimator: Any, method: str, flow: Flow) -> Form:
 
 def _calibrated_classifier(pair: Any, flow: Flow) -> Form:
     inner, curves, classes = (private(pair, name) for name in ("estimator", "calibrators", "classes"))
-    asked = "decision_function" if hasattr(inner, "decision_function") else "predict_proba"
+    # Since version 1.10, probabilities are preferred, and become log odds before a sigmoid or a temperature.
+    methods = ("decision_function", "predict_proba")[:: -1 if _calibrates_log_odds() else 1]
+    asked = next(name for name in methods if hasattr(inner, name))
     scores, are_shares = predictor_form(inner, asked, flow), asked == "predict_proba"
-    # Since version 1.10, probabilities become log odds before a sigmoid or a temperature is applied.
     as_log_odds, epsilon = are_shares and _calibrates_log_odds(), np.finfo(_precision_of(scores)).eps
     inside = clipped(epsilon, 1 - epsilon)
     if pair.method == "temperature":
