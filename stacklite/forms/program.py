@@ -102,7 +102,7 @@ class Program:
             parts = tuple(self._add(branch, x, source) for branch in form.branches)
             parts = tuple(part if part.absent == 0 else self._dense(part) for part in parts)
             width, sparse = sum(part.width for part in parts), any(part.sparse for part in parts)
-            join = side_by_side if sparse else _dense_side_by_side
+            join = side_by_side if sparse else dense_side_by_side
             return parts[0] if len(parts) == 1 else self._once("join", _Step(join, parts, width, sparse))
         width = form.outputs(x.width)
         if isinstance(form, Terms):
@@ -134,10 +134,10 @@ class Program:
     def _once(self, name: Hashable, step: _Step) -> _Step:
         """Add a step, unless an equal one is there. Steps without a form are equal if their names are."""
         fields = _fields_of(step.form)
-        # Arrays can be large, so only their beginnings are hashed.
-        brief = (f.ravel()[:8].tobytes() if isinstance(f, np.ndarray) else None for f in fields)
+        # Arrays can be large, so only a few of their values are hashed.
+        brief = (f.flat[:: 1 + f.size // 8].tobytes() if isinstance(f, np.ndarray) else None for f in fields)
         similar = self._known[name, type(step.form), step.sources, step.width, *brief]
-        for other in similar:
+        for other in similar[:16]:  # a limit, so that a file of look-alike steps cannot take quadratic time
             if all(map(_same_field, fields, _fields_of(other.form))):
                 return other
         similar.append(step)
@@ -161,7 +161,7 @@ class Program:
             starts = dict(zip(parts, np.cumsum([0, *(part.width for part in parts)]).tolist()))
             form = merged([step.form for step in steps], [starts[step.sources[0]] for step in steps])
             if len(parts) > 1:
-                added.append(_Step(_dense_side_by_side, parts, sum(part.width for part in parts)))
+                added.append(_Step(dense_side_by_side, parts, sum(part.width for part in parts)))
             added.append(
                 whole := _Step(form.apply, (added[-1],) if len(parts) > 1 else parts, form.bias.size)
             )
@@ -190,7 +190,7 @@ class Program:
         self._output_slots = [slots[step] for step in self._outputs]
 
 
-def _dense_side_by_side(parts: Sequence[np.ndarray]) -> np.ndarray:
+def dense_side_by_side(parts: Sequence[np.ndarray]) -> np.ndarray:
     if len(parts[0]) == 1:
         return np.concatenate(parts, axis=1)
     return np.concatenate([part.T for part in parts]).T  # so that columns stay contiguous

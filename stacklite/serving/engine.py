@@ -18,8 +18,11 @@ from stacklite.data.schema import Inputs, Schema, as_index
 from stacklite.data.selection import locate
 from stacklite.data.tables import Table, is_sparse, slice_rows, table_to_predict
 from stacklite.errors import InputError
+from stacklite.forms import RejectedValue
+from stacklite.forms.program import dense_side_by_side
 from stacklite.process import keep_pages, native_thread_counts, native_threads
 from stacklite.serving.responses import blend
+from stacklite.serving.runner import FormRunner
 from stacklite.serving.servers import Server
 from stacklite.serving.spelling import Speller, known_levels
 from stacklite.values.artifact import FittedModel, Member, StackArtifact
@@ -91,6 +94,7 @@ class Engine:
         servers = [*self.servers.values(), *([meta] if meta else [])]
         self.work = sum(server.work for server in servers)
         self.most_rows = min((server.most_rows for server in servers), default=np.inf)
+        self._runners: dict[tuple[str, ...], FormRunner] = {}
         self.widths = [len(member.outputs) for member in members]
         self.block = min(_BLOCK_ROWS, _BLOCK_VALUES // (len(layout.positions) + sum(self.widths)) + 1)
         self.small = min(self.block, _ONE_THREAD_ROWS)
@@ -148,17 +152,37 @@ class Engine:
         return out if meta_too else self._finish(rows, out)
 
     def _columns(self, rows: Rows, given: Given) -> np.ndarray:
+        together = tuple(
+            n for n, s in self.servers.items() if s.forms and rows.count <= s.most_rows and n not in given
+        )
+        try:
+            known = {**given, **self._run_together(together, rows)} if len(together) > 1 else given
+        except RejectedValue:  # the member that refuses will say so when it runs alone
+            known = given
         parts = [
-            given[m.name] if m.name in given else _blended(self.servers[m.name], rows) for m in self.members
+            known[m.name] if m.name in known else _blended(self.servers[m.name], rows) for m in self.members
         ]
-        return np.concatenate([part.T for part in parts]).T
+        return dense_side_by_side(parts)
+
+    def _run_together(self, names: tuple[str, ...], rows: Rows) -> Given:
+        """The columns of members that serve from their forms."""
+        if (runner := self._runners.get(names)) is None:
+            runner = self._runners[names] = FormRunner(
+                [part for name in names for part in self.servers[name].parts]
+            )
+        outputs, columns, start = runner.outputs(runner.matrices(rows)), {}, 0
+        for name in names:
+            server: Any = self.servers[name]
+            own = server.aligned(outputs[start : (start := start + len(server.forms))])
+            columns[name] = blend(own, server.model.kind, server.model.target)
+        return columns
 
     def _finish(self, rows: Rows, columns: np.ndarray) -> np.ndarray:
         if self.meta is None:
             return columns
         values = None if self.raw else columns
         if self.raw and rows.values is not None:
-            values = np.concatenate([columns.T, rows.values[:, self.raw_index].T]).T
+            values = dense_side_by_side([columns, rows.values[:, self.raw_index]])
         matrix = Rows(values, lambda: self.matrix(rows.table if self.raw else None, columns, None).to_table())
         return self.meta.answers(matrix)[0]
 

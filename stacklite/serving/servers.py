@@ -1,6 +1,7 @@
 """Predicting with one fitted model: from its array forms, its estimators, or the stacks inside it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,9 @@ from stacklite.forms import Affine, ArrayModel, Coupling, Form, RejectedValue, T
 from stacklite.forms.base import all_finite
 from stacklite.forms.compose import descend
 from stacklite.forms.distances import TrainingRows
-from stacklite.serving.encoding import Encoder
 from stacklite.serving.probing import array_forms, estimators_may_serve
 from stacklite.serving.responses import align, respond
+from stacklite.serving.runner import FormRunner
 from stacklite.values.artifact import FittedModel
 from stacklite.values.stored import NoForm
 
@@ -74,13 +75,12 @@ class Server:
         self.forms = [form for form in found if isinstance(form, ArrayModel) and not declined]
         #: The largest batch for which no estimator is called.
         self.most_rows = min((e.most_rows for e in nested), default=row_limit(model, method) if found else 0)
-        # Fold models mostly know the same words, and then share one matrix.
-        self.encoders = {
-            own.coding: Encoder(model.inputs, own) for own in {f.coding: f for f in self.forms}.values()
-        }
+        self.parts = [(form, model, index) for form in self.forms]
         # Most answers need no aligning, and it is quicker to check only that they are finite.
         blanks = ((np.zeros((1, f.form.outputs(f.width))), o) for f, o in zip(self.forms, model.class_order))
-        self.aligned = all(align(blank, method, order, model.target) is blank for blank, order in blanks)
+        self._needs_no_aligning = all(
+            align(blank, method, order, model.target) is blank for blank, order in blanks
+        )
 
     @property
     def work(self) -> int:
@@ -99,12 +99,12 @@ class Server:
         single = self.method == "predict" or (self.method == "decision_function" and target.n_classes == 2)
         return len(target.outputs) if target.outputs else 1 if single else target.n_classes
 
-    def answers(self, rows: Rows) -> list[np.ndarray]:
+    def answers(self, rows: Rows) -> Sequence[np.ndarray]:
         """The aligned answer of each of the model's serving estimators."""
         model, on_forms = self.model, rows.count <= self.most_rows
-        values = rows.values[:, self.index] if on_forms and rows.values is not None else None
         if on_forms and self.forms:
-            return self._by_forms(values, rows)
+            return self._by_forms(rows)
+        values = rows.values[:, self.index] if on_forms and rows.values is not None else None
         table = read(model.inputs, rows.table, model.title) if values is None else values
         try:
             with blaming(model.title):
@@ -113,7 +113,7 @@ class Server:
                 return [self._by_estimator(*pair, table) for pair in zip(model.estimators, model.class_order)]
         except InputError:
             if self.forms:
-                self._by_forms(None, rows)  # they refuse too, in the words that a small batch would get
+                self._by_forms(rows)  # they refuse too, in the words that a small batch would get
             raise
 
     def _by_estimator(self, estimator: Any, class_order: tuple[int, ...], table: Table) -> np.ndarray:
@@ -122,27 +122,22 @@ class Server:
             respond(estimator, self.method, own, class_order), self.method, class_order, self.model.target
         )
 
-    def _by_forms(self, values: np.ndarray | None, rows: Rows) -> list[np.ndarray]:
-        model, table = self.model, None
-        xs = {key: None if values is None else own.from_values(values) for key, own in self.encoders.items()}
-        if any(x is None for x in xs.values()):
-            table = read(model.inputs, rows.table, model.title)
+    @cached_property
+    def _runner(self) -> FormRunner:
+        return FormRunner(self.parts)
+
+    def _by_forms(self, rows: Rows) -> Sequence[np.ndarray]:
         try:
-            if table is not None:
-                xs = {key: encoder.from_table(table) for key, encoder in self.encoders.items()}
-            raws = [form.apply(xs[form.coding]) for form in self.forms]
-            if self.aligned and all(map(all_finite, raws)):
-                return raws
-            return [
-                align(raw, self.method, order, model.target) for raw, order in zip(raws, model.class_order)
-            ]
-        except Exception as error:  # `blaming` around every call would take longer than a small model
-            if isinstance(error, RejectedValue):
-                where = (
-                    "a row leads to"
-                    if error.column is None
-                    else f"column {quote(model.columns[error.column])} has"
-                )
-                error = InputError(f"{where} {error}, which it cannot take")
-            with blaming(model.title):
-                raise error from None
+            return self.aligned(self._runner.outputs(self._runner.matrices(rows)))
+        except RejectedValue as error:
+            column = error.column
+            where = "a row leads to" if column is None else f"column {quote(self.model.columns[column])} has"
+            raise InputError(f"{self.model.title}: {where} {error}, which it cannot take") from None
+
+    def aligned(self, outputs: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+        """The answers for these outputs of its forms."""
+        if self._needs_no_aligning and all(map(all_finite, outputs)):
+            return outputs
+        with blaming(self.model.title):
+            pairs = zip(outputs, self.model.class_order)
+            return [align(output, self.method, order, self.model.target) for output, order in pairs]

@@ -35,6 +35,7 @@ import stacklite as sl
 from stacklite.adapters import convert as converters
 from stacklite.adapters.flow import Converter
 from stacklite.errors import InputError
+from stacklite.forms import Columnwise, Trees
 from stacklite.forms.builders import affine
 from stacklite.serving.predict import stack_output
 from stacklite.serving.probing import array_forms, readers_of
@@ -269,6 +270,27 @@ def test_many_threads_at_once_build_each_form_once_and_agree(stack, monkeypatch)
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(work, range(6)))
     assert len(converted) == len(set(converted)) > 0
+
+
+def test_equal_steps_run_once_and_a_rows_tree_ensembles_run_as_one(monkeypatch):
+    X, y = make_table()
+    models = [
+        sl.ModelSpec("linear", make_pipeline(StandardScaler(), LogisticRegression()), NUMBERS),
+        sl.ModelSpec("scores", make_pipeline(StandardScaler(), RidgeClassifier()), NUMBERS),
+        sl.ModelSpec("boosted", LGBMClassifier(**SMALL, num_leaves=4), slice(0, 8), serve="blend"),
+        sl.ModelSpec("short", LGBMClassifier(**SMALL | {"n_estimators": 3}, num_leaves=4), NUMBERS),
+    ]
+    fitted, calls = fit(models, X, y), []
+    sl.serving_summary(fitted)
+    for kind in (Columnwise, Trees):
+        monkeypatch.setattr(
+            kind, "apply", lambda form, x, apply=kind.apply: calls.append(form) or apply(form, x)
+        )
+    rows = new_rows()
+    one_by_one = np.vstack([sl.transform(fitted, rows[n : n + 1]) for n in range(len(rows))])
+    assert sum(getattr(form, "operation", "") == "divide" for form in calls) == len(rows)
+    assert sum(isinstance(form, Trees) for form in calls) == len(rows)
+    np.testing.assert_array_equal(one_by_one[:, 6:], sl.transform(fitted, rows).to_numpy()[:, 6:])
 
 
 def test_fitting_builds_no_forms(monkeypatch):
