@@ -14,12 +14,14 @@ def trees(form: forms.Trees, graph: Graph, x: Tensor, width: int) -> Tensor:
     leaves, bias = form.addends
     x = x if width else graph.Pad(x, [0, 0, 0, 1])  # trees that are only leaves need a column all the same
     if values == 1 and leaves.dtype == np.float64:
-        return graph.Add(_ensemble(form, graph, x, groups, leaves[:, 0]), bias.ravel())
+        sums = _ensemble(form, graph, x, groups, leaves[:, 0])
+        return graph.Add(sums, bias.ravel()) if bias.any() else sums
     # A `TreeEnsemble` adds one number for each leaf, in any order. So here it only finds each tree's leaf.
     found = graph.cast(_ensemble(form, graph, x, n_trees, np.arange(len(leaves), dtype=np.float64)), np.int64)
     rounds = graph.Reshape(graph.Gather(leaves, found), [0, n_trees // groups, bias.size])
     if leaves.dtype == np.float64:
-        return graph.Add(graph.ReduceSum(rounds, [1], keepdims=0), bias.ravel())
+        sums = graph.ReduceSum(rounds, [1], keepdims=0)
+        return graph.Add(sums, bias.ravel()) if bias.any() else sums
     first = np.zeros((n_trees // groups, bias.size), np.float32)
     first[0] = bias.ravel()
     return graph.cast(graph.Gather(graph.CumSum(graph.Add(rounds, first), 1), -1, axis=1))

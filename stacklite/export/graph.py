@@ -1,6 +1,6 @@
 """Writing an ONNX graph as a sequence of calls."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -27,6 +27,7 @@ class Graph:
         """`prefix` starts the names of our own tensors, and must start none of the user's names."""
         self.onnx, self.prefix = import_extra("onnx", "onnx"), prefix
         self.inputs: dict[str, Any] = {}
+        self._outputs: list[Any] = []
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
         self._made: dict[Hashable, Tensor] = {}
@@ -57,32 +58,31 @@ class Graph:
         return self.ReduceSum(x, [1])
 
     def demand_finite(self, x: Tensor) -> None:
-        """Make a run fail if x holds NaN or infinity, where `predict` would raise an error."""
-        self._checks[self.ReduceSum(x, keepdims=0)] = None
+        """Make a run fail if the matrix x holds NaN or infinity, where `predict` would raise an error."""
+        self._checks[x] = None
 
     def demand_none(self, faults: Tensor) -> None:
         """Make a run fail if any of these booleans is true."""
         self.demand_finite(self.Where(faults, np.nan, 0.0))
 
-    def checked(self, x: Tensor) -> Tensor:
-        """Return x, or fail. ONNX has no assertion, but a runtime must refuse an index out of range."""
-        total = self.Sum(0.0, *self._checks)
-        failed = self.cast(self.IsNaN(self.Sub(total, total)), np.int64)
-        zero = self.Gather([0.0], failed, name="A row has a value that a model cannot take")
-        return self.Add(x, zero)
+    def output(self, name: str, x: Tensor, dtype: Any, shape: Sequence[int]) -> None:
+        """Make x an output, in which each row has this shape. Call it once all checks have been demanded.
 
-    def model(self, outputs: dict[str, tuple[Tensor, Any, list[Any]]], order: list[str], about: str) -> Any:
-        """Finish the graph. Each output has a tensor, a dtype and a shape. `order` is that of the inputs."""
-        helper = self.onnx.helper
-        ends = [helper.make_node("Identity", [tensor], [name]) for name, (tensor, _, _) in outputs.items()]
-        described = [self._described(name, dtype, shape) for name, (_, dtype, shape) in outputs.items()]
-        graph = helper.make_graph(
-            [*self._nodes, *ends],
-            "stack",
-            [self.inputs[name] for name in order or self.inputs],
-            described,
-            self._constants,
-        )
+        ONNX has no assertion. So if a check fails, x is reshaped to a shape that no runtime can accept.
+        """
+        wanted: Any = [0, *shape]
+        if self._checks:
+            sound = self.Less(self.ReduceL1(self.beside(*self._checks), keepdims=0), np.inf)
+            wanted = self.Where(sound, wanted, [-2] * len(wanted))
+        arguments = [x, wanted if self._checks else self._constant(np.array(wanted))]
+        title = f"No {name}: a row has a value that a model cannot take"
+        self._nodes.append(self.onnx.helper.make_node("Reshape", arguments, [name], title))
+        self._outputs.append(self._described(name, dtype, ["rows", *shape]))
+
+    def model(self, order: Sequence[str] = (), about: str = "") -> Any:
+        """Finish the graph, with its inputs in this order."""
+        helper, inputs = self.onnx.helper, [self.inputs[name] for name in order or self.inputs]
+        graph = helper.make_graph(self._nodes, "stack", inputs, self._outputs, self._constants)
         opsets = [helper.make_opsetid(*pair) for pair in OPSETS.items()]
         return helper.make_model(
             graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="stacklite", doc_string=about

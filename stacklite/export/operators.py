@@ -18,6 +18,7 @@ _NOT_EXPORTED = {
     "AssistedNeighbors": "nearest-neighbor models",
     "Terms": "text vectorizers",
 }
+_NEUTRAL = {"add": 0, "multiply": 1, "divide": 1}
 # Two rounds settle the coupling of any probability between two classes.
 _COUPLING_ROUNDS = 2
 # Beyond this value of gamma * (distance to the center) ** 2, a matrix product loses digits that matter.
@@ -37,9 +38,18 @@ translate.register(forms.SymmetricTrees, ensembles.symmetric_trees)
 
 @translate.register
 def _chain(form: forms.Chain, graph: Graph, x: Tensor, width: int) -> Tensor:
-    for step in form.steps:
-        x, width = translate(step, graph, x, width), step.outputs(width)
+    for place, step in enumerate(form.steps):
+        if not _is_idle(step, form.steps[place + 1 :]):
+            x, width = translate(step, graph, x, width), step.outputs(width)
     return x
+
+
+def _is_idle(step: forms.Form, later: tuple[forms.Form, ...]) -> bool:
+    """Whether a step changes nothing, or checks only what a later one does. Each node takes time."""
+    if isinstance(step, forms.Columnwise):
+        return bool((step.operand == _NEUTRAL.get(step.operation, np.nan)).all())
+    others = (own for own in later if not (isinstance(own, forms.Columnwise) and own.operation in _NEUTRAL))
+    return isinstance(step, forms.Finite) and step.allow_nan and isinstance(next(others, None), forms.Finite)
 
 
 @translate.register
@@ -145,6 +155,26 @@ def _chebyshev(form: forms.Chebyshev, graph: Graph, x: Tensor, width: int) -> Te
     for term in form.coefficients[:0:-1]:
         this, before = graph.Add(graph.Sub(term, before), graph.Mul(twice, this)), this
     return graph.Add(graph.Sub(form.coefficients[0], before), graph.Mul(x, this))
+
+
+@translate.register
+def _kernel(form: forms.Kernel, graph: Graph, x: Tensor, width: int) -> Tensor:
+    rows, center = form.rows, form.rows.mean(axis=0)
+    squares = np.sum((rows - center) ** 2, axis=1)
+    if form.function in ("poly", "sigmoid"):
+        inner = graph.Gemm(x, form.gamma * rows.T, [form.coef0])
+        alike = graph.Tanh(inner) if form.function == "sigmoid" else graph.Pow(inner, float(form.degree))
+    elif form.function == "rbf" and form.gamma * squares.max() < _MOST_SPREAD:
+        centered = graph.Sub(x, center)
+        products = graph.Gemm(centered, 2 * form.gamma * (rows - center).T, -form.gamma * squares)
+        alike = graph.Exp(
+            graph.Sub(products, graph.Mul(graph.ReduceSumSquare(centered, [1]), float(form.gamma)))
+        )
+    else:
+        distance = graph.ReduceSumSquare if form.function == "rbf" else graph.ReduceL1
+        distances = distance(graph.Sub(graph.Unsqueeze(x, [1]), rows), [2], keepdims=0)
+        alike = graph.Exp(graph.Mul(distances, -float(form.gamma)))
+    return graph.Gemm(alike, form.weights)
 
 
 @translate.register

@@ -1,7 +1,8 @@
 """A whole stack as an ONNX model. It follows the steps under "Predicting" in specs/format.md."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from stacklite.errors import InputError, blaming
 from stacklite.export.columns import ABOUT, Column, Numbers, encode, input_columns
 from stacklite.export.graph import Graph, Tensor
 from stacklite.export.operators import translate
+from stacklite.forms import Affine, Columnwise, Form, Trees, chain
+from stacklite.forms.compose import steps_of
 from stacklite.serving.predict import checked_stack
 from stacklite.serving.probing import array_forms
 from stacklite.values.artifact import FittedModel, Member, StackArtifact
@@ -60,19 +63,20 @@ def to_onnx(stack: StackArtifact) -> "ModelProto":
     }
     if clash := set(answers) & set(graph.inputs):
         raise InputError(f'column "{clash.pop()}" has the name of an output of the graph; rename it')
-    outputs = {}
-    if "prediction" in answers:
-        values = graph.checked(answers["prediction"])
-        values = values if target.outputs else graph.Reshape(values, [-1])
-        dtype: Any = np.float64
-        if target.classes is not None:
-            labels = _labels(target.classes)
-            values, dtype = graph.Gather(labels, graph.cast(values, np.int64)), labels.dtype
-        outputs["prediction"] = values, dtype, ["rows", *([len(target.outputs)] if target.outputs else [])]
+    each = [len(target.outputs)] if target.outputs else []
+    if "prediction" in answers and target.classes is not None:
+        labels = _labels(target.classes)
+        graph.output(
+            "prediction",
+            graph.Gather(labels, graph.cast(answers["prediction"], np.int64)),
+            labels.dtype,
+            each,
+        )
+    elif "prediction" in answers:
+        graph.output("prediction", answers["prediction"], np.float64, each)
     if "probabilities" in answers:
-        width = target.n_classes or len(target.outputs or ())
-        outputs["probabilities"] = graph.checked(answers["probabilities"]), np.float64, ["rows", width]
-    return graph.model(outputs, [name for name in names if name in graph.inputs], ABOUT)
+        graph.output("probabilities", answers["probabilities"], np.float64, each or [target.n_classes])
+    return graph.model([name for name in names if name in graph.inputs], ABOUT)
 
 
 def _labels(classes: np.ndarray) -> np.ndarray:
@@ -94,8 +98,6 @@ def _member_columns(graph: Graph, member: Member, columns: Sequence[Column]) -> 
     if member.serve == "outside":
         raise InputError(f"{member.title} was fitted elsewhere, so it cannot be exported")
     parts, n_classes = _answers(graph, member, member.method, columns), member.target.n_classes
-    if member.kind == "probability" and n_classes == 2:
-        parts = [graph.columns(part, [1]) for part in parts]
     if len(parts) == 1:
         return parts[0]
     if member.kind == "label" and n_classes > 2:
@@ -105,26 +107,42 @@ def _member_columns(graph: Graph, member: Member, columns: Sequence[Column]) -> 
 
 
 def _answers(graph: Graph, model: FittedModel, method: str, columns: Sequence[Column]) -> list[Tensor]:
-    """Each of its serving estimators' answers, in all the stack's classes."""
+    """Each serving estimator's answer in all the stack's classes. Of two, a member gives only the second."""
+    second = isinstance(model, Member) and model.kind == "probability" and model.target.n_classes == 2
     own, answers = [columns[place] for place in model.inputs.positions], []
     with blaming(model.title):
         if stacks := [inner for inner in model.estimators if isinstance(inner, StackArtifact)]:
-            return [_stack_answer(graph, inner, method, own) for inner in stacks]
+            answers = [_stack_answer(graph, inner, method, own) for inner in stacks]
+            return [graph.columns(answer, [1]) for answer in answers] if second else answers
         for form, class_order in zip(array_forms(model, method), model.class_order):
             if isinstance(form, NoForm):
                 raise InputError(f"it has no array form to export ({form.reason})")
-            raw = translate(form.form, graph, encode(graph, own, model.inputs, form), form.width)
-            answers.append(
-                _aligned(graph, raw, form.form.outputs(form.width), method, class_order, model.target)
-            )
+            x, width = encode(graph, own, model.inputs, form), form.form.outputs(form.width)
+            shorter = _second_output(steps_of(form.form)) if second and class_order == (0, 1) else None
+            graph.demand_finite(answer := translate(shorter or form.form, graph, x, form.width))
+            if shorter is None:
+                answer = _aligned(graph, answer, width, method, class_order, model.target)
+                answer = graph.columns(answer, [1]) if second else answer
+            answers.append(answer)
     return answers
+
+
+def _second_output(steps: tuple[Form, ...]) -> Form | None:
+    """A form that computes only the second of two probabilities, where that saves work."""
+    match steps:
+        case (*before, Affine() as last) if last.weights.tolist() == [[-1, 1]] and not last.bias[1]:
+            return chain(*before)
+        case (*before, Trees() as trees, Columnwise() as mean) if (
+            trees.bias.shape == (1, 2) and mean.operand.size == 1
+        ):
+            return chain(*before, replace(trees, leaves=trees.leaves[:, 1:], bias=trees.bias[:, 1:]), mean)
+    return None
 
 
 def _aligned(
     graph: Graph, raw: Tensor, width: int, method: str, class_order: tuple[int, ...], target: Target
 ) -> Tensor:
     """What `serving.responses.align` does."""
-    graph.demand_finite(raw)
     one_column = method == "predict" or (method == "decision_function" and target.n_classes == 2)
     if (class_order == tuple(range(target.n_classes)) and (width == 1) == one_column) or not class_order:
         return raw

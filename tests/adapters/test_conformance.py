@@ -149,7 +149,7 @@ def exported_outputs(model, x):
     try:
         return run_form(model, x if isinstance(x, np.ndarray) else x.toarray())
     except InputError as error:
-        if not re.search("Kernel|neighbor|counters|vectorizers|more than two classes", str(error)):
+        if not re.search("neighbor|counters|vectorizers|more than two classes", str(error)):
             raise
         return None
 

@@ -18,7 +18,6 @@ def session_of(model):
 def run_form(model, x):
     """One array model's outputs, from its graph."""
     graph = Graph("_")
-    out = graph.checked(
-        translate(model.form, graph, graph.input("X", np.float64, model.width, ""), model.width)
-    )
-    return session_of(graph.model({"out": (out, np.float64, [None, None])}, [], "")).run(None, {"X": x})[0]
+    out = translate(model.form, graph, graph.input("X", np.float64, model.width, ""), model.width)
+    graph.output("out", out, np.float64, [model.form.outputs(model.width)])
+    return session_of(graph.model()).run(None, {"X": x})[0]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRegressor
-from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from scipy.sparse import issparse
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -147,7 +147,7 @@ def test_a_run_fails_on_a_row_that_predict_refuses(cell):
     session = assert_exports(stack, X)
     with pytest.raises(sl.StackliteError):
         sl.predict(stack, X.assign(**cell))
-    with pytest.raises(InvalidArgument, match="a model cannot take"):
+    with pytest.raises(Fail, match="a model cannot take"):
         session.run(None, feed(session, X.assign(**cell)))
 
 
