@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import chain, groupby, pairwise
+from itertools import chain, groupby, pairwise, repeat
 from typing import Any, get_args
 
 import numpy as np
@@ -51,13 +51,14 @@ def write_schema(schema: Schema) -> dict[str, Any]:
 
 
 def read_schema(node: Node) -> Schema:
-    container, types = node["container"].choice(get_args(Container)), []
+    container, runs = node["container"].choice(get_args(Container)), []
     for run in node["types"].items():
         kind = run["kind"].choice(get_args(Kind))
         count = 1 if kind == "category" else run["count"].integer(1)
         run.spend("columns", count)
         run.demand(container != "sparse" or kind == "number", "must be numbers, as the table is sparse")
-        types += [_read_type(run, kind)] * count
+        runs.append(repeat(_read_type(run, kind), count))
+    types = tuple(chain.from_iterable(runs))
     node.demand(types, "has no columns")
     names = read_names(node["names"], len(types)) if container == "frame" else range(len(types))
     common = {}
@@ -67,7 +68,7 @@ def read_schema(node: Node) -> Schema:
         entry.demand(is_text and position not in common, "must give text for a text column, once")
         common[position] = levels
     joined = container == "frame" and "joined" in node and node["joined"].flag()
-    return Schema(container, names, tuple(types), tuple(common.items()), joined)
+    return Schema(container, names, types, tuple(common.items()), joined)
 
 
 def _read_type(node: Node, kind: Kind) -> ColumnType:

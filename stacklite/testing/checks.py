@@ -20,6 +20,7 @@ from stacklite.adapters.walk import pieces_of
 from stacklite.data.casting import read
 from stacklite.data.tables import as_table, is_sparse, take_rows
 from stacklite.errors import quote
+from stacklite.process import muted
 from stacklite.serving.engine import engine_for
 from stacklite.testing.trials import (
     Dataset,
@@ -145,7 +146,8 @@ def check_round_trip(subject: Subject, data: Dataset, *, allow_pickle: bool = Tr
     stack = data.fit(as_spec(subject, data))
     expected = answers(stack, data.X_new)
     with tempfile.TemporaryDirectory() as folder, as_failure(sl.StackliteError):
-        sl.save(stack, Path(folder, "checked.stack"))
+        with muted("this file will open only with allow_pickle"):
+            sl.save(stack, Path(folder, "checked.stack"))
         loaded = sl.load(Path(folder, "checked.stack"), allow_pickle=allow_pickle)
         actual = answers(loaded, data.X_new)
     require(loaded.target == stack.target, "saving and loading changed the classes")
