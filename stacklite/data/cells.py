@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,13 @@ class Codes:
         if value in self.known:
             return self.known[value]
         return float(value) if self.by_value and not self.closed else self.unknown
+
+    def of_cast_values(self, values: list[Any]) -> np.ndarray:
+        """`of_cast` for each of these values, and then NaN."""
+        codes = (
+            map(self.of_cast, values) if self.by_value else map(self.known.get, values, repeat(self.unknown))
+        )
+        return np.fromiter(chain(codes, [np.nan]), np.float64, len(values) + 1)
 
     def of_text(self, value: Any) -> float:
         """The number for the user's value in a column that held text at fit time."""

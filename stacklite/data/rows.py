@@ -73,9 +73,11 @@ class Layout:
         # pandas gives one row of strings and categories three times as fast as a frame of one row.
         if n == 1 and self._mixed and (row := X.iloc[0].to_numpy()).dtype == object:
             return row[None, index]
-        if n == 1 or n * len(X.columns) <= FEW_ROWS:
+        # Picking the columns first takes longer than converting a few that are not needed.
+        unused = len(X.columns) - len(self.positions)
+        if n == 1 or n * max(unused, 1) <= FEW_ROWS:
             return _floats_or_objects(X.to_numpy(None if self._numeric else object)[:, index])
-        chosen = X.iloc[:, index]
+        chosen = X if not unused and isinstance(index, slice) else X.iloc[:, index]
         if self._numeric and all(isinstance(t, np.dtype) and t.kind in "biuf" for t in set(chosen.dtypes)):
             return np.asarray(chosen.to_numpy(np.float64), order="F")
         return chosen.to_numpy(object) if n <= FEW_ROWS else None

@@ -22,6 +22,8 @@ from stacklite.forms.trees.symmetric import SymmetricTrees
 # A block of rows holds at most 16 MB at its widest step. Trees gain from blocks that large. Other forms are
 # faster in blocks that fit the cache.
 _BLOCK_VALUES, _CACHE_VALUES = 2**21, 2**17
+#: Up to this many rows, the time goes into numpy's calls more than into arithmetic.
+SMALL_BATCH = 256
 # The phrases of one text count as so many values.
 _TEXT_VALUES = 1000
 
@@ -47,19 +49,19 @@ class _Step:
 
 
 class Program:
-    """Several forms, each of which reads one of the `sources`, made ready to run on one row or on many.
+    """Several forms, each of which reads one of the `sources`, made ready to run on `few_rows` or on many.
 
     Chains and concatenations are opened up, and a step that equals an earlier one on the same input is left
     out. Wide results stay sparse for as long as the steps that read them allow it.
     """
 
-    def __init__(self, sources: Sequence[Source], forms: Sequence[tuple[Form, int]], one_row: bool) -> None:
-        self._sources, self._one_row = sources, one_row
+    def __init__(self, sources: Sequence[Source], forms: Sequence[tuple[Form, int]], few_rows: bool) -> None:
+        self._sources, self._few_rows = sources, few_rows
         self._inputs = [_Step(None, (), source.width, source.sparse) for source in sources]
         self._steps: list[_Step] = []
         self._known: dict[Any, list[_Step]] = defaultdict(list)
         self._outputs = [self._dense(self._add(form, self._numbers(n), n)) for form, n in forms]
-        if one_row:
+        if few_rows:
             self._merge_trees()
         widest = 1 + max(map(_values_in_row, [*self._inputs, *self._steps]))
         has_trees = any(isinstance(step.form, Trees | SymmetricTrees) for step in self._steps)
@@ -112,7 +114,7 @@ class Program:
         if x.sparse and (trial := _on_an_empty_row(form, x)) is not None:
             sparse, absent = isinstance(trial, SparseRows), getattr(trial, "absent", 0.0)
             return self._once(None, _Step(form.apply_sparse, (x,), width, sparse, form, absent))
-        if isinstance(form, OneHot) and width > (4096 if self._one_row else 256 + 32 * x.width):
+        if isinstance(form, OneHot) and width > (1024 if self._few_rows else 256) + 32 * x.width:
             return self._once(None, _Step(form.sparse_outputs, (self._dense(x),), width, True, form))
         return self._once(None, _Step(form.apply, (self._dense(x),), width, False, form))
 
@@ -145,7 +147,7 @@ class Program:
         return step
 
     def _merge_trees(self) -> None:
-        """Let tree ensembles run as one. For one row, their time goes into calls and not into arithmetic."""
+        """Let tree ensembles run as one. For few rows, their time goes into calls and not into arithmetic."""
         after_trees: set[_Step] = set()
         first: list[Any] = []
         for step in self._steps:

@@ -9,7 +9,7 @@ from stacklite.data.casting import read
 from stacklite.data.rows import Rows
 from stacklite.data.schema import Index
 from stacklite.forms import ArrayModel, Form
-from stacklite.forms.program import Program, Source
+from stacklite.forms.program import SMALL_BATCH, Program, Source
 from stacklite.forms.sparse import SparseRows
 from stacklite.serving.encoding import Encoder
 from stacklite.values.artifact import FittedModel
@@ -31,6 +31,9 @@ class FormRunner:
                 self._matrices.append((form, model, index))
             self._forms.append((form.form, number))
         self._encoders = [(Encoder(model.inputs, form), index) for form, model, index in self._matrices]
+        # Matrices that differ only in their codes are made from one reading of the table.
+        inputs = [model.inputs for _, model, _ in self._matrices]
+        self._first = [inputs.index(own) for own in inputs]
         self._programs: dict[tuple[bool, ...], Program] = {}
 
     def matrices(self, rows: Rows) -> list[Any]:
@@ -39,16 +42,20 @@ class FormRunner:
         xs = [None if values is None else own.from_values(values[:, index]) for own, index in self._encoders]
         for number, x in enumerate(xs):
             if x is None:
-                model = self._matrices[number][1]
-                if id(model) not in tables:
-                    tables[id(model)] = read(model.inputs, rows.table, model.title)
-                x = self._encoders[number][0].from_table(tables[id(model)])
+                encoder, model, first = (
+                    self._encoders[number][0],
+                    self._matrices[number][1],
+                    self._first[number],
+                )
+                if first not in tables:
+                    tables[first] = encoder.uncoded(read(model.inputs, rows.table, model.title))
+                x = encoder.coded(tables[first])
                 xs[number] = x if isinstance(x, np.ndarray) else SparseRows.of(x)
         return xs
 
     def outputs(self, xs: Sequence[Any]) -> list[np.ndarray]:
         """The outputs of each array model."""
-        key = (len(xs[0]) == 1, *[type(x) is SparseRows for x in xs])
+        key = (len(xs[0]) <= SMALL_BATCH, *[type(x) is SparseRows for x in xs])
         if (program := self._programs.get(key)) is None:
             pairs = zip(self._matrices, key[1:])
             sources = [Source(form.width, sparse, form.text_columns) for (form, _, _), sparse in pairs]

@@ -14,7 +14,7 @@ from stacklite.forms.trees.sparse_slicing import SparseSlices
 from stacklite.forms.trees.walking import Packed, Walk, can_pack
 
 MAX_DEPTH = 4096
-FEW_ROWS = 96
+FEW_ROWS = 50
 # A few sparse rows are made dense, unless that takes more values than this.
 _MOST_DENSE_VALUES = 2**19
 

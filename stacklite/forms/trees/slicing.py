@@ -16,34 +16,43 @@ MOST_LEAVES = 256  # a leaf's number is one byte
 # These limit the rows in a block, the bits of its tests, the leaves in a grove, and the values fetched in
 # one call. They are small enough for the cache, and large enough that threads seldom wait for each other.
 ROWS, TEST_BITS, GROVE_LEAVES, FETCH = 16384, 2**27, 2048, 2**17
+SHORT_ROWS = 1024
 
 
 class Slices:
     def __init__(self, trees: Nodes, most_leaves: int) -> None:
+        self.trees, self.most_leaves = trees, most_leaves
         self.bias, self.tests = trees.addends[1], _Tests(trees)
-        groups = len(trees.bias)
-        together = groups * max(1, GROVE_LEAVES // (most_leaves * groups))
-        starts = range(0, len(trees.roots), together)
-        self.groves = [Grove(trees, trees.roots[s : s + together], self.tests.of_split) for s in starts]
-        strings = max(self.tests.count, max(grove.strings for grove in self.groves))
-        self.rows = min(ROWS, max(64, TEST_BITS // strings))
+        self.groves: dict[int, list[Grove]] = {}
+
+    def _groves_of(self, leaves: int) -> list["Grove"]:
+        """The trees in groves of about so many leaves."""
+        if leaves not in self.groves:
+            roots, groups = self.trees.roots, len(self.bias)
+            step = groups * max(1, leaves // (self.most_leaves * groups))
+            parts = (roots[start : start + step] for start in range(0, len(roots), step))
+            self.groves[leaves] = [Grove(self.trees, part, self.tests.of_split) for part in parts]
+        return self.groves[leaves]
 
     def apply(self, x: np.ndarray) -> np.ndarray:
+        # Few rows leave room in the cache for larger groves, which take fewer calls.
+        groves = self._groves_of(GROVE_LEAVES * (16 if len(x) <= SHORT_ROWS else 1))
+        rows = min(ROWS, max(64, TEST_BITS // max(self.tests.count, *(grove.strings for grove in groves))))
         n, (groups, v) = len(x), self.bias.shape
         out = np.empty((n, groups, v), order="F")
-        step = -(-n // -(-n // self.rows) // 64) * 64  # equal blocks of whole words
+        step = -(-n // -(-n // rows) // 64) * 64  # equal blocks of whole words
         for start in range(0, n, step):
             block = x[start : start + step]
             right = self.tests.apply(block, step)
             total = np.repeat(self.bias[:, None], step, axis=1)
-            for grove in self.groves:
+            for grove in groves:
                 grove.add(right, total)
             out[start : start + step] = total[:, : len(block)].transpose(1, 0, 2)
         return out.reshape(n, -1)
 
 
 def _bits(flags: np.ndarray) -> np.ndarray:
-    return np.packbits(flags, axis=-1, bitorder="little").view(np.uint64)
+    return np.packbits(flags, bitorder="little").view(np.uint64).reshape(len(flags), flags.shape[1] // 64)
 
 
 class _Tests:
@@ -82,10 +91,9 @@ class _Tests:
         self.members = [member[starts[:count] + place] for place, count in enumerate(longer)]
         self.first_set = len(distinct)
 
-    def _spans(self, column_of: np.ndarray) -> list[list[slice]]:
-        """Return each column's range in a list that is sorted by column, cut into pieces for the cache."""
-        edges = np.searchsorted(column_of, np.arange(len(self.columns) + 1)).tolist()
-        return [[slice(s, min(s + 64, end)) for s in range(start, end, 64)] for start, end in pairwise(edges)]
+    def _spans(self, column_of: np.ndarray) -> list[tuple[int, int]]:
+        """Return where each column starts and ends in a list that is sorted by column."""
+        return list(pairwise(np.searchsorted(column_of, np.arange(len(self.columns) + 1)).tolist()))
 
     def apply(self, x: np.ndarray, rows: int) -> np.ndarray:
         """Return the bits of the rows that each test sends right, in shape (n_tests, rows / 64)."""
@@ -93,11 +101,14 @@ class _Tests:
         equal = np.empty((len(self.values), rows // 64), np.uint64)
         columns = np.zeros((len(self.columns), rows))
         columns[:, : len(x)] = x.T[self.columns]
-        for values, spans, value_spans in zip(columns, self.spans, self.value_spans):
-            for span in spans:
-                right[span] = _bits(values > self.thresholds[span])
-            for span in value_spans:
-                equal[span] = _bits(np.trunc(values) == self.values[span])
+        most = 2**20 // rows  # the tests whose results fit the cache
+        for values, span, value_span in zip(columns, self.spans, self.value_spans):
+            for start in range(*span, most):
+                own = slice(start, min(start + most, span[1]))
+                right[own] = _bits(values > self.thresholds[own])
+            for start in range(*value_span, most):
+                own = slice(start, min(start + most, value_span[1]))
+                equal[own] = _bits(np.trunc(values) == self.values[own])
         outside = right[self.first_set :]
         outside[:] = 0
         for members in self.members:
