@@ -1,8 +1,8 @@
 """Stacks of the model families that people use most, beside scikit-learn's stack of the same estimators.
 
-Run `python -m benchmarks.families [stacks] [members] [memory] [--only TEXT]`; without parts, all are run.
-`--only` keeps the lines whose name or table contains the text. Both sides may use all cores. No kernel or
-rule was tuned on these tables. The public ones are skipped unless STACKLITE_DATA is set.
+Run `python -m benchmarks.families [stacks] [members] [catboost] [memory] [--only TEXT]`. Without parts, all
+are run. `--only` keeps the lines whose name or table contains the text. Both sides may use all cores. The
+public tables are skipped unless STACKLITE_DATA is set.
 """
 
 import argparse
@@ -12,8 +12,11 @@ import tracemalloc
 import warnings
 from functools import partial
 
+import catboost
+import lightgbm
 import numpy as np
 import pandas as pd
+import xgboost
 from sklearn import ensemble, neighbors, preprocessing, svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_classification
@@ -37,6 +40,23 @@ def kernels(machine):
     return [scaled(machine), scaled(neighbors.KNeighborsClassifier()), scaled(LogisticRegression())]
 
 
+def boosters(kind):
+    """The three with 300 rounds each, reading categories themselves."""
+    return [
+        getattr(xgboost, f"XGB{kind}")(n_estimators=300, learning_rate=0.1, enable_categorical=True),
+        getattr(catboost, f"CatBoost{kind}")(300, verbose=0, allow_writing_files=False),
+        getattr(lightgbm, f"LGBM{kind}")(n_estimators=300, verbose=-1),
+    ]
+
+
+def with_categories(data):
+    """The split with its text as categories, and no gaps in them, which is how every booster takes it."""
+    both = pd.concat([data.X, data.X_test])
+    text = both.select_dtypes(exclude="number")
+    both[text.columns] = text.fillna("?").astype("category")
+    return data._replace(X=both[: len(data.X)], X_test=both[len(data.X) :])
+
+
 # Each stack's name, its members, and the tables that it is timed on.
 STACKS = [
     ("SVC + k-NN + logistic", kernels(svm.SVC()), "breast-cancer digits spambase dry-bean magic"),
@@ -46,6 +66,8 @@ STACKS = [
         [scaled(svm.SVR()), scaled(neighbors.KNeighborsRegressor()), scaled(Ridge())],
         "diabetes parkinsons-updrs",
     ),
+    ("XGBoost + CatBoost + LightGBM", boosters("Classifier"), "breast-cancer spambase dry-bean adult"),
+    ("the same, for regression", boosters("Regressor"), "concrete california-housing"),
 ]
 
 # Each member's name, its estimator, its table, and how many of the table's columns it gets (None for all).
@@ -102,7 +124,7 @@ def stacks(only):
     )
     for name, estimators, names in STACKS:
         for table in (table for table in names.split() if is_wanted(name, table, only)):
-            data = tables.split(table, most_rows=MOST_TRAINING_ROWS)
+            data = with_categories(tables.split(table, most_rows=MOST_TRAINING_ROWS))
             y = data.y if data.task == "regression" else np.unique(data.y, return_inverse=True)[1]
             stack, method = fit(estimators, data.X, y, data.task), "predict_proba"
             fitted = [(key, member.estimators[0]) for key, member in stack.members.items()]
@@ -142,6 +164,24 @@ def members(only):
         print_row(name, table, *cells)
 
 
+def loaded_catboost(only):
+    """Show how many times faster a loaded CatBoost model is than CatBoost, to which it cannot hand over."""
+    print_header("CatBoost, 300 rounds", "one row", f"{MANY:,} rows", f"{10 * MANY:,} rows")
+    for table in (own for own in ("spambase", "dry-bean", "adult") if is_wanted("CatBoost", own, only)):
+        data, file = with_categories(tables.split(table, most_rows=MOST_TRAINING_ROWS)), io.BytesIO()
+        stack = fit(boosters("Classifier")[1:2], data.X, data.y, data.task)
+        sl.save(stack, file, pickles=False)
+        ours, (theirs,) = (
+            partial(sl.blend_predict, sl.load(file).members["m0"]),
+            stack.members["m0"].estimators,
+        )
+        cells = []
+        for rows in (many_rows(data, size) for size in (1, MANY, 10 * MANY)):
+            times = side_by_side({"ours": partial(ours, rows), "theirs": partial(theirs.predict_proba, rows)})
+            cells.append(f"{times['theirs'] / times['ours']:.2f}")
+        print_row(table, *cells)
+
+
 def memory(only):
     """Show the most memory that a loaded stack takes while it predicts, beside its input and output."""
     print_header("training rows", "support vectors", "rows predicted", "input and output", "further memory")
@@ -163,7 +203,7 @@ def memory(only):
             )
 
 
-PARTS = {"stacks": stacks, "members": members, "memory": memory}
+PARTS = {"stacks": stacks, "members": members, "catboost": loaded_catboost, "memory": memory}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()

@@ -13,7 +13,7 @@ from stacklite.data.rows import Rows
 from stacklite.data.schema import Index
 from stacklite.data.tables import Table
 from stacklite.errors import InputError, blaming, quote
-from stacklite.forms import Affine, ArrayModel, Coupling, Form, RejectedValue, Trees
+from stacklite.forms import Affine, ArrayModel, Coupling, Form, RejectedValue, SymmetricTrees, Trees
 from stacklite.forms.base import all_finite
 from stacklite.forms.compose import descend
 from stacklite.forms.distances import TrainingRows
@@ -23,7 +23,7 @@ from stacklite.serving.runner import FormRunner
 from stacklite.values.artifact import FittedModel
 from stacklite.values.stored import NoForm
 
-_MOST_DEEP_ROWS = 4096
+_MOST_DEEP_ROWS, _MOST_SYMMETRIC_ROWS = 4096, 256
 
 
 def row_limit(model: FittedModel, method: str) -> float:
@@ -38,6 +38,8 @@ def row_limit(model: FittedModel, method: str) -> float:
     vectors = sum(part.n_rows for part in parts if isinstance(part, TrainingRows))
     if sum(part.classes**2 - 400 for part in parts if isinstance(part, Coupling)) > vectors / 10:
         return 0
+    if any(isinstance(part, SymmetricTrees) for part in parts):  # CatBoost's own code is made for them
+        return _MOST_SYMMETRIC_ROWS
     # On deep trees numpy only just beats compiled code, and gains less from threads.
     is_deep = any(isinstance(part, Trees) and part.is_deep for part in parts)
     return _MOST_DEEP_ROWS if is_deep and any(map(_has_threads, model.estimators)) else np.inf
@@ -46,6 +48,8 @@ def row_limit(model: FittedModel, method: str) -> float:
 def _work(form: Form, dense: bool) -> int:
     if isinstance(form, Trees):
         return len(form.roots) * (16 if form.is_deep else 1)
+    if isinstance(form, SymmetricTrees):
+        return len(form.depths)
     if isinstance(form, TrainingRows):
         return (16 * form.n_rows + len(form.entries)) // 32
     return 1 + min(form.weights.size, 2**16) // 32 if dense and isinstance(form, Affine) else 1

@@ -90,7 +90,7 @@ def test_xgboost_behind_a_sparse_one_hot_encoder():
 @pytest.mark.parametrize("target", TARGETS)
 def test_catboost_with_counters_of_every_kind_of_combination(target):
     kind = CatBoostRegressor if target == "value" else CatBoostClassifier
-    model = kind(60, max_ctr_complexity=4, nan_mode="Max", **CAT)
+    model = kind(60, max_ctr_complexity=4, nan_mode="Max", learning_rate=0.1, **CAT | {"depth": 6})
     member = assert_opens_as_arrays(model, TARGETS[target])
     (found,) = (f for f in descend(array_forms(member, member.method)[0].form) if isinstance(f, HashLookup))
     assert found.columns.shape[1] > 2, "the fit must be long enough to combine columns"
@@ -153,3 +153,9 @@ def test_hashed_keys_are_found_even_if_they_all_share_their_top_bits():
     x = np.arange(-2000.0, 200_000)[:, None]
     assert form.check(1) == 1
     np.testing.assert_array_equal(form.apply(x), np.where(hashes[:, None] < 2**55, x, np.nan))
+
+
+def test_catboost_itself_serves_the_large_batches_of_a_fitted_stack():
+    stack = sl.fit_stack(sl.StackSpec([sl.ModelSpec("m", CatBoostRegressor(10, **CAT))], cv=2), X, VALUE)
+    assert "beyond 256 rows" in sl.serving_summary(stack).loc["m", "reason"]
+    np.testing.assert_allclose(sl.predict(stack, NEW)[:50], sl.predict(stack, NEW[:50]), rtol=0, atol=1e-12)

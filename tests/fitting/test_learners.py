@@ -9,12 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.model_selection import KFold, RepeatedKFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import KFold, RepeatedKFold, ShuffleSplit, TimeSeriesSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
+from sklearn.svm import SVC, SVR
 
 import stacklite as sl
 from stacklite.fitting import learners
@@ -199,3 +201,25 @@ def test_rows_that_were_never_out_of_bag_are_uncovered():
 def test_out_of_bag_is_refused_where_it_would_leak(model, options, message):
     with pytest.raises(sl.StackliteError, match=message):
         fit(*table(), sl.OutOfBag(model), **options)
+
+
+@pytest.mark.parametrize(
+    ("model", "n_classes"),
+    [(SVR(), 0), (make_pipeline(StandardScaler(), SVC()), 3), (CalibratedClassifierCV(SVC(), cv=2), 2)],
+)
+def test_many_held_out_rows_of_a_kernel_model_get_its_numbers_without_its_slow_prediction(model, n_classes):
+    X, y = table(600, n_classes)
+    folds, kind = sl.make_folds(2, X, y), SVC if n_classes else SVR
+    name, sizes = "decision_function" if n_classes else "predict", []
+    real = getattr(kind, name)
+
+    def spy(self, X):
+        sizes.append(len(X))
+        return real(self, X)
+
+    spy.__name__ = name
+    with mock.patch.object(kind, name, spy):
+        member = sl.oof_predict(sl.ModelSpec("m", model), X, y, folds, n_jobs=1)["m"]
+    assert sizes.count(300) == 2 * isinstance(model, CalibratedClassifierCV)  # the refit's own two folds
+    expected = cross_val_predict(model, X, y, cv=list(folds), method=member.method).reshape(600, -1)
+    assert_allclose(member.oof.values, expected[:, -member.oof.shape[1] :], rtol=0, atol=1e-11)

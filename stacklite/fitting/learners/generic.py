@@ -12,18 +12,17 @@ from sklearn.dummy import DummyClassifier
 from stacklite.adapters.clones import fill_seeds, thread_budget
 from stacklite.adapters.contract import Rows
 from stacklite.adapters.label_codes import encode_labels
-from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.sklearn.adapter import draws_from_svm_generator
-from stacklite.adapters.walk import last_step
 from stacklite.data.tables import copy_rows
 from stacklite.fitting.costs import guess_cost
+from stacklite.fitting.held_out import held_out_answer
 from stacklite.fitting.jobs import Done, Job, Plan
 from stacklite.fitting.own_folds import folds_supplied
 from stacklite.fitting.recipe import Recipe
 from stacklite.fitting.training_set import TrainingSet
 from stacklite.models import Average, LogPool
-from stacklite.process import muted, svm_generator
-from stacklite.serving.responses import align, member_columns, respond
+from stacklite.process import svm_generator
+from stacklite.serving.responses import align, member_columns
 from stacklite.values.snapshots import fresh
 
 
@@ -109,9 +108,9 @@ def finish_part(
     """The `Fit` of an estimator that is already fitted, with its predictions for the held-out rows."""
     values = None
     if part.test is not None:
-        adapter, X = adapter_of(last_step(estimator)[1]), recipe.table(data, part.test, part.train)
-        with muted(*adapter.false_warnings) if adapter.false_warnings else nullcontext():
-            raw = respond(estimator, recipe.method, X, class_order, **adapter.predict_options(threads))
+        raw = held_out_answer(
+            recipe, estimator, recipe.table(data, part.test, part.train), class_order, threads
+        )
         values = as_columns(recipe, data, raw, class_order)
     return Fit(estimator if part.serves else None, class_order, part.test, values)
 
