@@ -32,7 +32,7 @@ def main() -> None:
         sys.exit(f"error: {printable(error)}")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
-    print("\n".join(_shortened(line, _LONGEST_LINE) for line in lines))
+    sys.stdout.write("".join(f"{_shortened(line, _LONGEST_LINE)}\n" for line in lines))
 
 
 def _summary(stack: StackArtifact, manifest: dict[str, Any], sizes: dict[str, int]) -> Iterator[str]:

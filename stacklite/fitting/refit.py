@@ -32,7 +32,7 @@ def refit_obstacle(meta: Meta) -> str:
     if meta.default or meta.spec is not None:
         return ""
     if any(isinstance(estimator, StackArtifact) for estimator in meta.estimators):
-        return "it is a stack, and a file keeps no spec"
+        return "it is a stack, whose spec comes back only with the whole stack's, by allow_pickle=True"
     return "its estimator is absent; load the stack with allow_pickle=True"
 
 

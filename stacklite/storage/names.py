@@ -31,6 +31,7 @@ MOVED = {
     "Schema": "data.schema.Schema",
     "Source": "models.layout.Source",
     "Stored": "values.stored.Stored",
+    "StoredSpec": "values.stored.StoredSpec",
     "Target": "data.labels.Target",
     "Unchecked": "values.stored.Unchecked",
     "call_with_labels": "adapters.label_codes.call_with_labels",

@@ -1,8 +1,10 @@
 """The spec in a file, from which a loaded stack can be fitted again on new rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from stacklite.errors import quote
 from stacklite.storage.archive import Entries
@@ -12,7 +14,7 @@ from stacklite.storage.pickles import make_pickle, open_pickle
 from stacklite.storage.strict_json import Node
 from stacklite.values.artifact import StackArtifact
 from stacklite.values.folds import Folds
-from stacklite.values.specs import Outside, StackSpec
+from stacklite.values.specs import ModelSpec, Outside, StackSpec
 from stacklite.values.stored import Pickle, StoredSpec
 
 
@@ -38,7 +40,10 @@ def with_spec(stack: StackArtifact) -> StackArtifact:
     if not (stored := stack.stored_spec) or isinstance(stored.pickle, str):
         return stack
     (spec,) = open_pickle(stored.pickle, "spec")
-    return replace(stack, spec=spec, stored_spec=replace(stored, spec=spec))
+    meta = stack.meta
+    if isinstance(spec, StackSpec) and isinstance(spec.meta, StackSpec) and meta.stored is None:
+        meta = replace(meta, spec=ModelSpec(meta.name, spec.meta))  # a stack has no pickle with a template
+    return replace(stack, meta=meta, spec=spec, stored_spec=replace(stored, spec=spec))
 
 
 def _pickled_spec(stack: StackArtifact) -> Pickle | str:
@@ -77,6 +82,6 @@ def _has_rows(value: Any, n_rows: int | None) -> bool:
         return len(shape) > 1 or n_rows in (None, shape[0])
     if isinstance(value, Mapping):
         return any(_has_rows(part, n_rows) for part in value.values())
-    if isinstance(value, list | tuple | range):
-        return len(value) == n_rows or any(_has_rows(part, n_rows) for part in value)
-    return False
+    if isinstance(value, list | tuple) and any(_has_rows(part, n_rows) for part in value):
+        return True
+    return isinstance(value, Sized) and not isinstance(value, str | np.ndarray) and len(value) == n_rows

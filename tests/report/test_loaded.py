@@ -88,11 +88,13 @@ def test_the_starter_example(data_folder, tmp_path, monkeypatch):
     np.testing.assert_allclose(served, kept, atol=1e-6)
 
 
-def test_a_loaded_final_stack_says_why_it_is_not_refitted():
+def test_a_loaded_final_stack_is_refitted_from_the_spec():
     final = sl.StackSpec([sl.ModelSpec("top", LogisticRegression())], cv=2)
     stack = sl.fit_stack(sl.StackSpec(models("binary"), final, cv=3), *table("binary"))
-    with pytest.raises(sl.StackliteError, match="it is a stack, and a file keeps no spec"):
-        sl.contributions(reloaded(stack, oof=True, allow_pickle=True))
+    with pytest.raises(sl.StackliteError, match="it is a stack.*allow_pickle=True"):
+        sl.contributions(reloaded(stack, oof=True, allow_pickle=False))
+    again = sl.contributions(reloaded(stack, oof=True, allow_pickle=True))
+    pd.testing.assert_frame_equal(again, sl.contributions(stack))
 
 
 def test_a_loaded_final_pipeline_selects_by_the_dtypes_that_it_was_given():
