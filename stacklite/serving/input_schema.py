@@ -26,8 +26,8 @@ _MOST_CELLS = 2**21
 def input_schema(stack: StackArtifact) -> dict[str, Any]:
     """Describe one row that the stack can predict, as a JSON Schema (draft 2020-12).
 
-    For a stack that was fitted on a frame, a row is an object that must have the columns that some model
-    reads, and may have others. For a stack that was fitted on an array, it is a list of all the columns.
+    If the training table's columns were named by text, a row is an object that must have the columns that
+    some model reads, and may have others. Otherwise, as for an array, it is a list of all the columns.
     A column allows null if the stack predicts a row in which that column is missing. Known levels are given
     as `examples` and not as an `enum`, since most models also take new ones.
 
@@ -55,10 +55,10 @@ def input_schema(stack: StackArtifact) -> dict[str, Any]:
     nullable, common = _may_be_missing(stack, read), dict(schema.common)
     cells = {place: _cell(column, common.get(place, ()), place in nullable) for place, column in read.items()}
     draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    if schema.container == "frame":
+    if all(isinstance(name, str) for name in schema.names):  # JSON has no other keys
         # A nested stack must be given all its columns, also those that none of its own models reads.
         needed = engine_for(stack, stack.meta.methods[0]).layout.positions.tolist()
-        properties = {str(schema.names[place]): cells.get(place, {}) for place in needed}
+        properties = {schema.names[place]: cells.get(place, {}) for place in needed}
         return draft | {"type": "object", "properties": properties, "required": list(properties)}
     items = [cells.get(place, {}) for place in range(len(schema))]
     columns = {"items": items[0]} if items.count(items[0]) == len(items) else {"prefixItems": items}

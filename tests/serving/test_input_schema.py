@@ -98,6 +98,15 @@ def test_a_row_of_an_array_is_a_list(container):
     assert not Draft202012Validator(schema).is_valid([1.0, 2.0])
 
 
+def test_a_frame_without_text_names_takes_a_list_too():
+    stack, schema = schema_of(
+        sl.ModelSpec("trees", BOOSTER), table=X[["size", "town"]].set_axis([5, 0], axis=1)
+    )
+    row = [None, "Oslo"]
+    Draft202012Validator(schema).validate(row)
+    assert sl.predict(stack, row) == sl.predict(stack, {5: np.nan, 0: "Oslo"})
+
+
 @pytest.mark.parametrize("name", WITH_FORMS)
 def test_rows_that_a_stack_predicts_are_valid(name):
     stack, rows = loaded(sample_file(name)), plain(sample(name).rows)
