@@ -76,8 +76,15 @@ class Kernel(TrainingRows):
         return power
 
     def _exponents(self, x: Any) -> np.ndarray:
-        if self.function == "laplacian" or not self.is_dense:
+        if not self.is_dense:
             return self._power_sums(x, 1 if self.function == "laplacian" else 2) * -self.gamma
+        if self.function == "laplacian":
+            # -abs(x - r) is 2 * min(x, r) - x - r, which takes one pass less for each column.
+            x, (columns, sums) = 2 * self.gamma * (x - self.center), self._scaled_columns
+            out = sums - x.sum(axis=1, keepdims=True) / 2
+            for values, column in zip(x.T, columns):
+                out += np.minimum(values[:, None], column)
+            return out
         out, norms = self._rough_squares(x, self._table)
         if self.gamma * max(norms.tolist()) > _FAR:
             far = np.flatnonzero(self.gamma * norms > _FAR)
@@ -85,6 +92,11 @@ class Kernel(TrainingRows):
             out[far] = -np.inf
             out[far[new], old] = -self.gamma * self._exact_squares(x, far[new], old)
         return out
+
+    @cached_property
+    def _scaled_columns(self) -> tuple[np.ndarray, np.ndarray]:
+        columns = np.ascontiguousarray(2 * self.gamma * (self.rows - self.center).T)
+        return columns, -columns.sum(axis=0) / 2
 
     @cached_property
     def _table(self) -> np.ndarray:

@@ -90,17 +90,21 @@ class Neighbors(TrainingRows):
             doubtful, blur = np.empty(len(x), bool), np.broadcast_to(blur, len(x))
             for where, block in self._blocks(x):
                 near[where], sums[where], doubtful[where] = self._nearest(block, blur[where])
-        values = self.values.take(self.labels.take(near), axis=0)
         if not self.weighted:
-            return np.add.reduce(values, axis=1) / self.count, doubtful
-        weights = 1 / (sums ** (1 / self.p) if self.metric == "minkowski" else sums)
-        if (matches := np.isinf(weights)).any():
-            weights = np.where(matches.any(axis=1, keepdims=True), matches, weights)
-        totals = np.add.reduce(values * weights[:, :, None], axis=1)
+            return self.average(sums, near), doubtful
         # The weight of a very near row is little more than the other search's rounding.
-        return totals / np.add.reduce(weights, axis=1, keepdims=True), doubtful | (
-            sums.min(axis=1) < 1e8 * blur
-        )
+        doubtful |= sums.min(axis=1) < 1e8 * blur
+        return self.average(sums ** (1 / self.p) if self.metric == "minkowski" else sums, near), doubtful
+
+    def average(self, distances: np.ndarray, near: np.ndarray) -> np.ndarray:
+        """Return the outputs for the neighbors at the positions `near`, of shape (n, count)."""
+        values = self.values.take(self.labels.take(near.T), axis=0)
+        if not self.weighted:
+            return np.add.reduce(values) / self.count
+        weights = 1 / distances.T
+        if (matches := np.isinf(weights)).any():
+            weights = np.where(matches.any(axis=0), matches, weights)
+        return np.add.reduce(values * weights[:, :, None]) / np.add.reduce(weights)[:, None]
 
     @cached_property
     def by_product(self) -> bool:

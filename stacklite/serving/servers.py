@@ -13,7 +13,16 @@ from stacklite.data.rows import Rows
 from stacklite.data.schema import Index
 from stacklite.data.tables import Table
 from stacklite.errors import InputError, blaming, quote
-from stacklite.forms import Affine, ArrayModel, Coupling, Form, RejectedValue, SymmetricTrees, Trees
+from stacklite.forms import (
+    Affine,
+    ArrayModel,
+    Coupling,
+    Form,
+    Interpolate,
+    RejectedValue,
+    SymmetricTrees,
+    Trees,
+)
 from stacklite.forms.base import all_finite
 from stacklite.forms.compose import descend
 from stacklite.forms.distances import TrainingRows
@@ -50,6 +59,8 @@ def _work(form: Form, dense: bool) -> int:
         return len(form.roots) * (16 if form.is_deep else 1)
     if isinstance(form, SymmetricTrees):
         return len(form.depths)
+    if isinstance(form, Interpolate):
+        return 32 * len(form.sizes)
     if isinstance(form, TrainingRows):
         return (16 * form.n_rows + len(form.entries)) // 32
     return 1 + min(form.weights.size, 2**16) // 32 if dense and isinstance(form, Affine) else 1

@@ -108,7 +108,7 @@ def conforms(estimator, random, layout, holes, kind):
     X = cast(X, schema, schema.names)
     try:
         estimator = clone(estimator).fit(X, y)
-    except (ValueError, TypeError, LightGBMError):
+    except (ValueError, TypeError, RuntimeError, LightGBMError):
         return False  # These options do not go with this table.
     seen = tuple(range(kind)) if isinstance(kind, int) else ()
     for method in ("predict", "predict_proba", "decision_function"):

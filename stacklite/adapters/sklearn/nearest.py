@@ -16,8 +16,8 @@ from stacklite.forms.sparse import SparseRows
 
 _ORDERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
 _SAMPLE = 32
-# The nanoseconds that the estimator takes for a call, whatever the batch.
-_CALL = 300_000
+# The nanoseconds that a call of the estimator or of its search tree takes, whatever the batch.
+_CALL, _TREE_CALL = 400_000, 50_000
 
 
 def neighbors(estimator: Any, method: str, flow: Flow) -> Form:
@@ -44,10 +44,13 @@ def neighbors(estimator: Any, method: str, flow: Flow) -> Form:
         precision=0.0 if is_exact else float(np.finfo("float64" if by_products else dtype).eps),
     )
     _probe_search(form, rows, dtype)
+    most_rows = _most_rows(estimator, form)
+    if (tree := estimator._tree) is not None:
+        form = replace(form, ask=partial(_ask_tree, tree, replace(form), dtype))
     ending: Form = chain()
     if method == "predict" and hasattr(estimator, "classes_"):
         ending = columnwise("greater", 0.5) if estimator.outputs_2d_ else Link("argmax")
-    return chain(Finite(False), replace(form, most_rows=_most_rows(estimator, form)), ending)
+    return chain(Finite(False), replace(form, most_rows=most_rows), ending)
 
 
 def _metric(estimator: Any) -> tuple[str, float]:
@@ -90,6 +93,11 @@ def _ask(estimator: Any, dtype: str, x: Any, rows: Any = slice(None)) -> np.ndar
     return shares
 
 
+def _ask_tree(tree: Any, form: AssistedNeighbors, dtype: str, x: Any, rows: Any = slice(None)) -> np.ndarray:
+    """Do as `_ask` does, in half the time, by asking the estimator's search tree directly."""
+    return form.average(*tree.query(x[rows].astype(dtype), form.count))
+
+
 def _probe_search(form: AssistedNeighbors, rows: Any, dtype: str) -> None:
     """Try the search on points between training rows, since later probes may be answered by the estimator."""
     first, second = np.random.default_rng(0).integers(form.n_rows, size=(2, _SAMPLE))
@@ -122,7 +130,7 @@ def _most_rows(estimator: Any, form: AssistedNeighbors) -> float:
     else:
         theirs = 2000 + n_rows * (1.5 + 0.04 * width if by_products else (1 + 0.3 * width) * per_power**2)
     excess = ours - (1 - tied) * theirs
-    return _CALL // excess if excess > 0 else np.inf
+    return (_CALL if tree is None else _TREE_CALL) // excess if excess > 0 else np.inf
 
 
 PREDICTORS = entries(

@@ -90,15 +90,20 @@ def _normal_scores() -> Form:
     # As a function of arcsinh(log odds / 3), the quantile is so smooth that a short series gives it.
     inner = 0.99 * _TAIL
     reach = np.arcsinh(np.log((1 - inner) / inner) / 3)
-    series = chebinterpolate(lambda t: -np.sign(t) * ndtri(expit(-3 * np.sinh(reach * np.abs(t)))), 55)
-    series[::2] = 0  # The function is odd, and the median must give exactly 0.
+
+    def ratio(square: np.ndarray) -> np.ndarray:
+        """The function is odd, so half the terms give its ratio to the argument, from its square."""
+        argument = reach * np.sqrt((square + 1) / 2)
+        return -ndtri(expit(-3 * np.sinh(argument))) / argument
+
+    series = Chebyshev(chebinterpolate(ratio, 26))
+    ratios = chain(Link("square"), columnwise("multiply", 2 / reach**2), columnwise("add", -1), series)
     return chain(
         clipped(inner, 1 - inner),
         logit(),
         columnwise("divide", 3),
         Link("arcsinh"),
-        columnwise("divide", reach),
-        Chebyshev(series),
+        combined("multiply", chain(), ratios),
         clipped(ndtri(_TAIL - np.spacing(1)), ndtri(1 - (_TAIL - np.spacing(1)))),
     )
 
