@@ -6,6 +6,8 @@ switched off.
 """
 
 import argparse
+import io
+import os
 import pickle
 import time
 import tracemalloc
@@ -14,7 +16,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from lightgbm import LGBMClassifier
+from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.datasets import make_classification
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier, StackingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -25,6 +27,7 @@ from threadpoolctl import threadpool_limits
 
 import stacklite as sl
 from benchmarks.harness import duration, print_header, print_row, side_by_side
+from benchmarks.tables import read
 from stacklite.serving.predict import stack_output
 
 
@@ -249,7 +252,36 @@ def first_call(threads):
         print_row(kinds, *map(duration, np.median(calls, axis=0)), duration(their_time))
 
 
-PARTS = {"one_row": one_row, "bulk": bulk, "memory": memory, "first_call": first_call}
+def starter(threads):
+    """One row from a loaded starter, beside one default LightGBM that was fitted on the same rows."""
+    print_header("table", "serving models", "loaded starter", "LightGBM's `predict`", "share of its time")
+    for name in ("breast-cancer", "diabetes", "digits", *PUBLIC * ("STACKLITE_DATA" in os.environ)):
+        task, X, y = read(name)
+        rows = np.random.default_rng(0).permutation(len(X))[:1000]
+        X, y = X.iloc[rows], y[rows]
+        stack = sl.fit_stack(
+            sl.starter_spec(X, y, task="regression" if task == "regression" else "classification"), X, y
+        )
+        sl.save(stack, file := io.BytesIO())
+        coded = X.astype({column: "category" for column in X if X[column].dtype.kind not in "biuf"})
+        kind = LGBMRegressor if task == "regression" else LGBMClassifier
+        ours, theirs = ([table.iloc[[i]].copy() for i in range(50)] for table in (X, coded))
+        runs = {
+            "ours": partial(each, partial(sl.predict, sl.load(file)), ours),
+            "theirs": partial(each, kind(verbose=-1, n_jobs=threads).fit(coded, y).predict, theirs),
+        }
+        t, count = side_by_side(runs), sum(len(member.estimators) for member in stack.members.values())
+        print_row(
+            name,
+            count,
+            duration(t["ours"] / 50),
+            duration(t["theirs"] / 50),
+            f"{t['ours'] / t['theirs']:.2f}",
+        )
+
+
+PUBLIC = ("adult", "california-housing", "dry-bean")
+PARTS = {"one_row": one_row, "bulk": bulk, "memory": memory, "first_call": first_call, "starter": starter}
 
 
 def main():

@@ -31,14 +31,14 @@ class SparseRows:
         self.shape, self.absent = (len(indptr) - 1, width), absent
 
     @classmethod
-    def of(cls, x: Any) -> "SparseRows":
-        """The rows of a dense array or of a scipy CSR matrix."""
+    def of(cls, x: Any, distinct: bool = False) -> "SparseRows":
+        """The rows of a dense array or of a scipy CSR matrix. `distinct` says that no entry repeats."""
         if isinstance(x, SparseRows):
             return x
         if isinstance(x, np.ndarray):
             rows, columns = x.nonzero()
             return cls.from_entries(x[rows, columns], rows, columns, x.shape)
-        if not x.has_canonical_format:
+        if not distinct and not x.has_canonical_format:
             x = x.copy()
             x.sum_duplicates()
         return cls(x.data, x.indices, x.indptr, x.shape[1], type(x))

@@ -154,7 +154,7 @@ def meta_matrix(stack: StackArtifact, X: TableLike, outside: OutsideColumns = No
 
 def model_outputs(model: FittedModel, method: str, table: Table, forms: bool = True) -> list[np.ndarray]:
     """The aligned answer of each of a model's estimators. Pass `forms=False` to avoid building forms."""
-    return model_server(model, method, forms).answers(Rows(None, lambda: table))
+    return list(model_server(model, method, forms).answers(Rows(None, lambda: table)))
 
 
 def outside_columns(member: Member, given: Any, n_rows: int, index: pd.Index | None) -> np.ndarray:

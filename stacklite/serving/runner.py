@@ -39,7 +39,9 @@ class FormRunner:
     def matrices(self, rows: Rows) -> list[Any]:
         """The inputs for `outputs`, made from the rows' own values if possible, or else from their table."""
         values, tables = rows.values, {}
-        xs = [None if values is None else own.from_values(values[:, index]) for own, index in self._encoders]
+        xs: list[Any] = [
+            None if values is None else own.from_values(values[:, index]) for own, index in self._encoders
+        ]
         for number, x in enumerate(xs):
             if x is None:
                 encoder, model, first = (
@@ -50,7 +52,7 @@ class FormRunner:
                 if first not in tables:
                     tables[first] = encoder.uncoded(read(model.inputs, rows.table, model.title))
                 x = encoder.coded(tables[first])
-                xs[number] = x if isinstance(x, np.ndarray) else SparseRows.of(x)
+                xs[number] = x if isinstance(x, np.ndarray) else SparseRows.of(x, distinct=True)
         return xs
 
     def outputs(self, xs: Sequence[Any]) -> list[np.ndarray]:
