@@ -36,7 +36,7 @@ WORKLOADS = {
     "mixed": BOOSTED | {"forest": RandomForestClassifier(100, random_state=0)},
 }
 
-STARTER_TABLES = {"german-credit": 600, "concrete": 750, "magic": 4000, "diamonds": 4000}
+STARTER_TABLES = {"german-credit": 600, "concrete": 750, "diamonds": 4000}
 
 # What a new process runs to answer one row. `path` and `row` are given.
 STACKLITE = "import stacklite as sl; answer = sl.predict_proba(sl.load(path), row)"
@@ -87,7 +87,7 @@ def measure(workload, folder):
     )
     row, expected = X[:1].tolist(), theirs.predict_proba(X[:1])
     starts = {name: partial(first_answer, name, path, row, trusted, expected) for name, path in paths.items()}
-    starting = side_by_side(starts, repeats=5)
+    starting = side_by_side(starts, repeats=3)
     for name, path in paths.items():
         times = (duration(seconds[name]) for seconds in (saving, loading, starting))
         speed = f"{starting['joblib'] / starting[name]:.1f}x"
@@ -103,7 +103,7 @@ def measure_starter(name):
         sl.save(as_just_fitted(stack), file := io.BytesIO(), **options)
         return f"{file.tell() / 1000:,.0f} kB"
 
-    seconds = side_by_side({"fit": fit, "save": size}, repeats=3)
+    seconds = side_by_side({"fit": fit, "save": size}, repeats=2)
     times = duration(seconds["fit"]), duration(seconds["save"]), f"{seconds['save'] / seconds['fit']:.2f}"
     print_row(name, "{:,} x {}".format(*data.X.shape), size(), size(pickles=False), *times)
 
