@@ -18,8 +18,15 @@ BUNDLED = {
     "iris": (datasets.load_iris, "multiclass"),
     "wine": (datasets.load_wine, "multiclass"),
 }
+# Other questions to a public table: its name, the task, the target, and the columns to keep after all.
+VARIANTS = {
+    "loans-grade": ("loans", "multiclass", "sub_grade", ["interest_rate"]),
+    "loans-risk": ("loans", "multiclass", "sub_grade", []),
+    "loans-installment": ("loans", "regression", "installment", ["interest_rate"]),
+}
 # Fixed before any tuning: no setting here was chosen by looking at a table outside this set.
 TUNED_ON = {"adult", "concrete", "diamonds", "german-credit", "iris", "magic", "winequality-red"}
+STARTER_TUNED_ON = TUNED_ON | {"digits", "loans-grade", "loans-installment", "permeability", "tate"}
 
 
 class Split(NamedTuple):
@@ -39,13 +46,15 @@ def read(name: str) -> tuple[str, pd.DataFrame, np.ndarray]:
     if "STACKLITE_DATA" not in os.environ:
         raise SystemExit(f"{name} is a public table: set STACKLITE_DATA to the folder that holds index.json")
     folder = Path(os.environ["STACKLITE_DATA"])
-    entry = json.loads((folder / "index.json").read_text())[f"{name}.csv"]
-    table = pd.read_csv(folder / f"{name}.csv", **entry["read_csv"])
-    return (
-        entry["task"],
-        table.drop(columns=[entry["target"], *entry["drop"]]),
-        table[entry["target"]].to_numpy(),
-    )
+    index = json.loads((folder / "index.json").read_text())
+    source, task, target, kept = VARIANTS.get(name, (name, None, None, []))
+    entry = index[f"{source}.csv"]
+    table = pd.read_csv(folder / f"{source}.csv", **entry["read_csv"])
+    dropped = [column for column in [entry["target"], *entry["drop"]] if column not in kept]
+    y = table[target or entry["target"]]
+    if task == "multiclass":  # a class needs a row on each side of a split, and in each of the peer's folds
+        table = table[y.map(y.value_counts()) >= 10]
+    return task or entry["task"], table.drop(columns=dropped), y[table.index].to_numpy()
 
 
 def split(name: str, seed: int = 0, most_rows: int | None = None) -> Split:

@@ -47,6 +47,8 @@ if TYPE_CHECKING:
     from stacklite.fitting.splits import make_folds
     from stacklite.models import Average, LogPool, NonNegativeBlend
     from stacklite.models.dates import DateNumbers
+    from stacklite.models.encoders import BoundedNumbers, CommonLevels
+    from stacklite.models.network import NetworkClassifier, NetworkRegressor
     from stacklite.report.calibration import calibration
     from stacklite.report.contributions import contributions, oof_stack_predict
     from stacklite.report.correlation import error_correlation
@@ -61,9 +63,13 @@ if TYPE_CHECKING:
 # These need scikit-learn, which loading and predicting must not import.
 _ON_FIRST_USE = {
     "Average": "models",
+    "BoundedNumbers": "models.encoders",
+    "CommonLevels": "models.encoders",
     "DateNumbers": "models.dates",
     "DecisionRule": "fitting.decision_rule",
     "LogPool": "models",
+    "NetworkClassifier": "models.network",
+    "NetworkRegressor": "models.network",
     "NonNegativeBlend": "models",
     "calibration": "report.calibration",
     "coefficients": "report.importances",
@@ -88,6 +94,8 @@ _ON_FIRST_USE = {
 
 __all__ = [
     "Average",
+    "BoundedNumbers",
+    "CommonLevels",
     "DateNumbers",
     "DecisionRule",
     "FileFormatError",
@@ -101,6 +109,8 @@ __all__ = [
     "MissingExtraError",
     "ModelError",
     "ModelSpec",
+    "NetworkClassifier",
+    "NetworkRegressor",
     "NonNegativeBlend",
     "OutOfBag",
     "Outside",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stacklite.adapters import own, supplied
+from stacklite.adapters import own, starter, supplied
 from stacklite.adapters.catboost import converter as catboost
 from stacklite.adapters.flow import CannotConvert, Column, Flow, NeedsValues, Survey, predictor_form
 from stacklite.adapters.imblearn import converter as imblearn
@@ -37,6 +37,7 @@ _MODULES = (
     linear,
     nearest,
     own,
+    starter,
     reshaping,
     text,
     transformers,

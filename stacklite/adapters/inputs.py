@@ -11,13 +11,13 @@ from sklearn.compose import ColumnTransformer
 
 from stacklite.adapters.contract import Settings
 from stacklite.adapters.libraries import adapter_of
+from stacklite.adapters.starter import encoders_types
 from stacklite.adapters.traits import tags
 from stacklite.adapters.walk import first_step, is_frozen, parameters, pieces_of
 from stacklite.data.levels import warn_of_numbers_as_levels
 from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.data.tables import Table, library_of, take_columns
 from stacklite.errors import InputError
-from stacklite.models.dates import DateNumbers, with_dates
 from stacklite.values.specs import StackSpec
 
 
@@ -48,8 +48,8 @@ def shape_inputs(
             replace(t, dtype="float64") if t.dtype == "object" and (adapter.boosts or fits_floats(p)) else t
             for p, t in enumerate(types)
         )
-    if schema.container == "frame" and any(type(piece) is DateNumbers for piece in pieces):
-        types = with_dates(reader, take_columns(table, positions), types)
+    if schema.container == "frame" and any(library_of(piece) == "stacklite" for piece in pieces):
+        types = encoders_types(reader, take_columns(table, positions), types)
     arguments = {key.rpartition("__")[2]: value for key, value in arguments.items()}
     types = adapter.wanted_types(reader, replace(schema, types=types), values, arguments)
     for name, given, wanted in (

@@ -1,11 +1,11 @@
-"""Converters for our own estimators: the default meta models, and the starter's dates."""
+"""Converters for our own meta models, and for what stands around them."""
 
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from stacklite.adapters.flow import CannotConvert, Flow, entries, predictor_form
+from stacklite.adapters.flow import Flow, entries, predictor_form
 from stacklite.forms import Finite, Form, Link, OneHot, chain, concat
 from stacklite.forms.builders import affine, both_classes, classify, columnwise, logistic, lookup, select
 from stacklite.models.heads import BoundedHead, LogHead
@@ -150,15 +150,6 @@ def _raw(encoder: Any, coef: np.ndarray, flow: Flow, first: int, places: dict[in
     return parts
 
 
-def date_numbers(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
-    cycles = [
-        chain(columnwise("add", lead), columnwise("remainder", length)) for lead, length in estimator.cycles
-    ]
-    if any(column.kind != "datetime" for column in flow.columns):
-        raise CannotConvert("it parses dates from text")
-    return concat(chain(), *cycles), flow.numbers(len(flow) * (1 + len(cycles)))
-
-
 def column_reader(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     positions, schema = estimator.inputs.positions, estimator.inputs.schema
     # Text that becomes categories travels as the same codes.
@@ -177,5 +168,4 @@ PREDICTORS = {
 }
 TRANSFORMERS = {
     **entries("stacklite", "ColumnReader", column_reader, "inputs"),
-    **entries("stacklite", "DateNumbers", date_numbers),
 }

@@ -14,7 +14,7 @@ from stacklite.data.tables import Table
 from stacklite.errors import listing, quote, warn
 
 # A schema keeps a text value only if so many rows have it, and only so many values of one column.
-_FEWEST_ROWS, _MOST_LEVELS = 3, 1000
+FEWEST_ROWS, _MOST_LEVELS = 3, 1000
 # Values with more words or characters than this, on average, are free text.
 _MOST_WORDS, _MOST_CHARACTERS = 5, 50
 _WRITTEN_NUMBER = re.compile(r"[-+\u2212($€£\s]*\d[-\d\s.,/:]*[%)$€£]?")
@@ -102,7 +102,7 @@ def common_levels(column: pd.Series) -> tuple[str, ...]:
     kept too, since the models have learned it as a level of its own.
     """
     counts = column.value_counts()
-    common = counts[counts >= _FEWEST_ROWS]
+    common = counts[counts >= FEWEST_ROWS]
     if not 0 < len(common) <= _MOST_LEVELS or 2 * common.sum() < counts.sum():
         return ()
     levels = list(map(str, common.index))
@@ -123,7 +123,7 @@ def warn_of_stray_spellings(table: Table, schema: Schema) -> None:
         for level in levels:
             if (first := usual.setdefault(_simplified(level), level)) != level and counts[
                 level
-            ] < _FEWEST_ROWS:
+            ] < FEWEST_ROWS:
                 warn(
                     f"column {quote(schema.names[position])} has {quote(first)} and, rarely, {quote(level)}; "
                     "the models learn them as two levels, so correct the rare one if it is a slip"

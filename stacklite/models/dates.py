@@ -5,13 +5,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from stacklite.data.schema import ColumnType
-from stacklite.data.selection import resolve
 from stacklite.errors import InputError, blaming, quote
+from stacklite.models.encoders import input_names
 
 DAY = 86_400.0
 ISO_DATE = r"\d{4}-\d\d-\d\d"  # digits alone, such as 2020 or 20200101, could as well be codes
@@ -47,8 +45,7 @@ class DateNumbers(TransformerMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the numbers, of shape (4 * n_columns,)."""
-        numbered = [f"x{place}" for place in range(self.n_features_in_)]
-        names = getattr(self, "feature_names_in_", numbered) if input_features is None else input_features
+        names = input_names(self, input_features)
         parts = ("since_1970", "in_day", "in_week", "in_year")
         return np.array([f"{name}_{part}" for part in parts for name in names], dtype=object)
 
@@ -71,20 +68,3 @@ def text_date_type(column: pd.Series) -> ColumnType | None:
     if zoned.nunique() > 1 or pd.to_datetime(words, format="ISO8601", utc=True, errors="coerce").hasnans:
         return None
     return ColumnType("datetime", "datetime64[us, UTC]" if zoned[0] else "datetime64[us]")
-
-
-def with_dates(reader: Any, frame: pd.DataFrame, types: tuple[ColumnType, ...]) -> tuple[ColumnType, ...]:
-    """The frame's types, with dates for the text that `reader`, a model's first step, hands to DateNumbers.
-
-    Parsed when the table is read, such a column reaches the array form as numbers.
-    """
-    dated: set[int] = set()
-    for _, step, columns in (
-        reader.transformers if type(reader) is ColumnTransformer else [("", reader, None)]
-    ):
-        if type(step[0] if type(step) is Pipeline else step) is DateNumbers:
-            dated.update(resolve(columns, frame, "DateNumbers"))
-    return tuple(
-        (place in dated and own.kind in ("text", "category") and text_date_type(frame.iloc[:, place])) or own
-        for place, own in enumerate(types)
-    )

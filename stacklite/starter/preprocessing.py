@@ -1,66 +1,97 @@
 """The steps that stand before a model, so that it can read a raw table."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.compose import ColumnTransformer
-from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
-from sklearn.pipeline import FeatureUnion, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, TargetEncoder
 
+from stacklite.data.labels import Target
+from stacklite.data.levels import FEWEST_ROWS
 from stacklite.models.dates import DateNumbers
-from stacklite.starter.roles import Columns
+from stacklite.models.encoders import BoundedNumbers, CommonLevels
+from stacklite.starter.roles import FEW_LEVELS, Columns
 
-MOST_LEVELS, MOST_SPARSE_LEVELS = 32, 5000
-
-
-def one_hot(columns: Columns, *for_numbers: Any, sparse: bool = False) -> list[Any]:
-    """Steps that give a complete matrix: numbers filled in and then treated, categories one-hot.
-
-    A `sparse` matrix has room for many more levels.
-    """
-    steps = [SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True), *for_numbers]
-    if columns.short_floats:  # scikit-learn would compute in them: a scaler overflows, a rotation wobbles
-        steps.insert(
-            0, FunctionTransformer(np.asarray, kw_args={"dtype": "float64"}, feature_names_out="one-to-one")
-        )
-    if not columns.categories and not columns.dates:
-        return steps
-    encoder = OneHotEncoder(
-        max_categories=MOST_SPARSE_LEVELS if sparse else MOST_LEVELS,
-        handle_unknown="infrequent_if_exist",
-        sparse_output=sparse,
-    )
-    # Rotating has a fixed number of components, which the dates alone may not have.
-    for_dates = [step for step in steps if not isinstance(step, FeatureUnion)]
-    return _by_kind(columns, encoder, make_pipeline(*steps), make_pipeline(DateNumbers(), *for_dates))
+_MOST_VALUES = 30_000_000  # in the columns for words, and again in those for pieces
 
 
-def coded(columns: Columns) -> list[Any]:
-    """Steps that leave missing values in place, and put the categories first, as codes."""
-    encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan)
-    return _by_kind(columns, encoder, "passthrough", DateNumbers())
+@dataclass(frozen=True)
+class Steps:
+    """Makes each kind of member's first steps. `means` says whether a code can stand for its mean target."""
 
+    columns: Columns
+    target: Target
+    rows: int
+    means: bool
 
-def tamed() -> list[Any]:
-    """Steps that standardise numbers and pull in their tails."""
-    return [
-        StandardScaler(),
-        FunctionTransformer(np.arcsinh, feature_names_out="one-to-one"),
-        StandardScaler(),
-    ]
+    def pieces(self, wanted: int) -> int:
+        """Return into how many pieces each number can be cut without making the table too wide."""
+        pieces = min(wanted, min(300, _MOST_VALUES // self.rows) // max(1, self.columns.continuous))
+        return pieces if pieces >= 3 and self.columns.continuous else 1
 
+    def words(self, wanted: int) -> int:
+        """Return how many words of each text a dense table has room for."""
+        return max(20, min(wanted, _MOST_VALUES // self.rows) // max(1, len(self.columns.texts)))
 
-def rotated(n_components: int) -> FeatureUnion:
-    """Numbers beside their principal components, along which a tree can then split."""
-    return FeatureUnion([("own", "passthrough"), ("rotated", make_pipeline(*tamed(), PCA(n_components)))])
+    def for_linear(self) -> list[Any]:
+        """A linear model can use every common level, word and pair of words, in a sparse matrix."""
+        columns = self.columns
+        sparse = bool(columns.codes or columns.texts)
+        levels = [*columns.categories, *(code for code in columns.codes if code in columns.numbers)]
+        parts = [("categories", CommonLevels(output="sparse" if sparse else "dense"), levels)]
+        parts += self._texts(max_features=20_000, ngram_range=(1, 2))
+        # A text's many small values need a weaker penalty than the other columns.
+        weights = {name: 1.5 if self.target.task == "regression" else 3.0 for name, _, _ in parts[1:]}
+        options = {"sparse_threshold": float(sparse), "transformer_weights": weights or None}
+        return self._joined(parts, [BoundedNumbers(self.pieces(4))], **options)
 
+    def for_forest(self, out_of_bag: bool) -> list[Any]:
+        """Out of bag no step may see y, since the steps are fitted on all rows."""
+        means = [] if out_of_bag else self._means()
+        parts = [self._one_hot(), *means, *self._texts(max_features=self.words(100))]
+        return self._joined(parts, [BoundedNumbers()])
 
-def _by_kind(columns: Columns, categories: Any, numbers: Any, dates: Any) -> list[Any]:
-    parts = [
-        ("categories", categories, columns.categories),
-        ("numbers", numbers, columns.numbers),
-        ("dates", dates, columns.dates),
-    ]
-    return [ColumnTransformer([part for part in parts if part[2]])]
+    def for_network(self, pieces: int) -> list[Any]:
+        parts = [self._one_hot(), *self._means(BoundedNumbers()), *self._texts(max_features=self.words(300))]
+        pull_in_tails = FunctionTransformer(np.arcsinh, accept_sparse=True, feature_names_out="one-to-one")
+        return self._joined(parts, [BoundedNumbers(pieces), pull_in_tails])
+
+    def for_booster(self) -> list[Any]:
+        """A booster takes numbers as they are. The categories come first, as codes."""
+        codes = ("categories", CommonLevels(62 if self.means else 1000), self.columns.categories)
+        return self._joined([codes, *self._means(), *self._texts(max_features=self.words(600))], [])
+
+    def _one_hot(self) -> tuple[str, Any, list[Any]]:
+        return "categories", CommonLevels(FEW_LEVELS, "dense"), self.columns.categories
+
+    def _means(self, *after: Any) -> list[tuple[str, Any, list[Any]]]:
+        encoder = TargetEncoder(target_type="auto" if self.target.n_classes > 2 else "continuous")
+        return [("codes", make_pipeline(CommonLevels(), encoder, *after), self.columns.codes)] * self.means
+
+    def _texts(self, **options: Any) -> list[tuple[str, Any, list[Any]]]:
+        def steps() -> Any:
+            return make_pipeline(
+                SimpleImputer(strategy="constant", fill_value="", keep_empty_features=True),
+                FunctionTransformer(np.ravel, feature_names_out="one-to-one"),
+                TfidfVectorizer(min_df=FEWEST_ROWS, sublinear_tf=True, **options),
+            )
+
+        return [(f"text{number}", steps(), [text]) for number, text in enumerate(self.columns.texts)]
+
+    def _joined(self, parts: list[Any], for_numbers: list[Any], **options: Any) -> list[Any]:
+        dates = ("dates", make_pipeline(DateNumbers(), *for_numbers), self.columns.dates)
+        if not (parts := [part for part in (*parts, dates) if part[2]]):
+            return for_numbers
+        if self.columns.numbers:
+            parts.append(
+                (
+                    "numbers",
+                    make_pipeline(*for_numbers) if for_numbers else "passthrough",
+                    self.columns.numbers,
+                )
+            )
+        return [ColumnTransformer(parts, **{"sparse_threshold": 0.0} | options)]

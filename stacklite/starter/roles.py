@@ -1,4 +1,4 @@
-"""Sorting a raw table's columns into numbers, categories and dates, and leaving the rest out."""
+"""The role of each column of a raw table: numbers, categories, dates, free text, or none."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,86 +6,135 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import CountVectorizer
 
-from stacklite.data.casting import normalise
-from stacklite.data.schema import ColumnType
+from stacklite.data.levels import FEWEST_ROWS
+from stacklite.data.schema import ColumnType, Schema
 from stacklite.data.tables import Table, is_sparse
 from stacklite.errors import InputError, listing, quote, warn
-from stacklite.models.dates import ISO_DATE, text_date_type
+from stacklite.models.dates import seconds, text_date_type
+from stacklite.starter.written import MANY_VALUES, misread
 
-FEWEST_IDENTIFIERS = 20  # fewer values can all be distinct by chance
+FEW_LEVELS = 32  # so many levels get a column each in every member
 _IDENTIFIER = re.compile(r"(?i:(^|[^a-z])(id|index|key|row|unnamed)([^a-z]|$))|[a-z]I[dD]$")
+_MOST_NUMBERED_CODES = 8  # a table with more such columns holds counts or pixels
 
 
 @dataclass
 class Columns:
-    """The columns worth learning from: names, or positions where X has no names of text."""
+    """The columns worth learning from: names, or positions where X has no names of text.
+
+    A column can have two roles. Job titles are categories and texts, and postcodes are numbers and codes.
+
+    Attributes
+    ----------
+    codes
+        The columns with many levels that repeat, whether these are text or whole numbers.
+    continuous
+        How many of the numbers and dates have more than two values.
+    levels
+        How many columns the categories make when each of their commonest levels gets one.
+    """
 
     used: list[Any] = field(default_factory=list)
     numbers: list[Any] = field(default_factory=list)
     categories: list[Any] = field(default_factory=list)
     dates: list[Any] = field(default_factory=list)
-    most_levels: int = 0
-    short_floats: bool = False
+    texts: list[Any] = field(default_factory=list)
+    codes: list[Any] = field(default_factory=list)
+    continuous: int = 0
+    levels: int = 0
 
 
-def sort_columns(table: Table) -> Columns:
-    """Sort the table's columns by role, and warn of those that are left out although they vary."""
+def sort_columns(table: Table, schema: Schema, time_ordered: bool) -> Columns:
+    """Sort a normalised table's columns by role, and warn of those that are left out although they vary."""
     if is_sparse(table):
         _refuse_huge(table.data, "X")
         return Columns(list(range(table.shape[1])), list(range(table.shape[1])))
-    table, schema = normalise(table)
     frame = pd.DataFrame(table, copy=False)
-    named = all(isinstance(name, str) for name in schema.names)
-    roles = [
-        _role(frame.iloc[:, place], own, schema.container == "frame")
-        for place, own in enumerate(schema.types)
-    ]
-    if not {"numbers", "categories", "dates"} & set(roles):
-        roles = ["numbers" if role == "counter" else role for role in roles]
-    columns, unread = Columns(), []
-    for place, (name, role) in enumerate(zip(schema.names, roles)):
-        if role in ("numbers", "categories", "dates"):
-            columns.used.append(name if named else place)
-            getattr(columns, role).append(name if named else len(columns.used) - 1)
-        elif role != "constant":
+    raw = [column for _, column in frame.items()]
+    roles = [_roles(*own, schema.container == "frame", time_ordered) for own in zip(raw, schema.types)]
+    if not {"numbers", "categories", "dates", "texts"} & set().union(*roles):
+        roles = [{"numbers"} if own == {"counter"} else own for own in roles]
+    if sum(own == {"numbers", "codes"} for own in roles) > _MOST_NUMBERED_CODES:
+        roles = [own - {"codes"} if "numbers" in own else own for own in roles]
+    columns, unread, named = Columns(), [], all(isinstance(name, str) for name in schema.names)
+    for place, (name, column, own) in enumerate(zip(schema.names, raw, roles)):
+        if own & {"counter", "unreadable"}:
             unread.append(name)
-    levels = [frame.iloc[:, place].nunique() for place, role in enumerate(roles) if role == "categories"]
-    columns.most_levels = max(levels, default=0)
-    columns.short_floats = any(own.dtype in ("float16", "float32") for own in schema.types)
-    what = "identifiers, free text, or something other than numbers, categories and dates"
+        elif own:
+            for role in own:
+                getattr(columns, role).append(name if named else len(columns.used))
+            columns.used.append(name if named else place)
+            columns.continuous += 4 * ("dates" in own) + ("numbers" in own and column.nunique() > 2)
+            columns.levels += min(column.nunique(), FEW_LEVELS) if "categories" in own else 0
+    what = "identifiers, or something other than numbers, categories, dates and text"
     if not columns.used:
         raise InputError(f"X has nothing to learn from: its columns are constant, or hold {what}")
     if unread:
         warn(f"the starter leaves out {listing(unread)}: such columns hold {what}")
+    dates = {f"column {quote(c.name)}": c for c, own in zip(raw, roles) if "dates" in own}
+    if isinstance(frame.index, pd.DatetimeIndex):
+        dates["the index"] = frame.index.to_series()
+    _check_time_order(dates, time_ordered)
     return columns
 
 
-def _role(column: pd.Series, own: ColumnType, parses_dates: bool) -> str:
+def _roles(column: pd.Series, own: ColumnType, parses_dates: bool, time_ordered: bool) -> set[str]:
     if own.kind == "other":
-        return "unreadable"
+        return {"unreadable"}
     present = column.dropna()
-    distinct = present.nunique()
+    counts = present.value_counts().loc[lambda counts: counts > 0]
     # One value beside missing ones still tells rows apart.
-    if distinct + (len(present) < len(column)) < 2:
-        return "constant"
+    if len(counts) + (len(present) < len(column)) < 2:
+        return set()
+    common = counts[counts >= FEWEST_ROWS]
     if own.kind == "number":
         values = present.to_numpy(dtype=np.float64)
         _refuse_huge(values, f"column {quote(column.name)}")
-        return "counter" if distinct == len(column) and _counts_rows(values, str(column.name)) else "numbers"
+        if (values % 1).any():
+            return {"numbers"}
+        if _counts_rows(values, len(counts), common.sum(), str(column.name)):
+            return {"counter"}
+        may_be_codes = len(common) > 4 * FEW_LEVELS and 2 * common.sum() > len(present)
+        return {"numbers", "codes"} if may_be_codes and np.abs(values).max() < 2**53 else {"numbers"}
     if own.kind == "datetime" or (parses_dates and text_date_type(present)):
-        return "dates"
-    _refuse_stray_text(present, distinct)
-    return "identifier" if distinct >= FEWEST_IDENTIFIERS and distinct > 0.9 * len(present) else "categories"
+        return {"dates"}
+    is_distinct = len(counts) >= MANY_VALUES and (len(counts) > 0.9 * len(present) or common.empty)
+    if own.kind == "text" and (cause := misread(counts.index)):
+        raise InputError(
+            f'column {quote(column.name)} {cause}, or say with astype("category") that they are codes'
+        )
+    roles = set() if is_distinct else {"categories", "codes"} if len(common) > FEW_LEVELS else {"categories"}
+    if own.kind == "text" and len(counts) > FEW_LEVELS and _has_words(column, is_distinct, time_ordered):
+        roles.add("texts")
+    return roles or {"unreadable"}
 
 
-def _counts_rows(values: np.ndarray, name: str) -> bool:
-    """Whether these distinct numbers are row numbers, which leak the target if the file is sorted by it."""
-    if len(values) < FEWEST_IDENTIFIERS or (values % 1).any():
+def _counts_rows(values: np.ndarray, distinct: int, in_common: int, name: str) -> bool:
+    """Whether whole numbers name the rows. They then leak the target if the file is sorted by it."""
+    if distinct < MANY_VALUES:
         return False
     # A sample of the rows leaves gaps. A short run that starts elsewhere may well be years.
-    dense = np.ptp(values) < 2 * len(values) and (abs(values.min()) < 10 or len(values) > 300)
-    return bool(dense or _IDENTIFIER.search(name))
+    dense = np.ptp(values) < 2 * distinct and (abs(values.min()) < 10 or distinct > 300)
+    if _IDENTIFIER.search(name) and in_common < len(values) / 10:
+        return True
+    return bool(dense and distinct >= 0.95 * len(values))
+
+
+def _has_words(column: pd.Series, is_distinct: bool, time_ordered: bool) -> bool:
+    """Whether a column's texts share words that tell them apart. Distinct texts of two words are names."""
+    # Every fold must find a word to keep, and in time order the first has only a sixth of the rows.
+    rows = column.iloc[: len(column) // 6] if time_ordered else column
+    texts = rows.dropna().iloc[:: 1 + len(rows) // 2000].tolist()
+    if not texts or np.mean([len(text.split()) for text in texts]) < (2.5 if is_distinct else 1.3):
+        return False
+    analyze = CountVectorizer().build_analyzer()
+    words = pd.Series(
+        [word for text in texts for word in set(analyze(text)) if word.isalpha()]
+    ).value_counts()
+    telling = words[words.between(FEWEST_ROWS, 0.9 * len(texts))]
+    return telling.sum() >= len(texts) / 2 and words.max() >= (FEWEST_ROWS if time_ordered else 10)
 
 
 def _refuse_huge(values: np.ndarray, what: str) -> None:
@@ -93,20 +142,21 @@ def _refuse_huge(values: np.ndarray, what: str) -> None:
         raise InputError(f"{what} holds infinity or a number beyond 3e38; replace it with NaN or a number")
 
 
-def _refuse_stray_text(present: pd.Series, distinct: int) -> None:
-    """A "?" for missing turns numbers or dates into text; as categories they would lose their order."""
-    if distinct < FEWEST_IDENTIFIERS or isinstance(present.dtype, pd.CategoricalDtype):
-        return
-    words = pd.Series(present.unique()[:2000], dtype=object)
-    numbers, or_codes = (
-        pd.to_numeric(words, errors="coerce"),
-        'or say with astype("category") that they are codes',
-    )
-    for kind, strays in ("numbers", words[numbers.isna()]), ("dates", words[~words.str.match(ISO_DATE)]):
-        if 0 < len(strays) <= 3:
-            raise InputError(
-                f"column {quote(present.name)} holds {kind} as text, beside {listing(strays)}; read those as "
-                f"missing (na_values= in read_csv), {or_codes}"
-            )
-    if numbers.notna().all() and (numbers % 1).any():
-        raise InputError(f"column {quote(present.name)} holds numbers as text; use pd.to_numeric, {or_codes}")
+def _check_time_order(dates: dict[str, pd.Series], time_ordered: bool) -> None:
+    """Hold what the user declared against the dates. Shuffled folds on sorted rows train on the future."""
+    rising, falling = [], []
+    for what, column in dates.items():
+        steps = np.diff(seconds(column.dropna()))
+        if steps.any():
+            rising += [what] * bool((steps >= 0).all())
+            falling += [what] * bool((steps <= 0).all())
+    if time_ordered and falling and not rising:
+        raise InputError(
+            f"time_ordered=True needs the oldest rows first, but {falling[0]} is sorted newest first; "
+            "reverse X and y"
+        )
+    if not time_ordered and (rising or falling):
+        warn(
+            f"the rows are sorted by the dates in {(rising + falling)[0]}, but the folds are shuffled; to "
+            "predict later rows, put the oldest first and pass time_ordered=True"
+        )

@@ -119,12 +119,20 @@ def _packed(entries: dict[str, bytes]) -> bytes:
 
 
 def _without_unread_levels(stack: StackArtifact) -> Schema:
-    """Drop the levels of the columns that no model reads, since they would only give training data away."""
+    """Drop the levels that no model knows, since they would only give training data away."""
     schema = stack.schema
     if not schema.common and not any(column.levels for column in schema.distinct):
         return schema
     read = columns_read(stack)
-    types = (column if p in read else replace(column, levels=()) for p, column in enumerate(schema.types))
+    known: list[set[Any]] = [set() for _ in schema.types]
+    for inputs in filter(None, [stack.passthrough, *(member.inputs for member in stack.members.values())]):
+        for p, seen in zip(inputs.positions, inputs.schema.types):
+            if p in read and (levels := set(schema.types[p].levels)):
+                is_subset = seen.kind == "category" and levels.issuperset(seen.levels)
+                known[p].update(seen.levels if is_subset else levels)
+    types = (
+        replace(c, levels=tuple(filter(own.__contains__, c.levels))) for c, own in zip(schema.types, known)
+    )
     return replace(schema, types=tuple(types), common=tuple(own for own in schema.common if own[0] in read))
 
 

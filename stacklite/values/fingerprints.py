@@ -92,7 +92,9 @@ def _content(array: np.ndarray) -> object:
 
 
 def _spell_code(code: Any, name: str, lasting: bool) -> object:
-    module = code.__name__ if isinstance(code, types.ModuleType) else pickle.whichmodule(code, name)
+    # Before numpy 2.2 its functions do not say where they are from, and `whichmodule` finds out.
+    module_of = pickle.whichmodule  # type: ignore[attr-defined]
+    module = code.__name__ if isinstance(code, types.ModuleType) else module_of(code, name)
     # A user's wrapper can carry the name of the library function that it wraps, so the name is looked up.
     found = reduce(
         lambda owner, part: getattr(owner, part, None), filter(None, name.split(".")), sys.modules.get(module)

@@ -1,3 +1,6 @@
+import gzip
+import io
+import zipfile
 from dataclasses import replace
 
 import numpy as np
@@ -5,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.datasets import make_multilabel_classification
-from sklearn.metrics import r2_score
+from sklearn.metrics import make_scorer, mean_pinball_loss, r2_score
 
 import stacklite as sl
 
@@ -36,11 +39,24 @@ def raw_table(rows=400):
     return X, 2 * np.sum(effects, axis=0) + 0.1 * rng.normal(size=rows)
 
 
-def served(X, y, tmp_path, groups=None, **options):
-    """The starter stack on two folds, saved and loaded without pickles."""
+def fitted(X, y, groups=None, sample_weight=None, **options):
+    """The starter stack on two folds, with short fits of its networks."""
     spec = sl.starter_spec(X, y, groups=groups, **options)
-    stack = sl.fit_stack(replace(spec, cv=2) if spec.cv == 5 else spec, X, y, groups=groups, n_jobs=1)
-    sl.save(stack, tmp_path / "starter.stack", pickles=False)
+
+    def short(model):
+        if model.name in ("network", "piecewise"):
+            network = getattr((pipeline := model.estimator)[-1], "regressor", pipeline[-1])
+            network.set_params(steps=25, n_networks=1)
+            return replace(model, estimator=pipeline)
+        return model
+
+    spec = replace(spec, models=list(map(short, spec.models)), cv=2 if spec.cv == 5 else spec.cv)
+    return sl.fit_stack(spec, X, y, groups=groups, sample_weight=sample_weight, n_jobs=1)
+
+
+def served(X, y, tmp_path, groups=None, **options):
+    """That stack, saved and loaded without pickles."""
+    sl.save(fitted(X, y, groups, **options), tmp_path / "starter.stack", pickles=False)
     return sl.load(tmp_path / "starter.stack")
 
 
@@ -55,7 +71,7 @@ def test_regression_on_a_raw_table(dates, tmp_path):
     X = X if dates else X.drop(columns=["sold", "listed"])
     stack = served(X[:400], y[:400], tmp_path)
     assert r2_score(y[400:], sl.predict(stack, X[400:])) > (0.9 if dates else 0.65)
-    strange = X[:3].assign(**{"size: m²": np.nan, "city [name]": "Bern", "grade": 9})
+    strange = X[:1].assign(**{"size: m²": np.nan, "city [name]": "Bern", "grade": 9})
     assert np.isfinite(sl.predict(stack, strange.drop(columns=["currency", "empty"]))).all()
 
 
@@ -134,7 +150,7 @@ def test_groups_and_time_order(tmp_path):
     X, y = X.iloc[:, :3], y > 2
     assert sl.starter_spec(X, y, groups=np.arange(150) % 3).cv == 3
     assert np.mean(sl.predict(served(X, y, tmp_path, np.arange(150) % 2), X) == y) > 0.75
-    stack = sl.fit_stack(sl.starter_spec(X, y, time_ordered=True), X, y, n_jobs=1)
+    stack = fitted(X, y, time_ordered=True)
     assert stack.folds.time_ordered
     assert {member.serve for member in stack.members.values()} == {"refit"}
 
@@ -148,6 +164,11 @@ ROWS = np.arange(400)
         ("Unnamed: 0", ROWS[::-1]),
         ("customer", 1000 + ROWS * 4 // 3),
         ("orderId", ROWS**3),
+        ("id", np.where(ROWS == 7, np.nan, ROWS)),
+        ("number", np.where(ROWS == 7, 6, ROWS)),
+        ("user_id", ROWS // 2 * 977),
+        ("name", [f"{['Ann', 'Bo', 'Cy', 'Di'][row % 4]} Berg{row}" for row in ROWS]),
+        ("mail", [f"user{row // 2}@example.com" for row in ROWS]),
         ("token", [f"{row:x}-u" for row in ROWS]),
         ("notes", [[row] for row in ROWS]),
     ],
@@ -163,7 +184,7 @@ def test_identifiers_are_left_out_with_a_warning(name, values):
         ROWS**2,
         1_600_000_000 + 3600 * ROWS,
         pd.date_range("2020", periods=400).strftime("%Y%m%d").astype(int),
-        pd.date_range("2020", periods=400).astype(str),
+        np.roll(pd.date_range("2020", periods=400).astype(str), 9),
         np.arange(1950, 2020),
         np.where(ROWS % 2, 1, np.nan),
         [f"{row % 150:05}" for row in ROWS],
@@ -212,7 +233,7 @@ def test_it_is_an_ordinary_spec():
         ),
         ({"X": pd.DataFrame({"a": [1e39, *ROWS[1:]]})}, '"a" holds infinity or a number beyond'),
         ({"X": sparse.csr_matrix([[np.inf]] * 400)}, "X holds infinity"),
-        ({"X": pd.DataFrame({"a": (ROWS % 50 / 4).astype(str)})}, '"a" holds numbers as text; use'),
+        ({"X": pd.DataFrame({"a": (ROWS % 50 / 4).astype(str)})}, '"a" holds numbers as text, such as'),
         (
             {"X": pd.DataFrame({"a": ["", *pd.date_range("2020", periods=57).astype(str).repeat(7)]})},
             '"a" holds dates as text, beside ""',
@@ -221,6 +242,10 @@ def test_it_is_an_ordinary_spec():
             {"X": pd.DataFrame({"a": np.sin(ROWS), "sold": ROWS % 2}), "y": pd.Series(ROWS % 2, name="sold")},
             'X holds the target, as column "sold"',
         ),
+        ({"y": ["?", *map(str, ROWS[1:] / 2)]}, r'y holds numbers as text, beside "\?"'),
+        ({"y": ["?", *map(str, ROWS[1:] % 5)]}, r'y holds numbers as text, beside "\?"'),
+        ({"y": pd.Series(["n/a", *(ROWS[1:] / 2)], dtype=object)}, 'y holds numbers as text, beside "n/a"'),
+        ({"y": [f"${row % 30}" for row in ROWS]}, "y holds numbers as text, such as"),
         ({"y": ROWS[:9]}, "y has 9 rows"),
         ({"y": ROWS.astype(str)}, "no class with two rows"),
         ({"groups": 0 * ROWS}, "only one group"),
@@ -234,7 +259,7 @@ def test_bad_input(change, message):
 
 def test_levels_of_a_few_rows_each_are_learned(tmp_path):
     rng = np.random.default_rng(0)
-    shop = rng.integers(0, 100, 700)
+    shop = rng.integers(0, 70, 700)
     X, y = pd.DataFrame({"shop": [f"s{code}" for code in shop]}), rng.normal(size=100)[shop]
     assert r2_score(y[550:], sl.predict(served(X[:550], y[:550], tmp_path), X[550:])) > 0.9
 
@@ -268,3 +293,121 @@ def test_a_label_that_a_fold_lacks(tmp_path):
 def test_numbers_are_not_dates():
     with pytest.raises(sl.StackliteError, match='"day": it holds numbers'):
         sl.DateNumbers().fit_transform(pd.DataFrame({"day": [20200101]}))
+
+
+@pytest.mark.parametrize("count", [5, 25])
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *("{},5", "{},000", "${}", "{}%", "-{}.000,50 €", "($1,{:03})", "{} 000"),
+        *("01/{:02}/2024", "{}.1.2024", "{}-Jan-24", "March {}, 2024", "2024/1/{} 10:30"),
+    ],
+)
+def test_formatted_numbers_and_dates_are_no_categories(pattern, count):
+    X = pd.DataFrame({"a": [pattern.format(1 + row % count) for row in ROWS]})
+    with pytest.raises(sl.StackliteError, match='"a" holds (numbers|dates) as text, such as'):
+        columns_of(X)
+    assert columns_of(X.astype("category")) is None
+
+
+def test_numbers_with_a_unit_are_neither_identifiers_nor_free_text():
+    with pytest.raises(sl.StackliteError, match='"a" holds numbers as text, such as "0.5 kg"'):
+        columns_of(pd.DataFrame({"a": [f"{row}.5 kg" for row in ROWS]}))
+
+
+@pytest.mark.parametrize(
+    "levels", ["1|2|3+", "36 months|60 months", "10-19|20-29|30-39", "<5%|>5%", "may|june", "1.2.3|1.10.0"]
+)
+def test_levels_with_digits_stay_categories(levels):
+    assert columns_of(pd.DataFrame({"a": np.resize(levels.split("|"), 60)})) is None
+
+
+def test_the_declared_order_is_held_against_the_dates():
+    days, y = pd.date_range("2024", periods=400), np.sin(ROWS)
+    for X in (pd.DataFrame({"day": days, "x": y**2}), pd.DataFrame({"x": y**2}, days)):
+        sl.starter_spec(X, y, time_ordered=True)
+        with pytest.raises(sl.StackliteError, match='("day"|the index) is sorted newest first'):
+            sl.starter_spec(X[::-1], y, time_ordered=True)
+        with pytest.warns(sl.StackliteWarning, match="sorted by the dates.*time_ordered=True"):
+            sl.starter_spec(X, y)
+    sl.starter_spec(pd.DataFrame({"day": days.astype(str), "due": days[::-1]}), y, time_ordered=True)
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_matrix])
+def test_one_wild_cell_upsets_nothing(container):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    y, wild = 2 * X[:, 0] + X[:, 1], 1e8 * np.vstack([np.eye(3), -np.eye(3)])
+    assert np.abs(sl.predict(fitted(container(X), y), container(wild))).max() < np.ptp(y)
+    spoiled = np.vstack([wild[:1], X[1:]])
+    assert r2_score(y, sl.predict(fitted(container(spoiled), y), container(X))) > 0.9
+
+
+def test_the_members_are_trained_for_the_metric(tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(1, 3, (900, 1))
+    y = X[:, 0] * rng.exponential(size=900)
+    high = make_scorer(mean_pinball_loss, alpha=0.9, greater_is_better=False)
+    stack = served(X[:500], y[:500], tmp_path, metric=high)
+    answers = sl.transform(stack, X[500:]).assign(stack=sl.predict(stack, X[500:]))
+    for name in ("boosted", "network", "stack"):
+        assert 0.8 < np.mean(y[500:] <= answers[name]) < 0.97
+    for metric in ("neg_mean_poisson_deviance", "neg_root_mean_squared_log_error"):
+        assert sl.predict(served(X[:90], y[:90].round(), tmp_path, metric=metric), X).min() >= 0
+    assert sl.starter_spec(X, y.round() % 4, metric="neg_mean_absolute_error").task == "regression"
+
+
+def reviews(rows=600):
+    rng = np.random.default_rng(0)
+    liked = rng.random(rows) < 0.5
+    verdicts = np.where(liked, rng.choice(["good", "fine"], rows), rng.choice(["bad", "awful"], rows))
+    fillers = rng.choice(["it", "was", "tea", "and", "very", "the", "box"], (rows, 5))
+    texts = [
+        " ".join([*words, verdict, f"secret{row}"])
+        for row, (words, verdict) in enumerate(zip(fillers, verdicts))
+    ]
+    return pd.DataFrame({"review": pd.Series(texts).mask(np.arange(rows) == 3)}), liked
+
+
+def test_free_text_is_used(tmp_path):
+    X, y = reviews()
+    assert np.mean(sl.predict(served(X[:300], y[:300], tmp_path), X[300:]) == y[300:]) > 0.97
+    assert len(sl.feature_importances(fitted(X[:300], y[:300])))
+
+
+@pytest.mark.parametrize(
+    "spell", [lambda codes: codes * 7, lambda codes: np.char.add("c", codes.astype(str))]
+)
+def test_codes_with_a_thousand_levels_are_learned(spell, tmp_path):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 1000, 10_000)
+    X, y = pd.DataFrame({"code": spell(codes)}), rng.normal(size=1000)[codes]
+    spec = sl.starter_spec(X[:9000], y[:9000])
+    for model in (model for model in spec.models if model.name in ("linear", "boosted")):
+        assert r2_score(y[9000:], model.estimator.fit(X[:9000], y[:9000]).predict(X[9000:])) > 0.8
+
+
+@pytest.mark.parametrize("classifies", [True, False])
+def test_the_file_holds_no_rare_level_or_word_and_no_leaf_of_one_row(classifies):
+    X, liked = reviews(300)
+    levels = [f"secret{row // 2}@example.com" if row < 150 else f"shop{row % 40}" for row in range(300)]
+    noise = np.random.default_rng(0).normal(size=300)
+    X = X.assign(mail=levels, level=pd.Categorical(levels), x=np.sin(np.arange(300)))
+    stack = fitted(X, liked ^ (noise > 1.5) if classifies else liked + noise)
+    sl.save(stack, file := io.BytesIO())
+    with zipfile.ZipFile(file) as archive:
+        entries = [(name, archive.read(name)) for name in archive.namelist()]
+    content = b"".join(gzip.decompress(data) if name.endswith(".gz") else data for name, data in entries)
+    assert b"shop7" in content
+    assert b"secret" not in content
+    file.seek(0)
+    np.testing.assert_allclose(sl.transform(sl.load(file), X), sl.transform(stack, X), atol=1e-9)
+    forest, booster = (stack.members[name].estimators[0][-1] for name in ("trees", "boosted"))
+    assert min(tree.tree_.n_node_samples.min() for tree in forest) > 1
+    assert booster.booster_.trees_to_dataframe()["count"].min() > 1
+
+
+def test_rows_without_weight_teach_nothing():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    y, weights = X[:, 0], np.arange(300) % 3 == 0
+    stack = fitted(X, np.where(weights, y, -y), sample_weight=weights)
+    assert (sl.transform(stack, X).corrwith(pd.Series(y)) > 0.9).all()

@@ -22,6 +22,7 @@ from stacklite.fitting.learners.generic import Fit, Part, as_columns, fit_part, 
 from stacklite.fitting.recipe import Recipe
 from stacklite.fitting.training_set import TrainingSet
 from stacklite.models.dates import DateNumbers
+from stacklite.models.encoders import BoundedNumbers, CommonLevels
 from stacklite.serving.responses import respond
 
 _BLIND_TO_Y = ("compose", "decomposition", "feature_extraction", "impute", "pipeline", "preprocessing")
@@ -58,7 +59,12 @@ def _check(estimator: Any, data: TrainingSet) -> None:
         raise InputError("OutOfBag needs bootstrap=True; without it every tree sees every row")
     pieces = pieces_of(estimator)
     for step in pieces[: next(place for place, piece in enumerate(pieces) if piece is bag)]:
-        blind = package_of(step) in _BLIND_TO_Y or type(step) in (VarianceThreshold, DateNumbers)
+        blind = package_of(step) in _BLIND_TO_Y or type(step) in (
+            VarianceThreshold,
+            BoundedNumbers,
+            CommonLevels,
+            DateNumbers,
+        )
         if not blind or isinstance(step, TargetEncoder):
             raise InputError(
                 f"OutOfBag could leak through {type(step).__name__}, which is fitted on all rows and sees y"
