@@ -1,6 +1,6 @@
 """Everything that we do to state which all threads of a process share.
 
-docs/fitting.md lists these effects for users, under "Effects on the process".
+docs/reference/fitting.md lists these effects for users, under "Effects on the process".
 """
 
 import multiprocessing
