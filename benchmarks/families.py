@@ -2,7 +2,8 @@
 
 Run `python -m benchmarks.families [stacks] [members] [catboost] [memory] [--only TEXT]`. Without parts, all
 are run. `--only` keeps the lines whose name or table contains the text. Both sides may use all cores. The
-public tables are skipped unless STACKLITE_DATA is set.
+block sizes of `Kernel` and `Neighbors`, and k-NN's rule for handing over, were set on generated tables and
+not on these. The public tables are skipped unless STACKLITE_DATA is set.
 """
 
 import argparse

@@ -56,7 +56,7 @@ class Survey:
     """The state of one conversion.
 
     `codes` collects the code of each known value of each coded column. `float32` becomes true as soon as a
-    step computes in float32.
+    step computes in float32, and `inexact` once a transformer's form may differ from it in the last bits.
     """
 
     schema: Schema
@@ -64,6 +64,7 @@ class Survey:
     transformers: Mapping[str, Converter]
     codes: dict[int, dict[Any, int]] = field(default_factory=dict)
     float32: bool = False
+    inexact: bool = False
 
 
 class Column(NamedTuple):

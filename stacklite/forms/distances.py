@@ -10,8 +10,8 @@ import numpy as np
 from stacklite.forms.base import Form, starts_of
 from stacklite.forms.sparse import SparseRows
 
-# A matrix product is slow on fewer rows, whatever the cache holds.
-_FEWEST_ROWS = 16
+# A matrix product is slow on fewer rows than these or than it has columns, but memory sets a limit.
+_FEWEST_ROWS, _MOST_PAIRS = 16, 2**22
 # Zeros are left out where fewer than this share of the values are not zero, unless the table is small anyway.
 _SPARSE, _SMALL = 0.05, 2**14
 
@@ -88,11 +88,8 @@ class TrainingRows(Form):
     def _blocks(self, x: Any) -> Iterator[tuple[slice, Any]]:
         """Yield some rows at a time, in the layout of the training rows, and where they are in x."""
         if self.is_dense:
-            step = max(
-                self.pairs // self.n_rows,
-                min(max(_FEWEST_ROWS, x.shape[1]), 32 * self.pairs // self.n_rows),
-                1,
-            )
+            step = max(self.pairs // self.n_rows, _FEWEST_ROWS, x.shape[1])
+            step = min(step, 1 + _MOST_PAIRS // self.n_rows)
         else:
             x, step = SparseRows.of(x), 1 + self.pairs // max(self.n_rows, len(self.entries) // 16)
         for start in range(0, len(x), step):

@@ -11,6 +11,7 @@ import pytest
 from sklearn import ensemble, neighbors, preprocessing, svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.decomposition import PCA
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
@@ -19,6 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import stacklite as sl
+from stacklite import testing
 from tests.adapters.cases import ABSENT, CLASSES, PROBABILITY
 from tests.support import table
 
@@ -104,3 +106,13 @@ def test_every_family_opens_with_numpy_and_pandas_alone(tmp_path):
     for name in FAMILIES:
         for found in answers[name]:
             np.testing.assert_allclose(found, expected[name][: len(found)], rtol=0, atol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    "step", [NORMAL, preprocessing.PowerTransformer("box-cox"), preprocessing.Normalizer(), PCA()], ids=repr
+)
+def test_training_values_keep_their_side_of_a_histogram_threshold_behind_a_transformer(step):
+    X, y = table(400, 0)
+    X = np.exp(X)
+    model = make_pipeline(step, ensemble.HistGradientBoostingRegressor(max_iter=5, max_bins=40))
+    testing.check_array_form(model, testing.Dataset(X, y, X[:1], "regression"))

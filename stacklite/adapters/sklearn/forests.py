@@ -158,10 +158,23 @@ def histogram_boosting(estimator: Any, method: str, flow: Flow) -> Form:
         )
     start = private(estimator, "_baseline_prediction")
     trees = [_histogram_tree(tree) for turn in private(estimator, "_predictors") for tree in turn]
+    if flow.survey.inexact:
+        trees = _with_leeway(trees, len(flow), 5e-7 if flow.dtype == "float32" else 1e-11)
     scores = chain(reading, ensemble(trees, start, flow))
     if hasattr(estimator, "classes_"):
         return chain(scores, classify(method, start.size, logistic(start.size)))
     return chain(scores, Link("exp") if estimator.loss in ("gamma", "poisson") else chain())
+
+
+def _with_leeway(trees: list[Tree], width: int, share: float) -> list[Tree]:
+    """Raise the thresholds by a share of their column's largest one.
+
+    Many are values of training rows. A row with such a value must go left even if its last bits are off.
+    """
+    sizes = np.zeros(width)
+    for tree in trees:
+        np.maximum.at(sizes, tree.feature, np.abs(np.nan_to_num(tree.threshold, posinf=0, neginf=0)))
+    return [replace(tree, threshold=tree.threshold + share * sizes[tree.feature]) for tree in trees]
 
 
 def _histogram_tree(predictor: Any) -> Tree:

@@ -31,7 +31,7 @@ _MOST_SPARSE_PRODUCTS = 2**14
 
 
 def power(estimator: Any, flow: Flow, inverse: bool = False) -> tuple[Form, Flow]:
-    dtype = flow.as_floats()
+    dtype, flow.survey.inexact = flow.as_floats(), True
     out, powers = flow.numbers(len(flow), dtype), estimator.lambdas_
     scaling = scaler(private(estimator, "_scaler"), out, inverse)[0] if estimator.standardize else chain()
 
@@ -71,7 +71,7 @@ def quantiles(estimator: Any, flow: Flow, inverse: bool = False) -> tuple[Form, 
         # Only the lowest value itself counts as low, which matters in a column whose values are all the same.
         not_low = chain(columnwise("mask", low), Link("isnan"), flip, columnwise("add", 1))
         return chain(Finite(True), _with_ends(middle, not_low, at_least(high))), out
-    margin = np.array(_TAIL, dtype)
+    margin, flow.survey.inexact = np.array(_TAIL, dtype), True
     not_low = chain(rounded(dtype, columnwise("add", -margin)), at_least(low))
     is_high = chain(rounded(dtype, columnwise("add", margin)), columnwise("greater", high))
     return chain(Finite(True), _with_ends(middle, not_low, is_high), rounded(dtype, _normal_scores())), out
@@ -140,6 +140,7 @@ def polynomial(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
 
 def normalizer(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     dtype, width = flow.as_floats(), len(flow)
+    flow.survey.inexact = True
     if flow.container == "sparse":
         unit = rounded(dtype, Link(f"unit_{estimator.norm}"))
         return chain(Finite(False), unit), flow.numbers(width, dtype, "sparse")

@@ -99,6 +99,7 @@ def function(estimator: Any, flow: Flow, inverse: bool = False) -> tuple[Form, F
 
 def projection(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     dtype, components = flow.as_floats(), estimator.components_.astype(np.float64)
+    flow.survey.inexact = True
     form: Form = affine(components.T, -(components @ estimator.mean_) if hasattr(estimator, "mean_") else 0)
     if getattr(estimator, "whiten", False):
         scale = np.sqrt(estimator.explained_variance_)
