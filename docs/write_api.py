@@ -31,7 +31,8 @@ TOPICS = {
     "Reports": "leaderboard cross_validate_stack member_weights contributions error_correlation calibration "
     "coefficients feature_importances permutation_importance",
     "Plots": "plot_leaderboard plot_weights plot_correlation plot_calibration",
-    "Models that stacklite supplies": "LogPool NonNegativeBlend Average DateNumbers",
+    "Models that stacklite supplies": "LogPool NonNegativeBlend Average NetworkClassifier "
+    "NetworkRegressor DateNumbers BoundedNumbers CommonLevels",
     "Results": "StackArtifact Member Meta DecisionRule Folds Predictions MetaMatrix",
     "Errors": "StackliteError InputError InputTypeError ModelError MissingExtraError FileFormatError "
     "UnusableModelError PickleError StackliteWarning",
