@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
-from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -46,13 +45,6 @@ class Codes:
             return self.known[value]
         return float(value) if self.by_value and not self.closed else self.unknown
 
-    def of_cast_values(self, values: list[Any]) -> np.ndarray:
-        """`of_cast` for each of these values, and then NaN."""
-        codes = (
-            map(self.of_cast, values) if self.by_value else map(self.known.get, values, repeat(self.unknown))
-        )
-        return np.fromiter(chain(codes, [np.nan]), np.float64, len(values) + 1)
-
     def of_text(self, value: Any) -> float:
         """The number for the user's value in a column that held text at fit time."""
         if type(value) is str:
@@ -77,6 +69,12 @@ def cell_reader(source: ColumnType, fitted: ColumnType, codes: Codes | None) -> 
     if fitted.kind == "datetime":
         return partial(_read_seconds, aware="," in fitted.dtype)
     return _read_number if fitted.kind == "number" else lambda value: None
+
+
+def seconds_of(dates: pd.Series) -> np.ndarray:
+    """A column of dates as seconds since 1970 UTC, with NaN for missing ones."""
+    stamps = pd.DatetimeIndex(dates).as_unit("us")
+    return np.where(stamps.isna(), np.nan, stamps.asi8 / 1e6)
 
 
 def _is_missing(value: Any) -> bool:

@@ -9,14 +9,49 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stacklite.data.cells import seconds_of
 from stacklite.data.schema import Index, Schema, as_index
 from stacklite.data.tables import Table
 
-# Beyond this many rows, pandas reads categories and text faster than a loop over the values does.
-FEW_ROWS = 256
+# Up to this many cells, a loop over a frame's values is quicker than finding each column's distinct ones.
+_FEW_CELLS = 4096
+# Converting so many cells that are not needed is quicker than picking the right columns first.
+_SPARE_CELLS = 256
 # A longer list of dicts becomes a frame, and is then read in blocks like any other.
 _MOST_DICTS = 4096
 _SCALARS = (float, int, str, type(None), np.generic, type(pd.NA), datetime)
+
+#: For some columns, by their place in a batch's values, the distinct values that they hold.
+Distinct = dict[int, list[Any]]
+
+
+class Batch:
+    """Rows to predict: as `values` if they could be read so, and as a table that is made on first use.
+
+    `values` has the columns in use, as float64 or as the user's own objects. If `distinct` is not None, they
+    are all floats: dates are seconds, and a column that `distinct` lists has positions in its list, or -1.
+    """
+
+    def __init__(
+        self,
+        make_table: Callable[[], Table],
+        values: np.ndarray | None = None,
+        distinct: Distinct | None = None,
+    ) -> None:
+        self._make_table, self.values, self.distinct = make_table, values, distinct
+        self.count = self.table.shape[0] if values is None else len(values)
+
+    @cached_property
+    def table(self) -> Table:
+        return self._make_table()
+
+    def columns(self, index: Index, first: int = 0) -> tuple[np.ndarray, Distinct | None]:
+        """Some columns of `values`, with the part of `distinct` that is theirs, numbered from `first`."""
+        values: Any = self.values
+        if not self.distinct:
+            return values[:, index], self.distinct
+        places = enumerate(np.arange(values.shape[1])[index].tolist(), first)
+        return values[:, index], {new: self.distinct[old] for new, old in places if old in self.distinct}
 
 
 class Layout:
@@ -37,14 +72,28 @@ class Layout:
         self._headers: dict[tuple[Hashable, ...], Index | None] = {}
 
     def index_of(self, positions: Sequence[int]) -> Index:
-        """Where these columns of the training table are in the array that `values` returns."""
+        """Where these columns of the training table are in a batch's values."""
         return as_index(np.searchsorted(self.positions, np.arange(len(self.source))[as_index(positions)]))
 
-    def values(self, X: Any) -> np.ndarray | None:
-        """The columns in use, as float64 or as objects. None means that X must be read as a table."""
+    def batch(self, X: Any, make_table: Callable[[], Table]) -> Batch | None:
+        """The columns of X that are in use. None means that X must be read as a table."""
+        if type(X) is not pd.DataFrame:
+            values = self._values(X)
+        elif (index := self._index_in(X)) is None or not len(X):
+            return None
+        elif self._is_small(*X.shape):
+            values = self._of_small_frame(X, index)
+        else:
+            chosen = (
+                X if isinstance(index, slice) and len(self.positions) == len(X.columns) else X.iloc[:, index]
+            )
+            if self._numeric or chosen.size > _FEW_CELLS:
+                return self._by_column(chosen, make_table)
+            values = chosen.to_numpy(object)
+        return None if values is None else Batch(make_table, values)
+
+    def _values(self, X: Any) -> np.ndarray | None:
         kind = type(X)
-        if kind is pd.DataFrame:
-            return self._of_frame(X)
         if kind is dict:
             return self._of_dicts([X])
         if kind is list and X and type(X[0]) is dict:
@@ -52,7 +101,7 @@ class Layout:
         if self.source.joined:
             return None
         if kind is list and len(X) == len(self.source) > 1 and set(map(type, X)) <= {float, int}:
-            return self.values(np.array(X, None if self._numeric else object))
+            return self._values(np.array(X, None if self._numeric else object))
         if kind is not np.ndarray or X.ndim not in (1, 2) or X.shape[-1] != len(self.source) or not X.size:
             return None
         values = (X if X.ndim == 2 else X[None])[:, self._index]
@@ -61,26 +110,46 @@ class Layout:
             values if self._numeric or X.dtype.kind not in "iu" else values.astype(object)
         )
 
-    def _of_frame(self, X: pd.DataFrame) -> np.ndarray | None:
+    def _is_small(self, n_rows: int, n_columns: int) -> bool:
+        """Whether converting a whole frame of this shape is quickest."""
+        spare = n_rows * max(n_columns - len(self.positions), 1)
+        return n_rows == 1 or (spare <= _SPARE_CELLS and (self._numeric or n_rows * n_columns <= _FEW_CELLS))
+
+    def _of_small_frame(self, X: pd.DataFrame, index: Index) -> np.ndarray | None:
+        # pandas gives one row of strings and categories three times as fast as a frame of one row.
+        if len(X) == 1 and self._mixed and (row := X.iloc[0].to_numpy()).dtype == object:
+            return row[None, index]
+        return _floats_or_objects(X.to_numpy(None if self._numeric else object)[:, index])
+
+    def _by_column(self, X: pd.DataFrame, make_table: Callable[[], Table]) -> Batch | None:
+        """Read all plain numbers at once, and each other column by its distinct values."""
+        plain = [isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in X.dtypes.tolist()]
+        if self._numeric and all(plain):
+            return Batch(make_table, np.asarray(X.to_numpy(np.float64), order="F"))
+        types = [self.source.types[position] for position in self.positions.tolist()]
+        numbers = np.array([is_plain and own.kind == "number" for is_plain, own in zip(plain, types)])
+        values, distinct = np.empty(X.shape, order="F"), {}
+        values[:, numbers] = X.iloc[:, numbers].to_numpy(np.float64)
+        for place in np.flatnonzero(~numbers).tolist():
+            column, own = X.iloc[:, place], types[place]
+            if own.kind == "datetime" and column.dtype.kind == "M":
+                if (column.dt.tz is not None) != ("," in own.dtype):
+                    return None
+                values[:, place] = seconds_of(column)
+                continue
+            try:
+                values[:, place], uniques = pd.factorize(column)
+            except (TypeError, NotImplementedError):  # cells that cannot be hashed
+                return None
+            distinct[place] = uniques.tolist()
+        return Batch(make_table, values, distinct)
+
+    def _index_in(self, X: pd.DataFrame) -> Index | None:
         columns, index = self._last
         if not X.columns.is_(columns):
             index = self._locate(tuple(X.columns.tolist()))
             self._last = X.columns, index
-        if index is None or not (n := len(X)):
-            return None
-        if n > FEW_ROWS and not self._numeric:
-            return None
-        # pandas gives one row of strings and categories three times as fast as a frame of one row.
-        if n == 1 and self._mixed and (row := X.iloc[0].to_numpy()).dtype == object:
-            return row[None, index]
-        # Picking the columns first takes longer than converting a few that are not needed.
-        unused = len(X.columns) - len(self.positions)
-        if n == 1 or n * max(unused, 1) <= FEW_ROWS:
-            return _floats_or_objects(X.to_numpy(None if self._numeric else object)[:, index])
-        chosen = X if not unused and isinstance(index, slice) else X.iloc[:, index]
-        if self._numeric and all(isinstance(t, np.dtype) and t.kind in "biuf" for t in set(chosen.dtypes)):
-            return np.asarray(chosen.to_numpy(np.float64), order="F")
-        return chosen.to_numpy(object) if n <= FEW_ROWS else None
+        return index
 
     def _locate(self, header: tuple[Hashable, ...]) -> Index | None:
         index = self._headers.get(header)
@@ -112,15 +181,3 @@ def _floats_or_objects(values: np.ndarray) -> np.ndarray | None:
     if values.dtype.kind in "biuf":
         return np.asarray(values, dtype=np.float64, order="F")
     return values if values.dtype == object else None
-
-
-class Rows:
-    """A batch of rows: as `Layout.values` gave them, if it did, and as a table that is made on first use."""
-
-    def __init__(self, values: np.ndarray | None, make_table: Callable[[], Table]) -> None:
-        self.values, self._make_table = values, make_table
-        self.count = self.table.shape[0] if values is None else len(values)
-
-    @cached_property
-    def table(self) -> Table:
-        return self._make_table()

@@ -60,8 +60,8 @@ def table_to_predict(X: Any, like: Schema, needed: Iterable[Hashable] = ()) -> T
     if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping | pd.Series):
         keys = dict.fromkeys(needed).keys()
         for number, row in enumerate(X):
-            if hasattr(row, "keys") and (lacking := keys - set(row.keys())):
-                key = next(key for key in keys if key in lacking)
+            if hasattr(row, "keys") and not all(map(row.__contains__, keys)):
+                key = next(key for key in keys if key not in row)
                 has = closest(key, set(row.keys()) - keys) or listing(row.keys())
                 raise InputError(
                     f"row {number}: the stack needs column {quote(key)}, which this row lacks; it has {has}. "

@@ -6,14 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.data.cells import NUMBER_TYPES, Codes, NeedsTable, cell_reader
-from stacklite.data.rows import FEW_ROWS
+from stacklite.data.cells import NUMBER_TYPES, Codes, NeedsTable, cell_reader, seconds_of
+from stacklite.data.rows import Distinct
 from stacklite.data.schema import Inputs
-from stacklite.data.tables import Table, is_sparse
+from stacklite.data.tables import Table, has_large_numbers, is_sparse
 from stacklite.forms import ArrayModel, RejectedValue
-
-#: A table's numbers, and for each other column its distinct values with each row's place among them.
-Uncoded = tuple[Any, dict[int, tuple[np.ndarray, list[Any]]]]
 
 
 class Encoder:
@@ -34,60 +31,41 @@ class Encoder:
         self.singles = [p for p, (given, fitted) in pairs if "float32" in (given.dtype, fitted.dtype)]
         pairs = enumerate(() if self.numeric else zip(source.types, self.types))
         self.readers = [cell_reader(given, fitted, self.codes.get(p)) for p, (given, fitted) in pairs]
-        self.most_rows = 0 if "float16" in dtypes else FEW_ROWS if self.readers else np.inf
+        self.needs_table = "float16" in dtypes
+        self.integer_codes = [p for p in self.codes if source.types[p].kind == "number"]
+        # The columns that are not floats of the same meaning in the user's table and in the estimator's.
+        pairs = enumerate(() if self.numeric else zip(source.types, self.types))
+        self.translated = {p for p, (given, fitted) in pairs if p in self.codes or given.kind != fitted.kind}
 
     def from_table(self, table: Table) -> Any:
         """The matrix for a table that was cast to the schema. A sparse one stays sparse."""
-        return self.coded(self.uncoded(table))
-
-    def uncoded(self, table: Table) -> Uncoded:
-        """All of `from_table` that does not depend on the array model."""
         if is_sparse(table):
-            return table.astype(np.float64, copy=False), {}
+            return table.astype(np.float64, copy=False)
         if self.numeric:
-            return np.asarray(table, dtype=np.float64, order="F"), {}
+            return np.asarray(table, dtype=np.float64, order="F")
         frame = pd.DataFrame(table, copy=False)
-        numbers, distinct = np.full(frame.shape, np.nan, order="F"), {}
+        x = np.full(frame.shape, np.nan, order="F")
         for p, (fitted, (_, column)) in enumerate(zip(self.types, frame.items())):
             if p in self.codes:
                 places, uniques = pd.factorize(column)
-                distinct[p] = places, uniques.tolist()
+                try:
+                    x[:, p] = np.array([*map(self.codes[p].of_cast, uniques.tolist()), np.nan])[places]
+                except (TypeError, ValueError):
+                    raise RejectedValue("a category that is not a number", p) from None
             elif fitted.kind == "datetime":
-                stamps = pd.DatetimeIndex(column).as_unit("us")
-                numbers[:, p] = np.where(stamps.isna(), np.nan, stamps.asi8 / 1e6)
+                x[:, p] = seconds_of(column)
             elif fitted.kind == "number":
-                numbers[:, p] = column.to_numpy(dtype=np.float64)
-        return numbers, distinct
+                x[:, p] = column.to_numpy(dtype=np.float64)
+        return np.hstack([x, frame.iloc[:, self.texts].to_numpy(object)]) if self.texts else x
 
-    def coded(self, uncoded: Uncoded) -> Any:
-        """The rest of `from_table`."""
-        numbers, distinct = uncoded
-        x = numbers.copy(order="F") if distinct else numbers
-        for p, (places, values) in distinct.items():
-            try:
-                x[:, p] = self.codes[p].of_cast_values(values).take(places)
-            except (TypeError, ValueError):
-                raise RejectedValue("a category that is not a number", p) from None
-        texts = [np.fromiter([*distinct[p][1], None], object)[distinct[p][0]] for p in self.texts]
-        return np.column_stack([x, *texts]) if texts else x
-
-    def from_values(self, values: np.ndarray) -> np.ndarray | None:
-        """The matrix for the user's own values, which are float64 or objects. None if any is doubtful."""
-        if len(values) > self.most_rows:
+    def from_values(self, values: np.ndarray, distinct: Distinct | None) -> np.ndarray | None:
+        """The matrix for the model's columns of a `Batch`. None if any value is doubtful."""
+        if self.needs_table:
             return None
         try:
-            if self.readers and len(values) <= 2:
-                x = np.array(
-                    [[read(v) for read, v in zip(self.readers, row)] for row in values.tolist()], float
-                )
-            elif self.readers:
-                x = np.array(
-                    [self._read_column(p, cells) for p, cells in enumerate(values.T.tolist())], float
-                ).T
-            elif values.dtype == object and not NUMBER_TYPES.issuperset(map(type, values.flat)):
-                return None
-            else:
-                x = values.astype(np.float64, copy=bool(self.singles))
+            if self.integer_codes and has_large_numbers(values[:, self.integer_codes].astype(np.float64)):
+                return None  # they may have merged on their way into floats
+            x = self._of_cells(values) if distinct is None else self._of_distinct(values, distinct)
         except (NeedsTable, TypeError, ValueError, OverflowError):
             return None
         if self.singles:
@@ -95,9 +73,33 @@ class Encoder:
                 x[:, self.singles] = x[:, self.singles].astype(np.float32)
         if not self.texts:
             return x
-        texts = values[:, self.texts]
-        plain = all(isinstance(text, str) or pd.isna(text) for text in texts.flat)
-        return np.concatenate([x, texts], axis=1) if plain else None
+        texts = [
+            values[:, p] if distinct is None else _spread_out(distinct[p], values[:, p], object)
+            for p in self.texts
+        ]
+        plain = all(isinstance(text, str) or pd.isna(text) for column in texts for text in column)
+        return np.column_stack([x, *texts]) if plain else None
+
+    def _of_cells(self, values: np.ndarray) -> np.ndarray:
+        if self.readers and len(values) <= 2:
+            return np.array(
+                [[read(v) for read, v in zip(self.readers, row)] for row in values.tolist()], float
+            )
+        if self.readers:
+            return np.array(
+                [self._read_column(p, cells) for p, cells in enumerate(values.T.tolist())], float
+            ).T
+        if values.dtype == object and not NUMBER_TYPES.issuperset(map(type, values.flat)):
+            raise NeedsTable
+        return values.astype(np.float64, copy=bool(self.singles))
+
+    def _of_distinct(self, values: np.ndarray, distinct: Distinct) -> np.ndarray:
+        if not self.translated <= distinct.keys():
+            raise NeedsTable
+        x = values.copy(order="F") if distinct or self.singles else values
+        for p, cells in distinct.items():
+            x[:, p] = _spread_out(self._read_column(p, cells), values[:, p], np.float64)
+        return x
 
     def _read_column(self, position: int, cells: list[Any]) -> list[Any]:
         """Read a column of cells. If all are plain numbers or known levels, none needs a call of its own."""
@@ -106,4 +108,10 @@ class Encoder:
                 return list(map(self.codes[position].known.__getitem__, cells))
         elif self.types[position].kind == "number" and NUMBER_TYPES.issuperset(map(type, cells)):
             return cells
+        if not self.readers:
+            raise NeedsTable
         return list(map(self.readers[position], cells))
+
+
+def _spread_out(distinct: list[Any], places: np.ndarray, dtype: type) -> np.ndarray:
+    return np.fromiter([*distinct, np.nan], dtype).take(places.astype(np.intp))

@@ -13,7 +13,7 @@ import pandas as pd
 
 from stacklite.data.casting import read
 from stacklite.data.levels import Levels
-from stacklite.data.rows import Layout, Rows
+from stacklite.data.rows import Batch, Layout
 from stacklite.data.schema import Inputs, Schema, as_index
 from stacklite.data.selection import locate
 from stacklite.data.tables import Table, is_sparse, slice_rows, table_to_predict
@@ -33,7 +33,7 @@ _BLOCK_ROWS, _BLOCK_VALUES = 2**16, 2**21
 # An estimator, which may not be fit for threads and pays more for each call, gets a span of several blocks
 # in the caller's thread.
 _SPAN_ROWS, _BLOCKS_IN_SPAN = 2**17, 8
-# Another thread is worth starting for this many rows and this much of `Server.work`.
+# Another thread is worth starting for this much of `Server.work` and, unless rows are heavy, this many rows.
 _ONE_THREAD_ROWS, _ONE_THREAD_WORK = 4096, 2**21
 # numpy's calls on a block are short, so that more threads would only queue for the interpreter.
 _MOST_THREADS = 8
@@ -86,7 +86,7 @@ class Engine:
         self.layout = layout = Layout(members[0].inputs.source, (own.positions for own, _ in self.readers))
         self.speller = Speller(layout, known)
         self.refuses_float32 = any(member.inputs.refuses_float32 for member in members)
-        self.raw_index = layout.index_of(raw.positions) if raw else None
+        self.raw_index = layout.index_of(raw.positions if raw else ())
         self.outside = [member for member in members if member.serve == "outside"]
         self.servers = {
             m.name: model_server(m, m.method, forms, layout) for m in members if m.serve != "outside"
@@ -97,25 +97,25 @@ class Engine:
         self._runners: dict[tuple[str, ...], FormRunner] = {}
         self.widths = [len(member.outputs) for member in members]
         self.block = min(_BLOCK_ROWS, _BLOCK_VALUES // (len(layout.positions) + sum(self.widths)) + 1)
-        self.small = min(self.block, _ONE_THREAD_ROWS)
+        self.one_thread = min(_ONE_THREAD_ROWS, max(256, 2 * _ONE_THREAD_WORK // (1 + self.work)))
+        self.small = min(self.block, self.one_thread)
 
     def run(self, X: Any, given: Given, warns: bool = False) -> np.ndarray:
         """The meta model's aligned answer, or else the members' columns. `given` has outside members'."""
         if self.refuses_float32:
             _refuse_float32(X, self.layout.source)
         small = type(X) is dict or (type(X) in (pd.DataFrame, list, np.ndarray) and len(X) <= self.small)
-        if small and (values := self.layout.values(X)) is not None:
-            rows = Rows(self.speller.values(values, warns), lambda: self.checked(X))
-            return self._finish(rows, self._columns(rows, given))
-        return self.run_checked(self.checked(X, warns), given)
+        if small and (batch := self.layout.batch(X, lambda: self.checked(X))):
+            return self._finish(batch, self._columns(self.speller.batch(batch, warns), given))
+        return self._run_checked(self.checked(X, warns), given)
 
-    def run_checked(self, table: Table, given: Given) -> np.ndarray:
+    def _run_checked(self, table: Table, given: Given) -> np.ndarray:
         """`run`, for a table that `checked` gave."""
         if not table.shape[0]:
             return np.empty((0, self.meta.width if self.meta else sum(self.widths)))
         stays_sparse = is_sparse(table) and self.layout.source.container == "sparse"
         block = _BLOCK_ROWS if stays_sparse else self.block
-        if (n := table.shape[0]) <= (small_batch := min(block, _ONE_THREAD_ROWS)):
+        if (n := table.shape[0]) <= (small_batch := min(block, self.one_thread)):
             return self._span(table, given, block, 1, slice(0, n))
         keep_pages()
         work = n * self.work + (table.nnz if stays_sparse else n * len(self.layout.positions))
@@ -127,63 +127,70 @@ class Engine:
 
     def checked(self, X: Any, warns: bool = False) -> Table:
         """X as a table that has every column that is needed, with its levels spelled as at fit time."""
+        return self.speller.table(self.table_of(X), warns)
+
+    def table_of(self, X: Any) -> Table:
+        """X as a table that has every column that is needed."""
         table = table_to_predict(X, self.layout.source, self.layout.names)
         if self.refuses_float32:
             _refuse_float32(table, self.layout.source)
         for inputs, title in self.readers:
             locate(inputs, table, title)
-        return self.speller.table(table, warns)
+        return table
 
     def _span(self, whole: Table, given: Given, block: int, threads: int, span: slice) -> np.ndarray:
         """The answer for some rows. Estimators take them all at once, and forms take them in blocks."""
         n = span.stop - span.start
-        rows = Rows(None, lambda: whole if n == whole.shape[0] else slice_rows(whole, span))
+        batch = Batch(lambda: whole if n == whole.shape[0] else slice_rows(whole, span))
         known = {name: columns[span] for name, columns in given.items()}
-        known |= {name: _blended(own, rows) for name, own in self.servers.items() if n > own.most_rows}
+        known |= {name: _blended(own, batch) for name, own in self.servers.items() if n > own.most_rows}
         meta_too = self.meta is None or n <= self.meta.most_rows
 
         def answer(part: slice) -> np.ndarray:
-            table = rows.table if n <= block else slice_rows(rows.table, part)
-            own = Rows(self.layout.values(table), lambda: table)
+            table = batch.table if n <= block else slice_rows(batch.table, part)
+            own = self.layout.batch(table, lambda: table) or Batch(lambda: table)
             columns = self._columns(own, {name: columns[part] for name, columns in known.items()})
             return self._finish(own, columns) if meta_too else columns
 
         out = _map_blocks(answer, n, block, threads)
-        return out if meta_too else self._finish(rows, out)
+        return out if meta_too else self._finish(batch, out)
 
-    def _columns(self, rows: Rows, given: Given) -> np.ndarray:
+    def _columns(self, batch: Batch, given: Given) -> np.ndarray:
         together = tuple(
-            n for n, s in self.servers.items() if s.forms and rows.count <= s.most_rows and n not in given
+            n for n, s in self.servers.items() if s.forms and batch.count <= s.most_rows and n not in given
         )
         try:
-            known = {**given, **self._run_together(together, rows)} if len(together) > 1 else given
+            known = {**given, **self._run_together(together, batch)} if len(together) > 1 else given
         except RejectedValue:  # the member that refuses will say so when it runs alone
             known = given
         parts = [
-            known[m.name] if m.name in known else _blended(self.servers[m.name], rows) for m in self.members
+            known[m.name] if m.name in known else _blended(self.servers[m.name], batch) for m in self.members
         ]
         return dense_side_by_side(parts)
 
-    def _run_together(self, names: tuple[str, ...], rows: Rows) -> Given:
+    def _run_together(self, names: tuple[str, ...], batch: Batch) -> Given:
         """The columns of members that serve from their forms."""
         if (runner := self._runners.get(names)) is None:
             runner = self._runners[names] = FormRunner(
                 [part for name in names for part in self.servers[name].parts]
             )
-        outputs, columns, start = runner.outputs(runner.matrices(rows)), {}, 0
+        outputs, columns, start = runner.outputs(runner.matrices(batch)), {}, 0
         for name in names:
             server: Any = self.servers[name]
             own = server.aligned(outputs[start : (start := start + len(server.forms))])
             columns[name] = blend(own, server.model.kind, server.model.target)
         return columns
 
-    def _finish(self, rows: Rows, columns: np.ndarray) -> np.ndarray:
+    def _finish(self, batch: Batch, columns: np.ndarray) -> np.ndarray:
         if self.meta is None:
             return columns
-        values = None if self.raw else columns
-        if self.raw and rows.values is not None:
-            values = dense_side_by_side([columns, rows.values[:, self.raw_index]])
-        matrix = Rows(values, lambda: self.matrix(rows.table if self.raw else None, columns, None).to_table())
+        values, distinct = None if self.raw else columns, None
+        if self.raw and batch.values is not None:
+            raw, distinct = batch.columns(self.raw_index, columns.shape[1])
+            values = dense_side_by_side([columns, raw])
+        matrix = Batch(
+            lambda: self.matrix(batch.table if self.raw else None, columns, None).to_table(), values, distinct
+        )
         return self.meta.answers(matrix)[0]
 
     def matrix(self, table: Table, columns: np.ndarray, index: pd.Index | None) -> MetaMatrix:
@@ -193,8 +200,8 @@ class Engine:
         return MetaMatrix(tuple(blocks), read(self.raw, table, "passthrough") if self.raw else None)
 
 
-def _blended(server: Any, rows: Rows) -> np.ndarray:
-    return blend(server.answers(rows), server.model.kind, server.model.target)
+def _blended(server: Any, batch: Batch) -> np.ndarray:
+    return blend(server.answers(batch), server.model.kind, server.model.target)
 
 
 def _refuse_float32(X: Any, source: Schema) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.data.outside import read_outside
-from stacklite.data.rows import Rows
+from stacklite.data.rows import Batch
 from stacklite.data.tables import Table, index_of, slice_rows
 from stacklite.errors import InputError, InputTypeError, StackliteError, blaming, listing, quote
 from stacklite.process import muted
@@ -133,13 +133,13 @@ def stack_output(
     engine = engine_for(stack, method, forms)
     given: Given = {}
     if outside or engine.outside:
-        X = engine.checked(X)
+        X = engine.table_of(X)
         given = _read_outside_members(engine, X, outside or {})
     try:
         return np.ascontiguousarray(engine.run(X, given, warns=True))
     except StackliteError as error:
         failure = error
-    raise _with_row(failure, engine.run_checked, engine.checked(X), given)
+    raise _with_row(failure, engine.run, engine.table_of(X), given)
 
 
 def member_predictions(member: Member, X: TableLike) -> Predictions:
@@ -154,7 +154,7 @@ def meta_matrix(stack: StackArtifact, X: TableLike, outside: OutsideColumns = No
 
 def model_outputs(model: FittedModel, method: str, table: Table, forms: bool = True) -> list[np.ndarray]:
     """The aligned answer of each of a model's estimators. Pass `forms=False` to avoid building forms."""
-    return list(model_server(model, method, forms).answers(Rows(None, lambda: table)))
+    return list(model_server(model, method, forms).answers(Batch(lambda: table)))
 
 
 def outside_columns(member: Member, given: Any, n_rows: int, index: pd.Index | None) -> np.ndarray:
@@ -182,13 +182,14 @@ def checked_stack(stack: StackArtifact) -> StackArtifact:
 
 
 def _predicted_matrix(engine: Engine, X: TableLike, outside: OutsideColumns) -> MetaMatrix:
-    def answer(table: Table, given: Given) -> MetaMatrix:
-        return engine.matrix(table, engine.run_checked(table, given), index_of(table))
+    def answer(table: Table, given: Given, warns: bool = False) -> MetaMatrix:
+        columns = engine.run(table, given, warns)
+        return engine.matrix(engine.checked(table) if engine.raw else None, columns, index_of(table))
 
-    table = engine.checked(X, warns=True)
+    table = engine.table_of(X)
     given = _read_outside_members(engine, table, outside or {})
     try:
-        return answer(table, given)
+        return answer(table, given, warns=True)
     except StackliteError as error:
         failure = error
     raise _with_row(failure, answer, table, given)

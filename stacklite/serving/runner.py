@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stacklite.data.casting import read
-from stacklite.data.rows import Rows
+from stacklite.data.rows import Batch
 from stacklite.data.schema import Index
 from stacklite.forms import ArrayModel, Form
 from stacklite.forms.program import SMALL_BATCH, Program, Source
@@ -31,28 +31,18 @@ class FormRunner:
                 self._matrices.append((form, model, index))
             self._forms.append((form.form, number))
         self._encoders = [(Encoder(model.inputs, form), index) for form, model, index in self._matrices]
-        # Matrices that differ only in their codes are made from one reading of the table.
-        inputs = [model.inputs for _, model, _ in self._matrices]
-        self._first = [inputs.index(own) for own in inputs]
         self._programs: dict[tuple[bool, ...], Program] = {}
 
-    def matrices(self, rows: Rows) -> list[Any]:
+    def matrices(self, batch: Batch) -> list[Any]:
         """The inputs for `outputs`, made from the rows' own values if possible, or else from their table."""
-        values, tables = rows.values, {}
-        xs: list[Any] = [
-            None if values is None else own.from_values(values[:, index]) for own, index in self._encoders
-        ]
-        for number, x in enumerate(xs):
+        xs, tables = [], {}
+        for (encoder, index), (_, model, _) in zip(self._encoders, self._matrices):
+            x = None if batch.values is None else encoder.from_values(*batch.columns(index))
             if x is None:
-                encoder, model, first = (
-                    self._encoders[number][0],
-                    self._matrices[number][1],
-                    self._first[number],
-                )
-                if first not in tables:
-                    tables[first] = encoder.uncoded(read(model.inputs, rows.table, model.title))
-                x = encoder.coded(tables[first])
-                xs[number] = x if isinstance(x, np.ndarray) else SparseRows.of(x, distinct=True)
+                if id(model) not in tables:
+                    tables[id(model)] = read(model.inputs, batch.table, model.title)
+                x = encoder.from_table(tables[id(model)])
+            xs.append(x if isinstance(x, np.ndarray) else SparseRows.of(x, distinct=True))
         return xs
 
     def outputs(self, xs: Sequence[Any]) -> list[np.ndarray]:

@@ -9,9 +9,9 @@ import numpy as np
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.walk import pieces_of
 from stacklite.data.casting import read
-from stacklite.data.rows import Rows
+from stacklite.data.rows import Batch
 from stacklite.data.schema import Index
-from stacklite.data.tables import Table
+from stacklite.data.tables import Table, has_large_numbers
 from stacklite.errors import InputError, blaming, quote
 from stacklite.forms import (
     Affine,
@@ -114,13 +114,15 @@ class Server:
         single = self.method == "predict" or (self.method == "decision_function" and target.n_classes == 2)
         return len(target.outputs) if target.outputs else 1 if single else target.n_classes
 
-    def answers(self, rows: Rows) -> Sequence[np.ndarray]:
+    def answers(self, batch: Batch) -> Sequence[np.ndarray]:
         """The aligned answer of each of the model's serving estimators."""
-        model, on_forms = self.model, rows.count <= self.most_rows
+        model, on_forms = self.model, batch.count <= self.most_rows
         if on_forms and self.forms:
-            return self._by_forms(rows)
-        values = rows.values[:, self.index] if on_forms and rows.values is not None else None
-        table = read(model.inputs, rows.table, model.title) if values is None else values
+            return self._by_forms(batch)
+        has_cells = on_forms and batch.values is not None and batch.distinct is None
+        values = batch.columns(self.index)[0] if has_cells else None
+        is_exact = values is not None and not has_large_numbers(values)
+        table = values if is_exact else read(model.inputs, batch.table, model.title)
         try:
             with blaming(model.title):
                 if self.nested:
@@ -128,7 +130,7 @@ class Server:
                 return [self._by_estimator(*pair, table) for pair in zip(model.estimators, model.class_order)]
         except InputError:
             if self.forms:
-                self._by_forms(rows)  # they refuse too, in the words that a small batch would get
+                self._by_forms(batch)  # they refuse too, in the words that a small batch would get
             raise
 
     def _by_estimator(self, estimator: Any, class_order: tuple[int, ...], table: Table) -> np.ndarray:
@@ -141,9 +143,9 @@ class Server:
     def _runner(self) -> FormRunner:
         return FormRunner(self.parts)
 
-    def _by_forms(self, rows: Rows) -> Sequence[np.ndarray]:
+    def _by_forms(self, batch: Batch) -> Sequence[np.ndarray]:
         try:
-            return self.aligned(self._runner.outputs(self._runner.matrices(rows)))
+            return self.aligned(self._runner.outputs(self._runner.matrices(batch)))
         except RejectedValue as error:
             column = error.column
             where = "a row leads to" if column is None else f"column {quote(self.model.columns[column])} has"

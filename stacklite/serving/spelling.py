@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.data.levels import Levels
-from stacklite.data.rows import Layout
+from stacklite.data.rows import Batch, Layout
 from stacklite.data.schema import Inputs, Schema
 from stacklite.data.tables import Table
 from stacklite.errors import listing, quote, warn
@@ -69,21 +69,25 @@ class Speller:
         self.source = layout.source
         self.columns = [(p, int(layout.positions.searchsorted(p)), known[p]) for p in sorted(known)]
 
-    def values(self, values: np.ndarray, warns: bool) -> np.ndarray:
-        """Respell an array that `Layout.values` gave. It is copied if anything changes."""
+    def batch(self, batch: Batch, warns: bool) -> Batch:
+        """Respell a batch that `Layout.batch` gave. The user's own array is left as it is."""
         if not self.columns:
-            return values
-        columns, given = values.T.tolist(), values
+            return batch
+        given: Any = batch.values
+        columns: Any = given.T.tolist() if batch.distinct is None else batch.distinct
         for position, place, levels in self.columns:
             try:
                 if (distinct := dict.fromkeys(columns[place])).keys() <= levels.places.keys():
                     continue
             except TypeError:  # a cell holds a list or the like, which casting will refuse
                 continue
-            if changes := self._changes(position, levels, distinct, values[:, place] if warns else ()):
-                values = values.copy() if values is given else values
-                values[:, place] = [changes.get(cell, cell) for cell in columns[place]]
-        return values
+            cells = given[:, place] if batch.distinct is None else given[given[:, place] >= 0, place]
+            if changes := self._changes(position, levels, distinct, cells if warns else ()):
+                columns[place] = [changes.get(cell, cell) for cell in columns[place]]
+                if batch.distinct is None:
+                    batch.values = values = np.array(batch.values, object)
+                    values[:, place] = columns[place]
+        return batch
 
     def table(self, table: Table, warns: bool) -> Table:
         """Respell a table that has all the columns in use. The given table is left as it is."""

@@ -56,14 +56,14 @@ STACKS = {
 def test_a_level_in_other_spaces_or_case_is_that_level(name, dtype):
     X, y = towns()
     stack = STACKS[name](X.astype({"town": dtype}), y)
-    clean = towns(300)[0]
+    clean = towns(2400)[0]
     typed = clean.assign(
-        town=np.resize(["newyork", " OSLO\t", "SÃO  PAULO", "New York", "oslo", " São Paulo"], 300)
+        town=np.resize(["newyork", " OSLO\t", "SÃO  PAULO", "New York", "oslo", " São Paulo"], 2400)
     )
     expected, before = sl.predict(stack, clean), typed.copy()
     assert np.ptp(expected[:3]) > 2
     for each in (stack, sl.load(io.BytesIO(saved(stack)), allow_pickle=True)):
-        for n in (1, 6, 300):
+        for n in (1, 6, 2400):
             rows = typed[:n]
             for given in (rows, rows.astype({"town": "category"}), rows.to_dict("records"), rows.to_numpy()):
                 assert_allclose(sl.predict(each, given), expected[:n], atol=1e-9)
@@ -130,7 +130,7 @@ def test_a_file_keeps_no_rare_value_identifier_or_free_text_for_this():
 
 
 @pytest.mark.parametrize("name", ["form", "booster", "own code", "nested"])
-@pytest.mark.parametrize("n", [4, 300])
+@pytest.mark.parametrize("n", [4, 2400, 5000])
 def test_a_column_of_nothing_but_unknown_values_gets_one_warning(name, n):
     stack, X = STACKS[name](*towns()), towns(n)[0]
     with pytest.warns(sl.StackliteWarning, match='column "town".*"NY".*"New York"') as caught:
@@ -188,7 +188,11 @@ def test_what_is_no_date_is_refused_wherever_it_stands(zone, cell):
     good, other = ("2024-01-05T00:00:00Z", "2024-01-05")[:: 1 if zone else -1]
     bad = {"day": other if cell == "other zone" else cell}
     assert sl.predict(stack, [{"day": good}] * 300)[0] == pytest.approx(sl.predict(stack, X[4:5])[0])
-    for rows in (bad, [{"day": good}, bad]):
+    many = X.sample(4097, replace=True, random_state=0).assign(day=lambda own: own["day"].dt.as_unit("s"))
+    assert_allclose(sl.predict(stack, many), sl.predict(stack, X)[many.index])
+    with pytest.raises(sl.InputError, match="time zone"):
+        sl.predict(stack, many.assign(day=many["day"].dt.tz_localize(None if zone else "UTC")))
+    for rows in (bad, [{"day": good}, bad], [{"day": good}] * 4097 + [bad]):
         with pytest.raises(sl.InputError, match='column "day"'):
             sl.predict(stack, rows)
 
@@ -235,3 +239,15 @@ def test_large_integer_codes_stay_distinct(kind):
     for batch in batches:
         assert_allclose(sl.predict(stack, batch)[:3], expected)
     assert_allclose(sl.predict(stack, [codes[1], 0.5]), expected[1])
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_large_integers_that_a_booster_takes_as_categories_stay_distinct(nested):
+    catboost = pytest.importorskip("catboost")
+    X = pd.DataFrame({"code": [2**60 + n % 3 for n in range(60)], "size": 0.5})
+    model = catboost.CatBoostRegressor(
+        5, 1.0, cat_features=["code"], one_hot_max_size=5, verbose=0, allow_writing_files=False
+    )
+    model = sl.StackSpec([sl.ModelSpec("inner", model)], cv=2) if nested else model
+    stack = fit(X, np.arange(60.0) % 3, model, meta=Ridge(), cv=2)
+    assert_allclose(sl.predict(stack, X[:3]), [0, 1, 2], atol=0.2)

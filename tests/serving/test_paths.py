@@ -147,7 +147,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_shape_of_input_gives_the_estimators_answer(stack, shape):
-    X = new_rows(300)
+    X = new_rows(600)
     expected = by_estimators(stack, X)
     for rows in (slice(0, 1), slice(1, 2), slice(3, 4), slice(4, 5), slice(0, 12), slice(None)):
         assert_close(sl.predict_proba(stack, SHAPES[shape](X[rows])), expected[rows])
@@ -170,7 +170,7 @@ def test_the_short_path_builds_no_frame(monkeypatch):
         assert_close(sl.predict_proba(fitted, rows)[0], expected[0])
 
 
-@pytest.mark.parametrize("n", [1, 5, 300])
+@pytest.mark.parametrize("n", [1, 5, 600])
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [
@@ -185,7 +185,7 @@ def test_the_short_path_builds_no_frame(monkeypatch):
     ],
 )
 def test_bad_values_are_refused_on_either_path(stack, n, column, value, message):
-    rows = new_rows(300)[-n:].to_dict("records")
+    rows = new_rows(600)[-n:].to_dict("records")
     rows[-1][column] = value
     for given in (rows, pd.DataFrame(rows)):
         with pytest.raises(InputError, match=message):
