@@ -6,8 +6,10 @@ All three are chosen on the same out-of-fold predictions and scored on the same 
 count as losses by their distance from 1. For F1 the two rivals get the threshold that is best out of fold.
 """
 
+import argparse
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -20,7 +22,9 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import stacklite as sl
 from benchmarks.accuracy import member_predictions
+from benchmarks.harness import duration, print_header, print_row, side_by_side
 from benchmarks.tables import Split, split
 
 # No setting was chosen by looking at these. "name>=k" asks whether a table's target is at least k.
@@ -89,25 +93,24 @@ def read_split(name: str, seed: int) -> Split:
     return Split(task, X, y, data.X_test[X.columns][:MOST_TEST_ROWS], y_test)
 
 
-def predictions_of(models: dict, data: Split, seed: int, file: Path | None) -> tuple[np.ndarray, np.ndarray]:
+def predictions_of(models: dict, data: Split, seed: int, file: Path) -> tuple[np.ndarray, np.ndarray]:
     """Return the out-of-fold and the test predictions, each of shape (n_members, n_rows)."""
-    if file and file.exists():
+    if file.exists():
         found = dict(np.load(file))
     else:
         found = member_predictions(data, seed, models)
-        if file:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            np.savez(file, **found)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        np.savez(file, **found)
     train, test = found["train"], found["test"]
     return (train, test) if data.task == "regression" else (train[..., 1], test[..., 1])
 
 
-def cases(name: str, seed: int, cache: Path | None):
+def cases(name: str, seed: int, cache: Path):
     """Yield the metric's name, the kind of members, the rows, and the members' predictions."""
     data = read_split(name, seed)
 
     def fitted(label: str, models: dict) -> tuple[np.ndarray, np.ndarray]:
-        file = cache and cache / f"{name.replace('>=', '-from-')}.{seed}.{label}.npz"
+        file = cache / f"{name.replace('>=', '-from-')}.{seed}.{label}.npz"
         return predictions_of(models, data, seed, file)
 
     ordinary = fitted("ordinary", ordinary_members(data.task))
@@ -159,3 +162,70 @@ def rivals(metric: str, data: Split, train: np.ndarray, test: np.ndarray) -> dic
 
     best_member = min(map(losses, np.eye(len(train))))
     return {"member": best_member[1], "greedy": losses(select_greedily(metric, data.y, train))[1]}
+
+
+def fitting(metric: str, data: Split, train: np.ndarray):
+    """Return the members, and a function that fits the default meta model on their predictions."""
+    method = "predict" if data.task == "regression" else "predict_proba"
+    models = [sl.ModelSpec(f"m{n}", sl.Outside(own), method=method) for n, own in enumerate(train)]
+    task = "regression" if data.task == "regression" else "classification"
+    members = sl.oof_predict(models, train.T, data.y, 5, task=task)
+    function = CLASSIFICATION.get(metric) or REGRESSION[metric][0]
+    return members, partial(sl.fit_meta, None, sl.build_meta_matrix(members), data.y, metric=function)
+
+
+def stack_loss(metric: str, data: Split, train: np.ndarray, test: np.ndarray) -> float:
+    members, fit = fitting(metric, data, train)
+    stack, outside = sl.assemble_stack(members, fit()), dict(zip(members, test))
+    if metric == "ROC AUC":
+        return loss_of(metric, data.y_test, sl.predict_proba(stack, test.T, outside=outside)[:, 1])
+    return loss_of(metric, data.y_test, sl.predict(stack, test.T, outside=outside))
+
+
+def print_losses(tables: list[str], n_splits: int, cache: Path) -> None:
+    rows = [
+        {
+            "metric": metric,
+            "members": kind,
+            "table": name,
+            "stack": stack_loss(metric, *rest),
+            **rivals(metric, *rest),
+        }
+        for name in tables
+        for seed in range(n_splits)
+        for metric, kind, *rest in cases(name, seed, cache)
+    ]
+    losses = pd.DataFrame(rows).groupby(["metric", "members", "table"], sort=False).mean()
+    ratios = losses[["member", "greedy"]].rdiv(losses["stack"], axis=0)
+    print_header("metric", "members", "over the best member", "at worst", "over greedy selection", "at worst")
+    for labels, own in ratios.groupby(["metric", "members"], sort=False):
+        means, worst = np.exp(np.log(own).mean()), own.idxmax()
+        cells = ((f"{means[r]:.3f}", f"{own[r].max():.3f} ({worst[r][-1]})") for r in own)
+        print_row(*labels, *(cell for pair in cells for cell in pair))
+
+
+def print_times(tables: list[str], cache: Path) -> None:
+    """Time each metric on the first table that has it, with the ordinary members."""
+    print_header("metric", "fit_meta", f"{ROUNDS} rounds of selection", "ratio")
+    left = {*REGRESSION, *CLASSIFICATION}
+    for metric, _, data, train, _ in (case for name in tables if left for case in cases(name, 0, cache)):
+        if metric in left:
+            left.remove(metric)
+            greedy = partial(select_greedily, metric, data.y, usable(metric, data.y, train))
+            ours, theirs = side_by_side(
+                {"ours": fitting(metric, data, train)[1], "theirs": greedy}, 3
+            ).values()
+            print_row(metric, duration(ours), duration(theirs), f"{theirs / ours:.0f}x")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tables", nargs="*", default=TABLES)
+    parser.add_argument("--cache", type=Path, help="a folder that keeps the members' predictions")
+    parser.add_argument("--splits", type=int, default=3, help="0 gives the times alone")
+    args = parser.parse_args()
+    with TemporaryDirectory() as folder:
+        if args.splits:
+            print_losses(args.tables, args.splits, args.cache or Path(folder))
+            print()
+        print_times(args.tables, args.cache or Path(folder))

@@ -86,6 +86,7 @@ def with_rule(whole: Fit, folds: Sequence[Fit], recipe: Recipe, data: TrainingSe
     values = combine(held_out, data.n_rows, recipe.kind, data.target)
     rows = np.flatnonzero(~np.isnan(values[:, 0]))
     own = data.subset(rows)
-    pool = LogPool([("meta", recipe.kind, values.shape[1])], data.target.n_classes or None)
+    # Hardly any penalty, since the probabilities may be far too timid.
+    pool = LogPool([("meta", recipe.kind, values.shape[1])], data.target.n_classes or None, penalty=0.01)
     pool.fit(values[rows], own.y, own.weights, own.units, own.time_ordered, own.gap, metric)
     return DecisionRule(whole.estimator, recipe.method, pool)

@@ -1,6 +1,6 @@
 """Dropping the members that carry no weight."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
@@ -20,6 +20,7 @@ from stacklite.values.artifact import Meta, StackArtifact, assemble_stack
 from stacklite.values.predictions import MetaMatrix
 
 ROUNDING = 1e-3  # an error of this many standard deviations of y is none
+_ALWAYS_TRIED = 10
 
 
 def prune(
@@ -42,8 +43,8 @@ def prune(
         The lightest members go, as long as together they make at most this share of the meta model's
         output, and account for at most this share of the smaller stack's error. The heaviest always stays.
     max_members : int, optional
-        If more members than this are left, further ones go, whatever that costs. The meta model is fitted
-        again after every few, so that of several members that are alike one takes over.
+        If more members than this are left, so many are chosen, whatever that costs: first the best, then each
+        time the one that adds most.
     metric : str, scorer or function, optional
         What measures the error, as its distance from a perfect score. By default the stack's own metric, or
         else the root mean squared error of the values or probabilities.
@@ -88,12 +89,14 @@ def prune(
     # A light member can still matter: where there is little noise, or columns are picked by position.
     while dropped and not (errors(pruned := without(meta, dropped)) <= allowed).all():
         dropped, pruned = dropped[:-1], meta
-    while max_members and (excess := len(_matrix_of(pruned).predictions) - max_members) > 0:
-        names, weights = _lightest_first(pruned)
-        # Towards the end each member counts, so the error decides among the lightest.
-        last = [[name] for name, weight in zip(names[:3], weights) if weight < weights.sum() or not weight]
-        trials = (without(pruned, own) for own in ([names[: excess // 2]] if excess > 3 else last))
-        pruned = min(trials, key=lambda trial: errors(trial).sum())
+    if max_members and len(left := names[len(dropped) :]) > max_members:
+        # A meta model of the user's own may be slow or may memorise its rows, so the default one chooses.
+        chooser = meta if meta.weights else replace(meta, spec=None, default=True)
+        useful = [name for name, weight in zip(left, weights[len(dropped) :]) if weight] or left
+        chosen = _select(
+            useful[::-1], max_members, lambda kept: errors(without(chooser, set(names) - set(kept))).sum()
+        )
+        pruned = without(meta, set(names) - set(chosen))
     if pruned is meta:
         return stack
     kept = {block.name for block in _matrix_of(pruned).predictions}
@@ -106,6 +109,26 @@ def prune(
     return assemble_stack(
         members, pruned, passthrough=stack.passthrough and stack.passthrough.positions, spec=spec
     )
+
+
+def _select(names: Sequence[str], count: int, error_of: Callable[[Sequence[str]], float]) -> list[str]:
+    """Start with the best member, and keep adding the one that lowers the error most.
+
+    A member's gain seldom grows as others join, so past the first few, only those that might lead are tried.
+    """
+    error, first = min((error_of([name]), place) for place, name in enumerate(names))
+    chosen, gains = [names[first]], {name: np.inf for name in names if name != names[first]}
+    while gains and len(chosen) < count:
+        tried: dict[str, float] = {}
+        for name in sorted(gains, key=gains.__getitem__, reverse=True):
+            if len(tried) >= _ALWAYS_TRIED and gains[name] < error - min(tried.values()):
+                break
+            tried[name] = error_of([*chosen, name])
+            gains[name] = error - tried[name]
+        best = min(tried, key=tried.__getitem__)
+        chosen, error = [*chosen, best], tried[best]
+        del gains[best]
+    return chosen
 
 
 def _matrix_of(meta: Meta) -> MetaMatrix:

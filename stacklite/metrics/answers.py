@@ -42,7 +42,7 @@ def sure_answers(y: np.ndarray, target: Target, doubt: float = 0.01) -> Answers:
     """Make answers that are almost sure of `y`, since some metrics refuse a prediction of exactly 0."""
     values = outcomes(y, target)
     if target.classes is None:
-        return answers_from((1 - doubt) * values + doubt * values.mean(axis=0), "value", target)
+        return answers_from((1 - doubt) * values + doubt * (values.mean(axis=0) + 1e-300), "value", target)
     shares = (1 - doubt) * values + doubt / len(target.classes)
     return answers_from(shares, "probability", target) | {"decision_function": lambda: 2 * values - 1}
 

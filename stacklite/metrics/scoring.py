@@ -127,7 +127,7 @@ def read_metric(
 
 def _from_call(name: str, call: Call, target: Target) -> Metric:
     """Make the metric for one of scikit-learn's. By default 1, or else the second class, is positive."""
-    options = {key: value for key, value in call.options.items() if value is not None}
+    options = {key: value for key, value in call.options.items() if value not in (None, "binary")}
     classes = [] if target.classes is None else target.classes.tolist()
     keeps_labels = (
         {"pos_label", "labels"} & set(options)

@@ -84,12 +84,12 @@ class DefaultMeta(MemberReader):
         """Guess which members the leading numeric columns belong to, if `members` is not given."""
         raise NotImplementedError
 
-    def _losses_for(self, rows: MetaRows) -> tuple[Sequence[Any], bool]:
-        """Return the convex losses to try for the metric, and whether a search must finish their work."""
+    def _choices(self, rows: MetaRows) -> tuple[Sequence[Any], bool]:
+        """Return the convex fits to try for the metric, and whether a search must finish their work."""
         raise NotImplementedError
 
-    def _problem(self, sources: tuple[Source, ...], rows: MetaRows, y: np.ndarray, loss: Any) -> Problem:
-        """Set up the fit of one output under one of those losses."""
+    def _problem(self, sources: tuple[Source, ...], rows: MetaRows, y: np.ndarray, choice: Any) -> Problem:
+        """Set up the fit of one output for one of those choices."""
         raise NotImplementedError
 
     def _source_weights(self, solution: Solution) -> np.ndarray:
@@ -131,9 +131,9 @@ class DefaultMeta(MemberReader):
             What the model should be good at, as for `leaderboard`. A stack passes its own.
         """
         rows = self._read_rows(X, y, sample_weight, groups, time_ordered, gap, metric)
-        losses, searches = self._losses_for(rows)
+        choices, searches = self._choices(rows)
         candidates = (
-            [self._solve(problem, rows) for problem in self._problems(rows, loss)] for loss in losses
+            [self._solve(problem, rows) for problem in self._problems(rows, choice)] for choice in choices
         )
         solutions = next(candidates)
         if searches:
@@ -161,11 +161,11 @@ class DefaultMeta(MemberReader):
         This is much faster than fitting anew. It gives None where raw columns or a search would take part.
         """
         rows = self._read_rows(X, y, **arguments)
-        losses, searches = self._losses_for(rows)
+        choices, searches = self._choices(rows)
         if searches or rows.design is not None:
             return None
         columns, each_output = self._split(new)[0], []
-        for problem in self._problems(rows, losses[0]):
+        for problem in self._problems(rows, choices[0]):
             whole, terms = problem.solve(), problem.terms_of(columns)
             fits = [whole, *problem.solve_without_each(whole, len(self.members_))]
             each_output.append([(Solution(problem, fit), problem.head.finish(fit(terms)).T) for fit in fits])
@@ -214,9 +214,9 @@ class DefaultMeta(MemberReader):
         design = self.encoder_(raw) if self.encoder_ else None
         return MetaRows(columns, design, targets, row_weights, weighted, codes, time_ordered, gap, metric)
 
-    def _problems(self, rows: MetaRows, loss: Any) -> Iterator[Problem]:
+    def _problems(self, rows: MetaRows, choice: Any) -> Iterator[Problem]:
         for output, y in enumerate(rows.y.T):
-            yield self._problem(sources_of(self.members_, output, rows.y.shape[1]), rows, y, loss)
+            yield self._problem(sources_of(self.members_, output, rows.y.shape[1]), rows, y, choice)
 
     def _solve(self, problem: Problem, rows: MetaRows) -> Solution:
         """Weigh the members, then add what the raw columns explain of the rest."""

@@ -18,9 +18,9 @@ from stacklite.models.losses import Coefficients, Loss, QuantileLoss, SquaredLos
 from stacklite.models.problem import Problem, favour_the_best
 from stacklite.types import TableLike
 
-WINDOW, DOUBT = 0.3, 1.0
-SOFTNESS = 0.05  # of a quantile's kink, in typical errors
+SOFTNESS, WINDOW = 0.02, 0.3  # in typical errors: for a quantile's kink, and for the density there
 SUM_PENALTY = 20.0  # times `penalty`: the weights' sum is better known beforehand than any one weight
+_USUAL_SUM = 1.3  # at most, for members that all predict the whole of y
 
 
 class NonNegativeBlend(RegressorMixin, DefaultMeta):
@@ -67,7 +67,7 @@ class NonNegativeBlend(RegressorMixin, DefaultMeta):
     def _guess_members(self, names: list[Any], columns: np.ndarray, n_outputs: int) -> Members:
         return equal_members(names, "value", n_outputs)
 
-    def _losses_for(self, rows: MetaRows) -> tuple[Sequence[Objective], bool]:
+    def _choices(self, rows: MetaRows) -> tuple[Sequence[Objective], bool]:
         call = rows.metric and rows.metric.call
         if known := SQUARED if rows.metric is None else call and objective_of(str(call)):
             return [known], False
@@ -75,35 +75,33 @@ class NonNegativeBlend(RegressorMixin, DefaultMeta):
         return [SQUARED, ABSOLUTE, *tails, *[LOG1P] * bool(rows.y.min() >= 0)], True
 
     def _problem(
-        self, sources: tuple[Source, ...], rows: MetaRows, y: np.ndarray, loss: Objective
+        self, sources: tuple[Source, ...], rows: MetaRows, y: np.ndarray, choice: Objective
     ) -> Problem:
-        objective, sources = loss, tuple(single for source in sources for single in one_by_one(source))
-        head = _empty_head(objective, sources, rows.columns, y)
-        plain = _plain_loss(objective, y, rows.row_weights)
+        sources = tuple(single for source in sources for single in one_by_one(source))
+        head, plain = _empty_head(choice, sources, rows.columns, y), _plain_loss(choice, y, rows.row_weights)
         terms = np.reshape([head.terms(n, rows.columns) for n in range(len(sources))], (-1, 1, len(y)))
         if self.penalty and not (helps := plain.helps(terms)).all():
             sources = tuple(source for source, kept in zip(sources, helps) if kept)
-            head, terms = _empty_head(objective, sources, rows.columns, y), terms[helps]
-        centres = plain.mean(terms)
+            head, terms = _empty_head(choice, sources, rows.columns, y), terms[helps]
+        centres, units = plain.mean(terms), np.ones(len(terms))
         terms -= centres[..., None]
-        centred = terms[:, 0]
-        units = (
-            _units(centred, y - plain.mean(y), rows.row_weights)
-            if objective == SQUARED and self.penalty
-            else np.ones(len(terms))
-        )
-        alone = centred * units[:, None]
+        if choice == SQUARED and self.penalty:
+            units = _units(terms[:, 0], y - plain.mean(y), rows.row_weights)
+        alone = terms[:, 0] * units[:, None]
         alone += plain.level(alone)[:, None]
-        standings = favour_the_best(_row_losses(plain, alone))
+        standings = favour_the_best(np.reshape([plain.of_rows(own[None]) for own in alone], alone.shape))
         first = _first_fit(plain, terms, standings(np.ones(len(terms), bool))[0])
-        scaled, doubt = _in_nats(plain, first(terms), alone)
+        loss, doubt = _in_nats(plain, first(terms), alone)
+        strength = self.penalty * doubt
+        on_sum = strength * SUM_PENALTY
+        on_sum /= 1 + on_sum * _surplus(loss, first, terms, units) ** 2
 
         def prior(kept: np.ndarray) -> tuple[Coefficients, np.ndarray]:
             (shares, freedom), own = standings(kept), units[kept]
-            penalty = self.penalty * doubt * (np.diag(1 / freedom) + SUM_PENALTY) / np.outer(own, own)
+            penalty = (np.diag(strength / freedom) + on_sum) / np.outer(own, own)
             return Coefficients(shares * own, first.intercept), penalty
 
-        return Problem(head, terms, centres, scaled, prior)
+        return Problem(head, terms, centres, loss, prior)
 
     def _source_weights(self, solution: Solution) -> np.ndarray:
         return solution.fit.weights
@@ -123,12 +121,12 @@ def _empty_head(
     bound = 0.0 if y.min() >= 0 <= offset else -offset
     tiny = 1e-9 * (y.mean() - bound or 1)
 
+    small = np.quantile(y[y > bound] - bound, 0.05) if y.max() > bound else tiny
+
     def floor(values: np.ndarray) -> float:
-        if (impossible := values <= bound).any():  # then it stands for what y is in those rows
-            return bound + max(
-                (y[impossible] - bound).sum() + np.median(y[y > bound] - bound if (y > bound).any() else 0),
-                tiny,
-            ) / (impossible.sum() + 1)
+        """An impossible value stands for what y is in such rows. Without one, bound the logarithm."""
+        if (impossible := values <= bound).any():
+            return bound + (np.sum(y[impossible] - bound) + small) / (impossible.sum() + 1)
         return bound + (values.min() - bound) / 10
 
     return LogHead(*empty, bound + tiny, offset, np.array([floor(columns[s.columns.start]) for s in sources]))
@@ -150,16 +148,14 @@ def _plain_loss(objective: Objective, y: np.ndarray, row_weights: np.ndarray) ->
     )
 
 
-def _row_losses(loss: Loss, outputs: np.ndarray) -> np.ndarray:
-    return np.reshape([loss.of_rows(own[None]) for own in outputs], outputs.shape)
-
-
 def _first_fit(loss: Loss, terms: np.ndarray, shares: np.ndarray) -> Coefficients:
-    """Make a quick fit, whose errors show how noisy the rows are."""
-    start = Coefficients(shares, np.zeros(1))
+    """Fit with next to no penalty, so that the errors show how noisy the rows are."""
+    start, none = Coefficients(shares, np.zeros(1)), np.zeros((len(terms),) * 2)
     if isinstance(loss, SquaredLoss):
-        return loss.minimise(terms, start, np.zeros((len(terms),) * 2))
-    return Coefficients(shares, loss.level(start(terms)))
+        return loss.minimise(terms, start, none)
+    start = Coefficients(shares, loss.level(start(terms)))
+    rough = _in_nats(loss, start(terms), terms[:0, 0])[0].softened()
+    return rough.descend(start, terms, start, none + 0.1 * np.eye(len(terms)))
 
 
 def _in_nats(loss: Loss, outputs: np.ndarray, alone: np.ndarray) -> tuple[Loss, float]:
@@ -169,7 +165,7 @@ def _in_nats(loss: Loss, outputs: np.ndarray, alone: np.ndarray) -> tuple[Loss, 
     the members' outputs `alone` differ.
     """
     spread = loss.mean((loss.targets[0] - loss.mean(loss.targets[0])) ** 2)
-    floor = 1e-18 * (1.0 if isinstance(loss, TweedieLoss) else spread) or 1.0
+    floor = 1e-18 * (1.0 if isinstance(loss, TweedieLoss) else spread + 1e-9 * loss.targets[0, 0] ** 2 or 1.0)
     if isinstance(loss, QuantileLoss):
         errors = np.abs(loss.targets - outputs)
         typical = max(np.median(errors), 0.05 * loss.mean(errors)[0], floor**0.5)
@@ -177,11 +173,22 @@ def _in_nats(loss: Loss, outputs: np.ndarray, alone: np.ndarray) -> tuple[Loss, 
         density = loss.mean(replace(loss, softness=WINDOW * typical).pointwise(outputs[0])[2])
         return replace(
             loss, softness=SOFTNESS * typical, variance=loss.quantile * (1 - loss.quantile) / density
-        ), DOUBT
+        ), 1.0
     _, residuals, curvature = loss.pointwise(outputs[0])
     variance = max(loss.mean(residuals**2) / loss.mean(curvature), floor)
     sway = loss.row_weights * ((alone.var(axis=0) if len(alone) else 0) + floor)
     return replace(loss, variance=variance), max(residuals**2 @ sway / (curvature @ sway) / variance, 1)
+
+
+def _surplus(loss: Loss, first: Coefficients, terms: np.ndarray, units: np.ndarray) -> float:
+    """Return by how much the weights clearly sum to more than 1, as when members read different columns."""
+    if (first.weights / units).sum() <= _USUAL_SUM:
+        return 0.0
+    scaled = terms[:, 0] * units[:, None] * np.sqrt(loss.slopes(first(terms))[1])
+    # A member that hardly varies can take any weight, which says nothing of the sum.
+    known = (first.weights > 0) & (np.einsum("mr,mr->m", scaled, scaled) > 25)
+    standard_error = np.sqrt(np.linalg.pinv(scaled[known] @ scaled[known].T, hermitian=True).sum())
+    return max((first.weights / units)[known].sum() - _USUAL_SUM - 3 * standard_error, 0.0)
 
 
 def _units(centred: np.ndarray, y: np.ndarray, row_weights: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from itertools import product
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit, logit
 
 from stacklite.metrics.scoring import Metric
@@ -18,6 +19,8 @@ from stacklite.process import muted
 _ROUNDS = 5
 _FEW = 12  # classes or labels, up to which each gets trials of its own
 _MOST_ROWS = 50_000
+_STEP = 0.05  # in log odds, between the thresholds that are considered
+_TRUST = 20  # rows, below which their errors say little against the probabilities
 _REACH = 4.0  # in log odds, for a search
 
 
@@ -53,7 +56,8 @@ def choose_rule(
         for number in range(_ROUNDS if y.shape[1] <= _FEW else 0):
             gain = _gains_of_one_more_row(metric, y, decide(shares, rules[-1]), weights)
             if plain.ndim == 1:
-                rules.append(_thresholds(gain, rules[-1]))
+                wanted = _thresholds(gain, rules[-1])
+                rules.append(np.array([_where_true(*own, weights) for own in zip(wanted, shares.T, y.T)]))
             else:  # a running mean, since a rare class can swing between never and too often
                 rules.append(rules[-1] + (_gain_matrix(gain, width) - rules[-1]) * 2 / (number + 2))
             if np.allclose(rules[-1], rules[-2], atol=1e-3):
@@ -100,6 +104,25 @@ def _thresholds(gain: Callable[[int, int, int], float], previous: np.ndarray) ->
         if 0 < of_alarm + of_miss < np.inf:
             thresholds[output] = of_alarm / (of_alarm + of_miss)
     return thresholds
+
+
+def _where_true(chance: float, shares: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
+    """Return the predicted probability at which the label comes true with this chance.
+
+    The two differ where the probabilities are not well calibrated, which the errors of nearby rows show.
+    """
+    if not 0 < chance < 1:
+        return chance
+    odds, mass = logit(shares.clip(1e-6, 1 - 1e-6)), np.ones(len(y)) if weights is None else weights
+    grid = logit(chance) + _STEP * np.arange(-60, 61)
+    places, width = np.searchsorted(grid, odds), min(1, odds.std() / 2) / _STEP + 1e-9
+
+    def nearby(values: np.ndarray) -> np.ndarray:
+        sums = np.bincount(places, values, len(grid) + 1)[1:-1]
+        return gaussian_filter1d(sums, width, mode="constant") * width * np.sqrt(2 * np.pi)
+
+    true = expit(grid[1:] - _STEP / 2) + nearby(mass * (y - shares)) / (nearby(mass) + _TRUST)
+    return float(expit(grid[np.append(0, np.cumsum(true - chance)).argmin()]))
 
 
 def _gain_matrix(gain: Callable[[int, int, int], float], width: int) -> np.ndarray:

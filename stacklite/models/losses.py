@@ -39,6 +39,8 @@ class Loss:
     row_weights: np.ndarray
     variance: float = 1.0
     intercept_penalty: ClassVar[float] = 0.0
+    #: Whether `variance` is estimated from the errors, and so grows with them.
+    has_noise: ClassVar[bool] = True
 
     def take(self, rows: Any) -> Self:
         return replace(self, targets=self.targets[:, rows], row_weights=self.row_weights[rows])
@@ -57,6 +59,10 @@ class Loss:
         flat = terms.reshape(len(terms), surprise.size)
         rounding = 1e-14 * np.sqrt(np.einsum("tr,tr->t", flat, flat)) * np.linalg.norm(surprise)
         return (terms - terms[..., :1]).reshape(flat.shape) @ surprise.ravel() > rounding
+
+    def softened(self) -> Self:
+        """Return a loss like this one whose Hessian changes slowly."""
+        return self
 
     def surprise(self) -> np.ndarray:
         """Return each row's residual under the best constant, up to a shift and a scale."""
@@ -146,6 +152,9 @@ class QuantileLoss(Loss):
         weights = None if even else self.row_weights
         return np.quantile(residuals, self.quantile, axis=1, weights=weights, method="inverted_cdf")
 
+    def softened(self) -> Self:
+        return replace(self, softness=15 * self.softness)
+
     def surprise(self) -> np.ndarray:
         return np.sign(self.targets - self.level(0 * self.targets))
 
@@ -161,7 +170,7 @@ class QuantileLoss(Loss):
 
     def minimise(self, terms: np.ndarray, prior: Coefficients, penalty: np.ndarray) -> Coefficients:
         # Far from the answer few rows lie at the kink, so a softer loss leads the way.
-        nearby = replace(self, softness=8 * self.softness).descend(prior, terms, prior, penalty)
+        nearby = self.softened().descend(prior, terms, prior, penalty)
         return self.descend(nearby, terms, prior, penalty)
 
 
@@ -194,7 +203,7 @@ class TweedieLoss(Loss):
 class LogLoss(Loss):
     """Targets are 0 or 1. With two classes, the one output is the log odds of the second."""
 
-    intercept_penalty = 5.0
+    intercept_penalty, has_noise = 5.0, False
 
     def of_rows(self, outputs: np.ndarray) -> np.ndarray:
         return self.row_weights * (softmax(outputs)[1] - np.einsum("wr,wr->r", self.targets, outputs))

@@ -19,8 +19,9 @@ from stacklite.models.losses import Coefficients, LogLoss, Loss, softmax
 from stacklite.models.problem import Problem, favour_the_best
 from stacklite.types import TableLike
 
-RECALIBRATE = 0.8  # of a member's log loss
+RECALIBRATE = 0.4  # the share of a member's skill that may be lost to its poor calibration
 _PROPER = ("log_loss", "log_loss_score", "brier_score_loss", "brier_score")
+FOR_RANKS = 0.4  # times `penalty`, since weights that are too bold harm ranks less than log loss
 SHARPENING = 2.0  # the prior's relative variance along its own mean
 
 
@@ -128,11 +129,15 @@ class LogPool(ClassifierMixin, DefaultMeta):
         shares, weights = self._shares(finished(solutions, rows)), rows.row_weights if rows.weighted else None
         return choose_rule(rows.metric, shares, rows.y.astype(np.intp), weights, rows.splits)
 
-    def _losses_for(self, rows: MetaRows) -> tuple[Sequence[bool], bool]:
-        """The loss is always log loss. It says whether members' probabilities may be calibrated first."""
-        if (metric := rows.metric) is None or (metric.call and metric.call.function.endswith(_PROPER)):
+    def _choices(self, rows: MetaRows) -> tuple[Sequence[bool], bool]:
+        """The loss is always log loss. The choice is whether to calibrate members' probabilities first."""
+        if (
+            (metric := rows.metric) is None
+            or metric.of_labels
+            or (metric.call and metric.call.function.endswith(_PROPER))
+        ):
             return [False], False
-        return [True], metric.call is None and not metric.of_labels
+        return [True], metric.call is None
 
     def _read_target(self, y: Any, table: Table) -> tuple[Target, np.ndarray]:
         if not self.n_classes or np.ndim(y) != 1:
@@ -155,13 +160,8 @@ class LogPool(ClassifierMixin, DefaultMeta):
             for (name, kind, _), start in blocks
         )
 
-    def _problem(self, sources: tuple[Source, ...], rows: MetaRows, y: np.ndarray, loss: Any) -> Problem:
-        recalibrates, columns, row_weights, n_classes = (
-            loss,
-            rows.columns,
-            rows.row_weights,
-            len(self.classes_),
-        )
+    def _problem(self, sources: tuple[Source, ...], rows: MetaRows, y: np.ndarray, choice: bool) -> Problem:
+        columns, row_weights, n_classes = rows.columns, rows.row_weights, len(self.classes_)
         width = n_classes if n_classes > 2 else 1
         loss = LogLoss(y == np.arange(n_classes)[-width:, None], row_weights)
         rates = np.bincount(y.astype(np.intp), row_weights, n_classes) + 0.5
@@ -181,14 +181,20 @@ class LogPool(ClassifierMixin, DefaultMeta):
                 calibration, pair, centre, loss.of_rows(pair[0] + base[:, None]), loss.helps(shares[None])[0]
             )
 
+        ignorant = loss.of_rows(base[:, None].repeat(len(y), axis=1)).sum()
         pairs = np.empty((len(sources), 2, width, len(y)))
         kept: list[tuple[Source, _Reading]] = []
         for source in sources:
             reading = read(source, source.kind != "probability")
             # Probabilities that rank well but are far too timid or too bold would get too little weight.
-            if recalibrates and reading.calibration is None:
+            if choice and reading.calibration is None:
                 other = read(source, True)
-                reading = other if other.losses.sum() < RECALIBRATE * reading.losses.sum() else reading
+                reading = (
+                    other
+                    if reading.losses.sum() - other.losses.sum()
+                    > RECALIBRATE * (ignorant - other.losses.sum())
+                    else reading
+                )
             if reading.helps:
                 pairs[len(kept)] = reading.pair
                 kept.append((source, reading._replace(pair=pairs[len(kept)])))
@@ -201,7 +207,7 @@ class LogPool(ClassifierMixin, DefaultMeta):
             # Growing all weights together only sharpens the pool, so the variance along the mean is larger.
             along = precision * mean
             inverse = np.diag(precision) - np.outer(along, along) / (1 / SHARPENING + along @ mean)
-            return Coefficients(mean, base), max(self.penalty, 1e-6) * inverse
+            return Coefficients(mean, base), max(self.penalty, 1e-6) * (FOR_RANKS if choice else 1) * inverse
 
         calibrations = tuple(reading.calibration for reading in readings)
         head = PoolHead(

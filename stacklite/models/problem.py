@@ -48,39 +48,54 @@ class Problem:
         return np.reshape(terms, (*self.centres.shape, columns.shape[1])) - self.centres[..., None]
 
     def solve_without_each(self, whole: Coefficients, n_members: int) -> Iterator[Coefficients]:
-        """Yield the solution without each member in turn, given the `whole` one.
+        """Yield the solution without each member in turn, given the `whole` one."""
+        if (soft := self.loss.softened()) is self.loss:
+            yield from self._continue_without_each(whole, n_members)
+            return
+        # The softer loss shows how the solution moves, but its own solution is a little off.
+        problem = replace(self, loss=soft)
+        near = problem.solve()
+        for fit in problem._continue_without_each(near, n_members):
+            weights = np.maximum(fit.weights + whole.weights - near.weights, 0) * (fit.weights > 0)
+            yield Coefficients(weights, fit.intercept + whole.intercept - near.intercept)
 
-        One member of many changes the Hessian little, so Newton's steps from the whole solution can keep it.
-        """
+    def _continue_without_each(self, whole: Coefficients, n_members: int) -> Iterator[Coefficients]:
+        """One member of many changes the Hessian little, so Newton's steps from the whole fit can keep it."""
         width, flat = len(whole.intercept), self.terms.reshape(len(self.terms), self.loss.targets.size)
         # With no penalty on the weights, since theirs changes with the members.
         base = self.prior(np.ones(len(self.head.sources), bool))[0]
         _, slope, curvature = self.loss.derivatives(whole.point, self.terms, base, np.zeros((len(flat),) * 2))
 
-        def slope_at(point: np.ndarray) -> np.ndarray:
-            residuals = self.loss.slopes(Coefficients(point[width:], point[:width])(self.terms))[0]
-            held = self.loss.intercept_penalty * (point[:width] - base.intercept)
-            return np.concatenate([held - residuals.sum(axis=1), -(flat @ residuals.ravel())])
+        usual = self.loss.of_rows(whole(self.terms)).sum()
+
+        def slope_at(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            outputs = Coefficients(point[width:], point[:width])(self.terms)
+            residuals, held = self.loss.slopes(outputs)[0], point[:width] - base.intercept
+            of_intercept = self.loss.intercept_penalty * held - residuals.sum(axis=1)
+            return np.append(of_intercept, -(flat @ residuals.ravel())), outputs
 
         for member in range(n_members):
             kept = np.array([source.member != member for source in self.head.sources], bool)
             (prior, penalty), own = self.prior(kept), kept.repeat(self.head.weights.shape[1])
             free = np.append(np.ones(width, bool), own)
-            hessian = curvature[np.ix_(free, free)]
-            hessian[width:, width:] += penalty
             point, previous = whole.point * free, np.inf
-            gradient = slope + curvature @ (point - whole.point)
+            gradient, noise = slope + curvature @ (point - whole.point), 1.0
             for number in range(10):
-                gradient = (slope_at(point) if number else gradient)[free]
-                gradient[width:] += penalty @ (point[width:][own] - prior.weights)
+                if number:
+                    gradient, outputs = slope_at(point)
+                if number == 1 and self.loss.has_noise and usual > 0:  # noisier rows give the prior more say
+                    noise = self.loss.of_rows(outputs).sum() / usual
+                gradient, hessian = gradient[free], curvature[np.ix_(free, free)]
+                gradient[width:] += noise * penalty @ (point[width:][own] - prior.weights)
+                hessian[width:, width:] += noise * penalty
                 step = solve_bounded(hessian, hessian @ point[free] - gradient, width) - point[free]
                 point[free] += step
-                gain = -gradient @ step
+                gain = -gradient @ step / noise
                 if number and not CLOSE_ENOUGH <= gain < previous:
                     break
                 previous = gain if number else np.inf
             if not gain < CLOSE_ENOUGH:  # the member mattered too much for that
-                point[free] = self.loss.minimise(self.terms[own], prior, penalty).point
+                point[free] = self.loss.minimise(self.terms[own], prior, noise * penalty).point
             yield Coefficients(point[width:], point[:width])
 
 

@@ -7,7 +7,7 @@ from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification, make_multilabel_classification
 from sklearn.dummy import DummyClassifier
-from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -158,3 +158,34 @@ def test_a_final_model_that_picks_by_position_keeps_its_column():
 def test_a_final_model_without_probabilities(n_classes):
     stack = sl.fit_stack(sl.StackSpec(MODELS, RidgeClassifier()), *table(n_classes))
     assert list(sl.prune(stack).members) == ["first", "second"]
+
+
+def copies_and_rivals(**options):
+    """Six copies of the member that reads the strongest column, and one member for each weaker column."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 3))
+    members = [sl.ModelSpec(f"m{n}", Ridge(), [column]) for n, column in enumerate([0] * 6 + [1, 2])]
+    return sl.fit_stack(sl.StackSpec(members, cv=2, **options), X, X @ [3, 2, 1] + rng.normal(size=300))
+
+
+@pytest.mark.parametrize("metric", [None, "mean_absolute_error"])
+@pytest.mark.parametrize("most", [1, 2, 3])
+def test_a_largest_number_of_members_keeps_one_of_each_kind(most, metric):
+    pruned = sl.prune(copies_and_rivals(metric=metric), max_members=most)
+    assert [member.columns for member in pruned.members.values()] == [(0,), (1,), (2,)][:most]
+    assert pruned.metric == metric
+
+
+def test_the_metric_decides_whether_a_light_member_may_go():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 2))
+    y = 30 * X[:, 0] + X[:, 1] + 50 * (rng.random(1000) < 0.02)
+    members = [
+        sl.ModelSpec(name, sl.Outside(values), method="predict")
+        for name, values in zip("ab", (X * [30, 1]).T)
+    ]
+    stack = sl.fit_stack(sl.StackSpec(members, metric="mean_absolute_error", task="regression"), X, y)
+    assert list(sl.prune(stack).members) == ["a", "b"]
+    assert list(sl.prune(stack, metric="root_mean_squared_error").members) == ["a"]
+    with pytest.raises(sl.StackliteError, match="max_members must be"):
+        sl.prune(stack, max_members=0)

@@ -91,3 +91,11 @@ def test_each_output_has_its_own_weights():
     blend = NonNegativeBlend([("first", "value", 2), ("second", "value", 2)]).fit(X[:500], y[:500])
     assert rmse(blend.predict(X), y) < 0.51
     assert blend.weights_ == pytest.approx({"first": 0.5, "second": 0.5}, abs=0.04)
+
+
+@pytest.mark.parametrize("metric", [None, "mean_absolute_error"])
+def test_members_that_each_read_their_own_column_add_up(metric):
+    rng = np.random.default_rng(0)
+    parts = rng.normal(size=(1000, 20))
+    blend = NonNegativeBlend().fit(parts, parts.sum(axis=1) + rng.normal(size=1000), metric=metric)
+    assert np.mean(list(blend.weights_.values())) > 0.88

@@ -352,3 +352,44 @@ def test_predictions_that_the_metric_refuses_cost_only_that_models_score(nested)
     with pytest.warns(sl.StackliteWarning, match="leaves a score NaN"):
         scores = read(metric="mean_squared_log_error")["score"]
     assert scores.isna().to_dict() == {"mean": False, "stack": False, "below": True}
+
+
+def test_several_metrics_each_get_columns_and_the_first_ranks():
+    stack, (X, y) = fitted("binary"), table("binary", seed=1)
+    board = sl.leaderboard(stack, X, y, metric=["f1", metrics.log_loss])
+    for name in ("f1", "log_loss"):
+        alone = sl.leaderboard(stack, X, y, metric=name)
+        np.testing.assert_allclose(
+            board.loc[alone.index, [name, f"test_{name}"]], alone[["score", "test_score"]]
+        )
+    assert board["score"].equals(board["f1"])
+    assert board["score"].is_monotonic_decreasing
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_members_alone_score_as_they_do_in_a_stack(task):
+    (X, y), new, weights = table(task), table(task, seed=1), 1 + np.arange(150) % 3
+    stack = sl.fit_stack(sl.StackSpec(models(task), cv=3), X, y, sample_weight=weights)
+    members = sl.oof_predict(models(task), X, y, stack.folds, sample_weight=weights)
+    board, columns = sl.leaderboard(members, *new), ["score", "std", "test_score"]
+    pd.testing.assert_frame_equal(board[columns], sl.leaderboard(stack, *new).drop("stack")[columns])
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_stacks_own_out_of_fold_predictions_give_its_score(task):
+    stack, y = fitted(task), table(task)[1]
+    metric = metrics.mean_absolute_error if stack.task == "regression" else metrics.accuracy_score
+    said = sl.oof_stack_predict(stack)
+    assert said.index.equals(y.index)
+    assert said.shape == y.shape
+    expected = np.mean([metric(y.iloc[test], said.iloc[test]) for _, test in stack.folds])
+    assert sl.leaderboard(stack, metric=metric).loc["stack", "score"] == pytest.approx(expected)
+
+
+def test_rows_that_no_fold_can_predict_are_missing():
+    with quietly():
+        stack = sl.fit_stack(sl.StackSpec(models("binary"), cv=TimeSeriesSplit(2)), *table("binary"))
+    shares, labels = sl.oof_stack_predict(stack, "predict_proba"), sl.oof_stack_predict(stack)
+    assert list(shares) == ["no", "yes"]
+    assert labels.isna().tolist() == shares["yes"].isna().tolist() == [True] * 100 + [False] * 50
+    assert labels[100:].tolist() == shares[100:].idxmax(axis=1).tolist()

@@ -126,3 +126,28 @@ def test_a_final_model_that_counts_on_its_columns_keeps_them(final):
     stack = sl.fit_stack(sl.StackSpec(models("regression"), final, cv=2), *table("regression"))
     gains = sl.contributions(stack, metric="r2")["gain"]
     assert gains["line"] > (0.8 if hasattr(final, "steps") else gains["tree"])
+
+
+@pytest.mark.parametrize(
+    ("task", "metric"),
+    [
+        *((task, None) for task in TASKS),
+        ("regression", "mean_absolute_error"),
+        ("binary", "balanced_accuracy"),
+    ],
+)
+def test_the_gains_of_many_members_are_those_of_stacks_without_them(task, metric):
+    X, y = table(task, 1500)
+    X = X.join(
+        (
+            X[["a"]].to_numpy() + pd.DataFrame(np.random.default_rng(1).normal(size=(1500, 8)), X.index)
+        ).add_prefix("a")
+    )
+    members = [sl.ModelSpec(name, models(task)[0].estimator, [name]) for name in X if name != "a"]
+    stack = sl.fit_stack(sl.StackSpec(members, cv=2, metric=metric), X, y)
+    gains = sl.contributions(stack)
+    for name in ("b", "a3", "d"):
+        fewer = replace(stack.spec, models=[member for member in members if member.name != name])
+        board = sl.leaderboard(sl.fit_stack(fewer, X, y, reuse=[stack]), metric=gains.attrs["metric"])
+        near = 3e-3 * board.loc["stack", "score"] + 0.02 * abs(gains.loc[name, "gain"])
+        assert gains.loc[name, "score_without"] == pytest.approx(board.loc["stack", "score"], abs=near)

@@ -1,0 +1,116 @@
+"""Members know which loss they were trained for, and a stack takes the one that they share."""
+
+import numpy as np
+import pytest
+from lightgbm import LGBMRegressor
+from sklearn import ensemble, linear_model
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
+
+import stacklite as sl
+
+X = np.random.default_rng(0).normal(size=(60, 2))
+Y = 2 + np.exp(X[:, 0])
+ABSOLUTE, POISSON, HIGH = "mean_absolute_error", "mean_poisson_deviance", "mean_pinball_loss(alpha=0.9)"
+
+
+def light(**options):
+    return LGBMRegressor(n_estimators=2, verbose=-1, **options)
+
+
+def logged(model, func=np.log1p, inverse_func=np.expm1):
+    return TransformedTargetRegressor(model, func=func, inverse_func=inverse_func)
+
+
+def fit(*estimators, y=Y, **options):
+    members = [sl.ModelSpec(f"m{place}", own) for place, own in enumerate(estimators)]
+    return sl.fit_stack(sl.StackSpec(members, cv=2, **options), X, y, n_jobs=1)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "loss"),
+    [
+        (light(), None),
+        (light(objective="mae"), ABSOLUTE),
+        (light(objective="quantile"), HIGH),
+        (light(objective="quantile", alpha=0.5), ABSOLUTE),
+        (light(objective="tweedie"), "mean_tweedie_deviance(power=1.5)"),
+        (light(objective="mape"), "mean_absolute_percentage_error"),
+        (ensemble.GradientBoostingRegressor(loss="quantile", n_estimators=2), HIGH),
+        (ensemble.HistGradientBoostingRegressor(loss="quantile", quantile=0.9, max_iter=2), HIGH),
+        (ensemble.HistGradientBoostingRegressor(loss="gamma", max_iter=2), "mean_gamma_deviance"),
+        (ensemble.RandomForestRegressor(2, criterion="poisson"), POISSON),
+        (ensemble.BaggingRegressor(DecisionTreeRegressor(criterion="absolute_error"), 2), ABSOLUTE),
+        (linear_model.TweedieRegressor(), None),
+        (make_pipeline(StandardScaler(), linear_model.PoissonRegressor()), POISSON),
+        (GridSearchCV(linear_model.QuantileRegressor(), {"quantile": [0.9]}, cv=2), HIGH),
+        (logged(linear_model.Ridge()), "root_mean_squared_log_error"),
+        (logged(linear_model.Ridge(), np.log10, lambda t: 10**t), "shifted_log_error(offset=0.0)"),
+        (
+            logged(linear_model.Ridge(), lambda y: np.log(y + 200), lambda t: np.exp(t) - 200),
+            "shifted_log_error(offset=200.0)",
+        ),
+        (logged(linear_model.Ridge(), np.sqrt, np.square), None),
+        (logged(light(objective="l1")), ABSOLUTE),
+        (TransformedTargetRegressor(light(objective="quantile"), transformer=StandardScaler()), HIGH),
+        (sl.StackSpec([sl.ModelSpec("inner", light(objective="l1"))], cv=2), ABSOLUTE),
+        (sl.StackSpec([sl.ModelSpec("inner", light())], cv=2, metric=HIGH), HIGH),
+    ],
+    ids=lambda value: value if isinstance(value, str) else type(value).__name__,
+)
+def test_a_members_loss_is_its_stacks_metric(estimator, loss):
+    stack = fit(estimator)
+    assert stack.members["m0"].loss == stack.metric == loss
+    assert sl.leaderboard(stack).attrs["metric"] == (loss or "root_mean_squared_error")
+
+
+@pytest.mark.parametrize(
+    ("library", "options", "loss"),
+    [
+        ("xgboost", {}, None),
+        ("xgboost", {"objective": "reg:absoluteerror"}, ABSOLUTE),
+        ("xgboost", {"objective": "reg:quantileerror", "quantile_alpha": 0.9}, HIGH),
+        ("xgboost", {"objective": "count:poisson"}, POISSON),
+        ("xgboost", {"objective": "reg:squaredlogerror"}, "root_mean_squared_log_error"),
+        ("catboost", {}, None),
+        ("catboost", {"loss_function": "MAE"}, ABSOLUTE),
+        ("catboost", {"loss_function": "Quantile:alpha=0.9"}, HIGH),
+        ("catboost", {"objective": "Tweedie:variance_power=1.2"}, "mean_tweedie_deviance(power=1.2)"),
+    ],
+)
+def test_the_other_boosters_objectives(library, options, loss):
+    module = pytest.importorskip(library)
+    kind = module.XGBRegressor if library == "xgboost" else module.CatBoostRegressor
+    assert (
+        fit(kind(n_estimators=2, **options, **({"verbose": 0} if library == "catboost" else {}))).metric
+        == loss
+    )
+
+
+def test_members_must_all_agree_but_tweedie_powers_may_differ():
+    assert (
+        fit(light(objective="poisson"), light(objective="gamma"), light(objective="tweedie")).metric
+        == POISSON
+    )
+    assert fit(light(objective="l1"), light()).metric is None
+    assert fit(light(objective="l1"), light(objective="quantile")).metric is None
+    assert fit(light(objective="l1"), metric="r2").metric == "r2"
+
+
+def test_targets_that_a_booster_takes_and_its_metric_does_not():
+    y = np.maximum(X[:, 0], 0)
+    assert fit(light(objective="gamma", metric="l2"), y=y).metric == POISSON
+    assert fit(light(objective="mape"), y=y).metric == ABSOLUTE
+
+
+def test_the_loss_travels_through_the_steps_and_the_file(tmp_path):
+    stack = fit(light(objective="quantile"))
+    sl.save(stack, tmp_path / "s.stack", oof=True, pickles=False)
+    members = sl.load(tmp_path / "s.stack").members
+    assert sl.leaderboard(members).attrs["metric"] == HIGH
+    for matrix in (sl.build_meta_matrix(members), sl.oof_matrix(stack)):
+        assert list(sl.fit_meta(None, matrix, Y).metrics) == [HIGH]
+    assert list(sl.fit_meta(None, sl.transform(stack, X), Y, unseen=True).metrics) == [HIGH]
