@@ -18,7 +18,8 @@ INTRODUCTION = """\
 The names in this list are in `stacklite`. After them come those of
 [`stacklite.estimators`](#stackliteestimators), [`stacklite.testing`](#stacklitetesting),
 [`stacklite.forms`](#stackliteforms) and [`stacklite.types`](#stacklitetypes). All other modules are private.
-`help()` on a name shows the same text, and the [glossary](glossary.md) explains the words."""
+`help()` on a name shows the same text, and the [glossary](glossary.md) explains the words.
+The examples assume `numpy as np`, `pandas as pd` and the stacklite names that they use."""
 
 TOPICS = {
     "Describing a stack": "ModelSpec StackSpec starter_spec spec_from_config OutOfBag Outside",

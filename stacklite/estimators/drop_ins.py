@@ -180,8 +180,14 @@ class StackingClassifier(_DropIn, ensemble.StackingClassifier):
 class StackingRegressor(_DropIn, ensemble.StackingRegressor):
     """scikit-learn's `StackingRegressor`, with groups, any folds, and a stack that can be saved.
 
-    Its parameters and attributes are those of `StackingClassifier`, without `stack_method` and `classes_`.
-    The default final estimator is `RidgeCV()`.
+    Its attributes are those of `StackingClassifier`, without `classes_`.
+
+    Parameters
+    ----------
+    final_estimator : regressor, optional
+        `RidgeCV()` by default.
+    estimators, cv, n_jobs, passthrough, verbose
+        As for `StackingClassifier`.
 
     Examples
     --------

@@ -240,6 +240,14 @@ def as_estimator(stack: StackArtifact) -> StackEstimator:
     `FrozenEstimator` it can be a member of another stack, and keeps its array forms. A tool that clones and
     fits it trains the stack's spec anew, if the stack has one.
 
+    Parameters
+    ----------
+    stack : StackArtifact
+
+    Returns
+    -------
+    StackEstimator
+
     Examples
     --------
     >>> from sklearn.datasets import load_diabetes

@@ -28,6 +28,10 @@ def to_onnx(stack: StackArtifact) -> "ModelProto":
     The graph is built from the array forms, so every model needs one. It needs the `onnx` extra to be built,
     and ONNX Runtime 1.21 or later to run. A run fails on a row that `predict` would refuse.
 
+    Parameters
+    ----------
+    stack : StackArtifact
+
     Returns
     -------
     onnx.ModelProto

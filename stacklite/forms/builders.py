@@ -60,7 +60,15 @@ def select(positions: Iterable[int]) -> Select:
 
 
 def lookup(tables: Sequence[Entries], strict: bool = False) -> Lookup:
-    """Build a `Lookup` from each column's keys, their values, its value for NaN, and that for other keys."""
+    """Build a `Lookup`, which replaces each value by its entry in a table for its column.
+
+    Parameters
+    ----------
+    tables : sequence of (keys, values, missing, unknown)
+        For each column: its keys, their values, the value for NaN, and the value for any other key.
+    strict : bool
+        Refuse a key that has no entry, instead of giving `unknown`.
+    """
     in_order = [pair for keys, values, _, _ in tables for pair in sorted(zip(keys, values))]
     pairs = floats(in_order).reshape(-1, 2)
     sizes = np.array([len(table[0]) for table in tables], np.int32)

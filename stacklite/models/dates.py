@@ -24,7 +24,7 @@ class DateNumbers(TransformerMixin, BaseEstimator):
     Examples
     --------
     >>> dates = pd.DataFrame({"sold": pd.to_datetime(["1970-01-06 12:00"])})
-    >>> DateNumbers().fit_transform(dates) / DAY
+    >>> DateNumbers().fit_transform(dates) / (24 * 3600)  # in days
     array([[5.5, 0.5, 1.5, 5.5]])
     """
 

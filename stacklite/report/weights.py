@@ -15,6 +15,10 @@ def member_weights(stack: StackArtifact) -> pd.Series:
     is the member's share of how far the output moves when that member's predictions are shuffled. That
     needs the out-of-fold results.
 
+    Parameters
+    ----------
+    stack : StackArtifact
+
     Returns
     -------
     Series of shape (n_members,)

@@ -41,6 +41,12 @@ def check_shapes(subject: Subject, data: Dataset) -> None:
 
     Probabilities are probabilities, labels are the user's, and a row's answer ignores the rows beside it.
 
+    Parameters
+    ----------
+    subject : estimator, ModelSpec or StackSpec
+        What to check. The check raises `AssertionError` with the cause.
+    data : Dataset
+
     Examples
     --------
     >>> from sklearn.linear_model import Ridge
@@ -85,6 +91,11 @@ def check_no_leak(subject: Subject, data: Dataset) -> None:
 
     These are the targets of the row itself, of its group, and of all rows that its folds do not train on.
     An estimator that is not repeatable fails too, and `check_purity` says so more plainly.
+
+    Parameters
+    ----------
+    subject, data
+        As for `check_shapes`.
     """
     spec = as_spec(subject, data)
     stack = data.fit(spec)
@@ -120,7 +131,13 @@ def check_no_leak(subject: Subject, data: Dataset) -> None:
 
 @as_failure()
 def check_purity(subject: Subject, data: Dataset) -> None:
-    """Fitting and predicting change no argument, global setting or random generator, and can be repeated."""
+    """Fitting and predicting change no argument, global setting or random generator, and can be repeated.
+
+    Parameters
+    ----------
+    subject, data
+        As for `check_shapes`.
+    """
     before = _observable_state(subject, data)
     spec = as_spec(subject, data)
     stack = data.fit(spec)
@@ -141,7 +158,13 @@ def check_purity(subject: Subject, data: Dataset) -> None:
 def check_round_trip(subject: Subject, data: Dataset, *, allow_pickle: bool = True) -> None:
     """A stack that was saved and loaded gives the same answers.
 
-    `allow_pickle=False` demands that the file opens as plain arrays, which needs an array form.
+
+    Parameters
+    ----------
+    subject, data
+        As for `check_shapes`.
+    allow_pickle : bool
+        False demands that the file opens as plain arrays, which needs an array form.
     """
     stack = data.fit(as_spec(subject, data))
     expected = answers(stack, data.X_new)
@@ -158,8 +181,14 @@ def check_round_trip(subject: Subject, data: Dataset, *, allow_pickle: bool = Tr
 def check_array_form(subject: Subject, data: Dataset, *, tolerance: float = 1e-9) -> None:
     """Every model has an array form, and a file without pickles answers as the estimators themselves do.
 
-    They are compared on the training rows and on the new ones. An estimator that computes in float32 needs
-    a wider `tolerance`.
+    They are compared on the training rows and on the new ones.
+
+    Parameters
+    ----------
+    subject, data
+        As for `check_shapes`.
+    tolerance : float
+        An estimator that computes in float32 needs a wider one.
     """
     stack = data.fit(as_spec(subject, data))
     with tempfile.TemporaryDirectory() as folder, as_failure(sl.StackliteError):

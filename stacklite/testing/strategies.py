@@ -103,6 +103,7 @@ def folds(
 
     Parameters
     ----------
+    data : Dataset
     kinds : sequence of {"partition", "repeated", "holdout", "time"}
         A partition holds each row out once, and "repeated" does so twice. A holdout leaves some rows always
         in training. With "time", the past predicts the future.
@@ -136,6 +137,8 @@ def model_specs(
 
     Parameters
     ----------
+    data : Dataset
+    name : str
     estimators : sequence of estimators, optional
         By default quick linear models, pipelines, trees, forests and LightGBM.
     serves : sequence of {"refit", "blend"}
@@ -162,6 +165,9 @@ def stack_specs(
 
     Parameters
     ----------
+    data : Dataset
+    max_models : int
+        The most members.
     estimators, serves
         As for `model_specs`.
     metas : sequence of estimators or None, optional

@@ -22,7 +22,7 @@ Subject: TypeAlias = Estimator | sl.ModelSpec | sl.StackSpec
 class Dataset:
     """A table to fit on, and rows to predict. `datasets` draws one; you can also make your own.
 
-    Attributes
+    Parameters
     ----------
     X : table of shape (n_rows, n_columns)
     y : array-like of shape (n_rows,) or (n_rows, n_outputs)
@@ -54,7 +54,13 @@ class Dataset:
 
 
 def answers(stack: sl.StackArtifact, X: TableLike) -> dict[str, Any]:
-    """Return the results of `transform` and of each predicting function that the stack has, by name."""
+    """Return the results of `transform` and of each predicting function that the stack has, by name.
+
+    Parameters
+    ----------
+    stack, X
+        As for `predict`.
+    """
     return {name: getattr(sl, name)(stack, X) for name in ("transform", *stack.meta.methods)}
 
 
@@ -63,7 +69,15 @@ def assert_same(
 ) -> None:
     """Assert that two tables, or two results of `answers`, agree: numbers nearly, all else exactly.
 
-    `tolerance` is absolute for numbers below 1 and relative above. NaN equals NaN.
+    NaN equals NaN.
+
+    Parameters
+    ----------
+    actual, expected : table or dict
+    what : str
+        What the error's message calls them.
+    tolerance : float
+        It is absolute for numbers below 1, and relative above.
 
     Examples
     --------

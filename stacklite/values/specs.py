@@ -63,17 +63,20 @@ def _copy_splitter(cv: Any) -> Any:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelSpec(Spec):
-    """One member of a stack.
+    """The description of one member of a stack: an estimator, and the columns that it reads.
+
+    Specs are immutable and compare by value. Vary one with `dataclasses.replace`.
 
     Parameters
     ----------
     name : str
+        What the member is called in the meta matrix, in reports and in errors. It is unique in its stack.
     estimator : estimator, StackSpec, OutOfBag or Outside
         Any object with `fit` and a predicting method. The spec keeps an unfitted copy.
     features : selector, optional
         Names, positions, a slice, a mask or a callable, as in `ColumnTransformer`. All columns by default.
     method : {"auto", "predict_proba", "decision_function", "predict"}
-        "auto" takes the first of the three that the estimator has.
+        The method whose answers the meta model gets. "auto" takes the first that the estimator has.
     serve : {"refit", "blend"}
         Predict new rows with one more fit on all rows, or with the mean of the fold models.
     fit_params : mapping, optional
@@ -81,8 +84,8 @@ class ModelSpec(Spec):
     stop_fraction : float
         The share of each training fold on which a booster with `early_stopping_rounds` stops.
     unseen : bool
-        Your word that no model that was fitted earlier saw the training rows: neither a `FrozenEstimator`
-        in this model, nor a stack whose `transform` gave X.
+        Your promise that no earlier model was trained on these rows. It is needed if the member holds a
+        `FrozenEstimator`, or if X comes from another stack's `transform`, since either could leak.
 
     Examples
     --------
@@ -123,16 +126,21 @@ class ModelSpec(Spec):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StackSpec(Spec):
-    """A whole stack.
+    """The description of a whole stack, which `fit_stack` fits.
+
+    It can also be the estimator of a member, or the meta model, of another stack.
 
     Parameters
     ----------
     models : sequence of ModelSpec
+        The members.
     meta : estimator or StackSpec, optional
         The meta model. By default `LogPool` for classes and `NonNegativeBlend` for regression.
     passthrough : selector or bool
         Raw columns for the meta model, beside the members' predictions; True for all.
     cv : int, splitter, iterable of (train, test) or Folds
+        The folds that all members share. An integer gives that many, stratified for classes and keeping
+        groups whole. For rows in time order, pass a `TimeSeriesSplit`.
     shuffle : bool
         Whether an integer `cv` shuffles. Without it the folds are exactly scikit-learn's.
     seed : int
