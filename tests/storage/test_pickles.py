@@ -104,6 +104,7 @@ def test_pickles_name_only_public_paths(name, held):
     """If this fails for a private class that a fitted estimator holds, give it a row in `MOVED`."""
     if name == "starter":
         X, value = shop()
+        X = X.assign(sold=X["sold"].sample(frac=1, random_state=0).to_numpy())
         data = saved(sl.fit_stack(replace(sl.starter_spec(X, value > 2), cv=2), X, value > 2))
     else:
         data = sample_file(name)
