@@ -18,7 +18,7 @@ from stacklite.metrics.objectives import Objective
 
 #: Parameters of an estimator, or keyword arguments of one of its methods.
 Settings: TypeAlias = dict[str, Any]
-#: Gives the distinct values of the column at a position of a frame, sorted and without the missing ones.
+#: Gives the distinct values of the column at a position of a table, without the missing ones.
 Values: TypeAlias = Callable[[int], list[Any]]
 #: The parameters that can speak of labels, each with the types of value that do.
 LabelParameters: TypeAlias = dict[str, Any]
@@ -56,8 +56,8 @@ class Adapter:
     computes_in_float32 = False
     #: It reads an absent entry of a sparse matrix as missing, and not as zero.
     zeros_differ_if_sparse = False
-    #: It refuses a level that it was not fitted on, so that such a level must reach it as missing.
-    known_levels_only = False
+    #: It keeps only the hashes of a categorical column's levels, so that it needs `record_levels`.
+    hashes_levels = False
     #: What it refuses in the name of a column.
     refused_in_names: re.Pattern[str] | None = None
     #: The argument of `fit` that gives each row an offset, which `predict` then leaves out.
@@ -144,6 +144,10 @@ class Adapter:
         """The types in which it must get the columns of this schema, given these arguments of `fit`."""
         return schema.types
 
+    def known_levels_only(self, estimator: Any) -> bool:
+        """Whether it takes categories, but refuses or mistakes a level that it was not fitted on."""
+        return False
+
     def for_inputs(self, estimator: Any, inputs: Inputs, arguments: Settings) -> Settings:
         """Tell it about the columns as it will get them, and return the arguments of `fit` for those."""
         return arguments
@@ -151,6 +155,9 @@ class Adapter:
     def ready_table(self, table: Table) -> Table:
         """The table as it must be handed over, where its types alone cannot say that."""
         return table
+
+    def record_levels(self, estimator: Any, values: Values) -> None:
+        """Note in a fitted estimator the values of those of its columns that it takes for categories."""
 
     def fitted_types(self, estimator: Any, width: int) -> Sequence[ColumnType] | None:
         """The types of the columns that it was fitted on, or None if it does not show them."""

@@ -61,7 +61,18 @@ def shape_inputs(
     flat = _wants_vector(reader, pieces, unknown, schema, scalar)
     may_write = any(library_of(piece) != "stacklite" for piece in unknown) or any(map(_may_write, pieces))
     seen_as = Schema(schema.container, names, types)
-    return Inputs(source, positions, seen_as, flat, adapter.known_levels_only, may_write)
+    return Inputs(source, positions, seen_as, flat, takes_known_levels_only(estimator), may_write)
+
+
+def takes_known_levels_only(estimator: Any) -> bool:
+    """Whether a new level must reach it as missing, since a part that cannot take one gets the categories."""
+    if adapter_of(reader := first_step(estimator)).known_levels_only(reader):
+        return True
+    pieces = [(piece, adapter_of(piece)) for piece in pieces_of(estimator) if hasattr(piece, "fit")]
+    # An encoder has its own rule for new levels, and so may the user's code.
+    return any(adapter.known_levels_only(piece) for piece, adapter in pieces) and not any(
+        type(piece).__name__.endswith("Encoder") or adapter.runs_user_code(piece) for piece, adapter in pieces
+    )
 
 
 def reads_names(pieces: list[Any], names: Sequence[Hashable] = ()) -> bool:

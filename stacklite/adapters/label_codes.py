@@ -6,7 +6,8 @@ it returns becomes codes again. Each adapter says which of its parameters can ho
 
 import copy
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, update_wrapper
 from typing import Any
@@ -17,13 +18,16 @@ from sklearn.metrics import make_scorer
 from stacklite.adapters.contract import LabelParameters, Settings, assign
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.walk import changeable, parameters, pieces_of
+from stacklite.data.tables import library_of
 from stacklite.errors import InputError, listing, quote
+from stacklite.values.fingerprints import installed_version
 from stacklite.values.specs import StackSpec
 
 _SCORER = type(make_scorer(len))
 _METRIC_OPTIONS: LabelParameters = {"pos_label": object, "labels": (list, tuple, np.ndarray)}
 # Their functions know no label but those in their options, and take the second code as the positive class.
 _METRIC_LIBRARIES = ("sklearn", "imblearn", "scipy", "numpy")
+_ABOUT_LABELS = re.compile(r"(?!n_|num_|max_|min_).*(label|class|target|positive|negative|minority|majority)")
 
 
 def encode_labels(estimator: Any, classes: np.ndarray, kept: Sequence[int]) -> Any:
@@ -68,6 +72,38 @@ def encode_labels(estimator: Any, classes: np.ndarray, kept: Sequence[int]) -> A
     return estimator
 
 
+def names_labels_unknown_to_us(estimator: Any, labels: list[Any], columns: Sequence[Hashable]) -> bool:
+    """Whether it seems to give a label to a parameter of a library that has no adapter.
+
+    We cannot tell what such a parameter means, so only a fit on the labels themselves is sure to be right.
+    """
+
+    def is_label(value: Any) -> bool:
+        return np.isscalar(value) and value in labels
+
+    def mentions(name: str, value: Any) -> bool:
+        if isinstance(value, Mapping):
+            is_keyed = bool(value) and all(map(is_label, value))
+            return is_keyed or any(mentions(str(key), one) for key, one in value.items())
+        if isinstance(value, list | tuple | set):
+            return any(mentions(name, one) for one in value)
+        is_word = isinstance(value, str) and value not in columns
+        return is_label(value) and (is_word or _ABOUT_LABELS.match(name) is not None)
+
+    for piece in changeable(estimator):
+        adapter, library = adapter_of(piece), library_of(piece)
+        if library in (adapter.library, "stacklite") or not (
+            hasattr(piece, "fit") and installed_version(library)
+        ):
+            continue
+        translated, declared = adapter.label_parameters(piece), inspect.signature(type(piece)).parameters
+        for name, value in parameters(piece).items():
+            is_default = name in declared and value is declared[name].default
+            if not is_default and name not in translated and mentions(name, value):
+                return True
+    return False
+
+
 @dataclass(frozen=True)
 class _Spelling:
     """The codes of one fit. `sees_codes` is for an estimator that gets codes also outside a stack."""
@@ -93,6 +129,8 @@ class _Spelling:
             return {code: value[label] for label, code in self.codes(name, list(value)).items()}
         if np.ndim(value):
             return list(self.codes(name, list(value)).values())
+        if name == "target_border" and self.classes.dtype.kind in "biuf":
+            return float(np.count_nonzero(self.classes[self.kept] <= value) - 0.5)
         if name == "outlier_label" and value not in self.classes.tolist():  # it need not be a class
             return value if value == "most_frequent" else -1
         return self.codes(name, [value]).get(value, 0)

@@ -13,8 +13,11 @@ from sklearn.pipeline import FeatureUnion
 from sklearn.utils.validation import check_is_fitted
 
 from stacklite.adapters.contract import NUMBER
+from stacklite.adapters.inputs import takes_known_levels_only
+from stacklite.adapters.level_records import record_levels
 from stacklite.adapters.traits import methods_of
 from stacklite.adapters.walk import is_frozen, pieces_of
+from stacklite.data.casting import read
 from stacklite.data.labels import Target
 from stacklite.data.schema import Container, Inputs, Schema
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
@@ -45,7 +48,8 @@ def from_sklearn(stack: Estimator, X: TableLike | None = None) -> Any:
         a `CalibratedClassifierCV` or a threshold classifier.
     X : table of shape (n_rows, n_columns), optional
         Some rows of the training table, for a fitted stack's column types. Without them the types are
-        read off the estimators, or an error asks for rows. Pass them if it was sparse or float32.
+        read off the estimators, or an error asks for rows. Pass them if it was sparse or float32. A CatBoost
+        model with categories gets an array form only if these rows have all its levels.
 
     Returns
     -------
@@ -77,7 +81,10 @@ def from_sklearn(stack: Estimator, X: TableLike | None = None) -> Any:
         reader = Layers(layers.steps).around(core)
         check_missing_values(reader)
         inputs = inputs_of(reader, X)
-    return _imported(whole_copy(stack), inputs, Layers(), _target(core))
+    own = whole_copy(stack)
+    if X is not None and len(inputs.positions):
+        record_levels(own, read(inputs, X, "X"))
+    return _imported(own, inputs, Layers(), _target(core))
 
 
 def _is_ensemble(core: Any) -> bool:
@@ -121,7 +128,8 @@ def _imported(model: Any, inputs: Inputs, layers: Layers, target: Target) -> Sta
         reads, steps = _raw_behind(layers.steps, members, inputs)
     else:
         reads, steps = _meta_inputs(members, inputs.source if passthrough else inputs.source.select(())), ()
-        if (width := getattr(final, "n_features_in_", len(reads.source))) != len(reads.source):
+        # A copy of a CatBoost model says 0.
+        if (width := getattr(final, "n_features_in_", 0)) not in (0, len(reads.source)):
             raise InputError(f"its final estimator reads {width} columns, not {listing(reads.columns)}")
     meta = Meta(
         name="meta",
@@ -168,6 +176,7 @@ def _member(name: str, estimator: Any, method: str, inputs: Inputs, layers: Laye
     estimator = estimator.estimator if is_frozen(estimator) else estimator
     with blaming(f"model {quote(name)}"):
         kind, class_order = _meaning(estimator, method, target)
+        inputs = replace(inputs, known_levels_only=takes_known_levels_only(layers.around(estimator)))
         return Member(
             name=name,
             description=summary(estimator),

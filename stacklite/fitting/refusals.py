@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 from stacklite.adapters.contract import spell_numbers
-from stacklite.adapters.label_codes import encode_labels
+from stacklite.adapters.label_codes import encode_labels, names_labels_unknown_to_us
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.walk import is_frozen, last_step, pieces_of
 from stacklite.data.tables import take_columns, take_rows
@@ -49,7 +49,8 @@ def check_columns(
 def check_labels(estimator: Any, data: TrainingSet, unseen: bool) -> bool:
     """Refuse a frozen model unless `unseen` vouches for it, and a label in a parameter that y lacks.
 
-    Return whether the fit needs the labels themselves, as one around a frozen classifier that has them does.
+    Return whether the fit needs the labels themselves. It does if a frozen classifier inside it has them, or
+    a parameter that we cannot translate.
     """
     frozen = [part for part in pieces_of(estimator) if is_frozen(part)]
     if frozen and not unseen:
@@ -61,6 +62,8 @@ def check_labels(estimator: Any, data: TrainingSet, unseen: bool) -> bool:
         return False
     codes, labels = list(range(data.target.n_classes)), data.target.classes.tolist()
     own = [np.asarray(part.classes_).tolist() for part in frozen if hasattr(part, "classes_")]
+    if not own and labels != codes and names_labels_unknown_to_us(estimator, labels, data.schema.names):
+        return True
     if all(classes == codes for classes in own):
         encode_labels(fresh(estimator), data.target.classes, codes)
         return False

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stacklite.adapters.flow import CannotConvert
-from stacklite.data.casting import read
+from stacklite.data.casting import cast, read
 from stacklite.data.schema import Inputs
 from stacklite.data.tables import Table, is_sparse, take_rows
 from stacklite.errors import StackliteError
@@ -178,7 +178,9 @@ def _probe(
         return NoForm("its form takes none of the probe rows")
 
     def theirs(rows: np.ndarray) -> np.ndarray:
-        return ask(take_rows(table, rows))
+        # A gap in another row has made floats of whole numbers, and CatBoost refuses those as categories.
+        chosen = take_rows(table, rows)
+        return ask(chosen if inputs.flat else cast(chosen, inputs.schema, inputs.columns))
 
     if not accepted.all():
         with suppress(Exception):

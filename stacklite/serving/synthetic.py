@@ -110,7 +110,11 @@ def synthetic_rows(schema: Schema, n_rows: int, readers: Sequence[Reader] = (), 
 def _made_up_column(fitted: ColumnType, numbers: np.ndarray, choices: Sequence[Any], random: Any) -> Any:
     if choices := choices or (_WORDS if fitted.kind == "text" else ()):
         values = np.fromiter(choices, object)[random.integers(len(choices), size=len(numbers))]
-        return values.astype(np.float64) if fitted.kind == "number" else values
+        if fitted.kind != "number":
+            return values
+        numbers = values.astype(np.float64)
+        is_codes = fitted.dtype == "object" and not (numbers % 1).any()
+        return np.fromiter(map(int, numbers), object) if is_codes else numbers
     if fitted.kind == "datetime":
         seconds = np.where(np.abs(numbers) > 1e6, numbers, 1.6e9 + 1e5 * numbers).clip(-4e9, 4e9)
         return np.array(pd.to_datetime(seconds.astype(np.int64), unit="s", utc="," in fitted.dtype), object)

@@ -99,14 +99,15 @@ def _spell_code(code: Any, name: str, lasting: bool) -> object:
     found = reduce(
         lambda owner, part: getattr(owner, part, None), filter(None, name.split(".")), sys.modules.get(module)
     )
-    if found is code and (version := _installed_version(module)):
+    if found is code and (version := installed_version(module)):
         return module, name, version
     if lasting:
         raise LookupError("code without a version may behave differently later")
     return "code", id(code)
 
 
-def _installed_version(module: str) -> str | None:
+def installed_version(module: str) -> str | None:
+    """The version of the installed library that has this module. None for the user's own code."""
     package = module.partition(".")[0]
     if package in sys.stdlib_module_names:
         return "stdlib"

@@ -1,14 +1,18 @@
 """XGBoost and CatBoost in a stack: a file without pickles answers as the estimators do."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import pytest
 from catboost import CatBoostClassifier, CatBoostRegressor
 from scipy.sparse import csr_matrix
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import VotingRegressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 import stacklite as sl
@@ -121,6 +125,57 @@ def test_catboost_behind_an_encoder():
     assert_opens_as_arrays(
         model, VALUE, CATEGORIES, fit_params={"catboostregressor__cat_features": [0, 1, 2, 3]}
     )
+
+
+NAMED = ["town", "flag", "shop"]
+PLAIN = {"depth": 4, "verbose": 0, "thread_count": 1, "allow_writing_files": False}
+
+
+def as_read(table):
+    """The table as `read_csv` gives it: text and whole numbers."""
+    return table[[*NAMED, "a"]].astype({"town": str, "flag": str, "shop": int})
+
+
+def behind(step):
+    steps = make_column_transformer(step, remainder="passthrough", verbose_feature_names_out=False)
+    return make_pipeline(
+        steps.set_output(transform="pandas"), CatBoostRegressor(20, cat_features=NAMED, **PLAIN)
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "shape"),
+    [
+        (CatBoostRegressor(20, cat_features=[0, 1, 2], **PLAIN), lambda table: table.to_numpy(object)),
+        (CatBoostRegressor(20, cat_features=[0], **PLAIN), lambda table: table[["shop"]].to_numpy()),
+        (behind((StandardScaler(), ["a"])), lambda table: table),
+        (
+            behind((SimpleImputer(strategy="constant"), ["town"])),
+            lambda table: table.assign(town=table["town"].mask(table["a"] > 1)),
+        ),
+        (
+            VotingRegressor([("c", CatBoostRegressor(20, cat_features=tuple(NAMED), **PLAIN))]),
+            lambda table: table,
+        ),
+    ],
+    ids=["objects", "integers", "scaler", "imputer", "vote"],
+)
+def test_catboost_with_levels_that_no_dtype_lists(model, shape):
+    table, rows = (shape(as_read(own)) for own in (X.assign(town=["rare", *X["town"][1:]]), NEW))
+    member = assert_opens_as_arrays(model, VALUE, table=table, rows=rows)
+    expected = deepcopy(model).fit(table, VALUE).predict(rows)
+    np.testing.assert_allclose(sl.blend_predict(member, rows).values[:, 0], expected, rtol=0, atol=1e-9)
+
+
+def test_xgboost_behind_a_transformer_takes_a_new_level_for_missing():
+    steps = make_column_transformer((StandardScaler(), NUMBERS), remainder="passthrough")
+    model = make_pipeline(steps.set_output(transform="pandas"), XGBRegressor(enable_categorical=True, **XGB))
+    table = X.drop(columns="town")
+    member = assert_opens_as_arrays(model, VALUE, table=table, tolerance=0)
+    expected = model.fit(table, VALUE).predict(table.assign(flag=table["flag"].mask(table["a"] < 9)))
+    with pytest.warns(sl.StackliteWarning, match="flag"):
+        found = sl.blend_predict(member, table.assign(flag="ok"))
+    np.testing.assert_array_equal(found.values[:, 0], expected)
 
 
 def test_catboost_has_no_form_if_it_knows_levels_that_the_stack_does_not():

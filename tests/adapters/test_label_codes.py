@@ -2,10 +2,13 @@
 
 import io
 import pickle
+import sys
+import types
 from functools import partial
 
 import numpy as np
 import pytest
+from catboost import CatBoostClassifier
 from imblearn.over_sampling import SMOTE
 from imblearn.pipeline import make_pipeline as with_sampler
 from numpy.testing import assert_allclose, assert_array_equal
@@ -88,3 +91,29 @@ def test_a_frozen_classifier_inside_a_member_keeps_its_labels(spell):
     assert_allclose(sl.blend_predict(member, X).values[:, 0], model.fit(X, y).predict_proba(X)[:, 1])
     with pytest.raises(sl.StackliteError, match="frozen classifier has the classes"):
         sl.oof_predict(sl.ModelSpec("m", model, unseen=True), X, WORDS, 2)
+
+
+class Favouring(RecordingClassifier):
+    """Predicts the class that its tag names."""
+
+    def predict(self, X):
+        (label,) = self.tag if isinstance(self.tag, dict) else [self.tag]
+        return np.full(len(X), label)
+
+
+@pytest.mark.parametrize(("y", "tag"), [(WORDS, "churn"), (CODES + 1, {1: 5.0})])
+def test_a_library_without_an_adapter_sees_the_labels_that_it_was_told_of(y, tag, monkeypatch, fits):
+    fit(X, y, RecordingClassifier(tag))
+    library = types.SimpleNamespace(__file__="/site-packages/elsewhere.py", __version__="1")
+    monkeypatch.setitem(sys.modules, "elsewhere", library)
+    monkeypatch.setattr(Favouring, "__module__", "elsewhere")
+    fit(X, y, Favouring(2))
+    assert {tuple(one.classes_) for one in fits} == {(0, 1)}
+    assert (sl.oof_matrix(fit(X, y, Favouring(tag), method="predict"))["m0"] == 0).all()
+    assert_array_equal(fits[-1].classes_, np.unique(y))
+
+
+def test_catboosts_border_lies_between_the_users_labels():
+    model = CatBoostClassifier(5, target_border=15, verbose=0, thread_count=1, allow_writing_files=False)
+    found = sl.transform(fit(X, y := 10 * CODES + 10, model), X)
+    assert_allclose(found.iloc[:, 0], model.fit(X, y).predict_proba(X)[:, 1])

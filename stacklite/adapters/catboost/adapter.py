@@ -1,13 +1,16 @@
 """How CatBoost's estimators are fitted."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stacklite.adapters.contract import (
+    NUMBER,
     Booster,
     LabelParameters,
     Refused,
@@ -24,6 +27,8 @@ from stacklite.metrics.objectives import ABSOLUTE, PERCENTAGE, POISSON, Objectiv
 
 #: CatBoost refuses a gap in a categorical column, so it gets this level in the gap's place.
 MISSING = "<missing>"
+#: The key in a fitted model's metadata under which we keep the levels of its categorical columns.
+LEVELS = "stacklite_levels"
 
 _ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
 _PATIENCE = ("early_stopping_rounds", "od_wait", "od_pval", "use_best_model")
@@ -34,6 +39,7 @@ class CatBoost(Booster):
     library = "catboost"
     offset_argument = "baseline"
     needs_rows_to_stop_on = False
+    hashes_levels = True
 
     def limit_threads(self, estimator: Any, threads: int) -> Settings:
         given = estimator.get_params()
@@ -47,7 +53,7 @@ class CatBoost(Booster):
         return {"thread_count": threads}
 
     def label_parameters(self, estimator: Any) -> LabelParameters:
-        return {"class_weights": Mapping, "class_names": (list, tuple, np.ndarray)}
+        return {"class_weights": Mapping, "class_names": (list, tuple, np.ndarray), "target_border": Real}
 
     def for_classes(self, estimator: Any, kept: Sequence[int], n_classes: int) -> Settings:
         given, changes = estimator.get_params(), Settings()
@@ -113,6 +119,19 @@ class CatBoost(Booster):
             table.isetitem(place, pd.Categorical.from_codes(codes[column.codes], levels))
         return table
 
+    def record_levels(self, estimator: Any, values: Values) -> None:
+        if places := estimator.get_cat_feature_indices():
+            levels = {place: list(map(_level, values(place))) for place in places}
+            estimator.get_metadata()[LEVELS] = json.dumps(levels)
+
+    def fitted_types(self, estimator: Any, width: int) -> Sequence[ColumnType] | None:
+        others = estimator.get_text_feature_indices() or estimator.get_embedding_feature_indices()
+        return None if others or estimator.get_cat_feature_indices() else [NUMBER] * width
+
+    def fitted_names(self, estimator: Any, names: Sequence[str]) -> list[str]:
+        own = list(estimator.feature_names_ or ())
+        return [] if own == list(map(str, range(len(own)))) else own  # it numbers an array's columns
+
     def stops_early(self, estimator: Any, arguments: Settings) -> bool:
         given = estimator.get_params() | arguments
         asked = given.get("od_type") == "Iter" or any((given.get(key) or 0) > 0 for key in _PATIENCE)
@@ -150,4 +169,5 @@ def _level(value: Any) -> str | int:
     """A level as CatBoost takes it, which is as text or a whole number."""
     if isinstance(value, float) and value.is_integer():
         return int(value)
+    value = value.item() if isinstance(value, np.integer) else value
     return value if isinstance(value, str | int) else str(value)

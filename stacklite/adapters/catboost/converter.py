@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.adapters.catboost.adapter import MISSING
+from stacklite.adapters.catboost.adapter import LEVELS, MISSING
 from stacklite.adapters.catboost.counters import Splits, known_levels
 from stacklite.adapters.flow import CannotConvert, Flow, entries, unknown_option
 from stacklite.adapters.tree_forms import Tree, ensemble
@@ -26,7 +26,11 @@ def booster(estimator: Any, method: str, flow: Flow) -> Form:
     """The export says all about a prediction, so the parameters that steer fitting need no check."""
     if estimator.get_text_feature_indices() or estimator.get_embedding_feature_indices():
         raise CannotConvert("it has text or embedding features")
-    levels = {place: known_levels(flow, place) for place in estimator.get_cat_feature_indices()}
+    recorded = json.loads(estimator.get_metadata().get(LEVELS, "{}"))
+    levels = {
+        place: known_levels(flow, place, recorded.get(str(place), []))
+        for place in estimator.get_cat_feature_indices()
+    }
     model = _export(estimator, {text for own in levels.values() for text in (*own, MISSING)}, len(flow))
     splits = Splits(model, levels, flow)
     trees = _symmetric(model["oblivious_trees"], splits) if "trees" not in model else _free(model, splits)

@@ -25,15 +25,17 @@ _MOST_COMBINATIONS = 2**16
 _UNKNOWN_LEVELS = "it knows levels of a categorical column that stacklite has no record of"
 
 
-def known_levels(flow: Flow, place: int) -> dict[str, Any]:
+def known_levels(flow: Flow, place: int, recorded: list[str | int]) -> dict[str, Any]:
     """A categorical column's levels, under the text that CatBoost hashes.
 
     Codes that an encoder made are not on record, so the likely ones stand in. `Splits` checks that they do.
     """
     coded = flow.columns[place].coded
     if coded is None:
-        return {str(code): code for code in _LIKELY_CODES}
-    levels = (*flow.survey.schema.types[coded].levels, *flow.survey.codes.get(coded, ()))
+        codes = (*_LIKELY_CODES, *(int(level) for level in recorded if isinstance(level, int)))
+        return {str(code): code for code in codes}
+    words = sorted(level for level in recorded if isinstance(level, str))
+    levels = (*(flow.survey.schema.types[coded].levels or words), *flow.survey.codes.get(coded, ()))
     return {str(int(level)) if isinstance(level, Integral) else str(level): level for level in levels}
 
 
@@ -61,7 +63,7 @@ class Splits:
         self._first_hash = len(numbers)
         hashes = {own["value"]: _signed(own["hash"]) for own in about.get("cat_features_hash", ())}
         self._hashes = [[hashes[text] for text in (*own, MISSING)] for own in levels.values()]
-        self._guessed = [flow.columns[place].coded is None for place in levels]
+        self._guessed = [flow.columns[place].kind != "category" for place in levels]
         self.form = concat(_numbers(numbers), *([self._hashed(levels, flow)] if levels else []))
 
         parts = [select(range(len(numbers))), self._flags(flags)]

@@ -26,7 +26,7 @@ _FOR_TWO_CLASSES = {"mlogloss": "logloss", "merror": "error"}
 class XGBoost(Booster):
     library = "xgboost"
     offset_argument = "base_margin"
-    computes_in_float32 = zeros_differ_if_sparse = known_levels_only = True
+    computes_in_float32 = zeros_differ_if_sparse = True
     refused_in_names = JSON_CHARACTERS
 
     def restore_threads(self, estimator: Any, settings: Settings) -> None:
@@ -70,6 +70,9 @@ class XGBoost(Booster):
         return with_plain_levels(
             text_as_categories(schema, values) if estimator.enable_categorical else schema.types
         )
+
+    def known_levels_only(self, estimator: Any) -> bool:
+        return bool(estimator.enable_categorical)
 
     def fitted_types(self, estimator: Any, width: int) -> Sequence[ColumnType] | None:
         has_categories = "c" in (estimator.get_booster().feature_types or ())

@@ -59,6 +59,8 @@ def _fit_and_stop(recipe: Recipe, part: Part, stop: np.ndarray, data: TrainingSe
             X_stop, rows = estimator.fit(rows.X, rows.y, **rows.arguments).predict(X_stop), end.rows_
             estimator.set_params(**{prefix.removesuffix("__"): booster})
         y_stop = np.searchsorted(class_order, data.y[stop]) if class_order else data.y[stop]
+        if recipe.on_labels and data.target.classes is not None:
+            y_stop = data.target.classes[data.y[stop]]
         stopping = Rows(X_stop, y_stop, arguments_of(prefix, recipe.arguments(data, stop)))
         return adapter_of(booster).fit_and_stop(booster, rows, stopping)
 

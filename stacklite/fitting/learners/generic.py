@@ -12,6 +12,7 @@ from sklearn.dummy import DummyClassifier
 from stacklite.adapters.clones import fill_seeds, thread_budget
 from stacklite.adapters.contract import Rows
 from stacklite.adapters.label_codes import encode_labels
+from stacklite.adapters.level_records import record_levels
 from stacklite.adapters.sklearn.adapter import draws_from_svm_generator
 from stacklite.data.tables import copy_rows
 from stacklite.fitting.costs import guess_cost
@@ -95,6 +96,8 @@ def fit_part(recipe: Recipe, part: Part, data: TrainingSet, threads: int, train:
                 estimator.fit(X, y, **arguments)
             else:
                 stopped_at = train(estimator, Rows(X, y, arguments), class_order)
+        if part.serves:
+            record_levels(estimator, X)
         del X  # before the held-out rows are copied
         if class_order and hasattr(estimator, "classes_"):
             class_order = tuple(class_order[spelled.index(own)] for own in estimator.classes_)
