@@ -11,6 +11,7 @@ import `fitting` when they are called, because it needs scikit-learn and the oth
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias, overload
 
 from stacklite.data.casting import normalise, recast_columns
@@ -24,6 +25,7 @@ from stacklite.serving.predict import member_predictions
 from stacklite.types import CV, ColumnLike, Metrics, Selector, TableLike, TableT, Task
 from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
 from stacklite.values.folds import Folds
+from stacklite.values.origins import origin_of_new_rows
 from stacklite.values.predictions import (
     MetaMatrix,
     Predictions,
@@ -252,13 +254,15 @@ def blend_predict(fitted: Member | Mapping[str, Member], X: TableLike) -> Any:
     mapping of name to Predictions, or the Predictions of the one member
         `build_meta_matrix` takes either.
     """
-    if isinstance(fitted, Mapping):
-        return FrozenMap((name, blend_predict(member, X)) for name, member in fitted.items())
-    if not isinstance(fitted, Member):
+    members = fitted if isinstance(fitted, Mapping) else {"": fitted}
+    if strangers := [type(member).__name__ for member in members.values() if not isinstance(member, Member)]:
         raise InputTypeError(
-            f"expected the result of oof_predict, stack.members or one member, not a {type(fitted).__name__}"
+            f"expected the result of oof_predict, stack.members or one member, not a {strangers[0]}"
         )
-    return member_predictions(fitted, X)
+    blocks = {name: member_predictions(member, X) for name, member in members.items()}
+    table = origin_of_new_rows(X) if blocks else None
+    blocks = {name: replace(block, predicted=table) for name, block in blocks.items()}
+    return FrozenMap(blocks) if isinstance(fitted, Mapping) else blocks[""]
 
 
 def build_meta_matrix(

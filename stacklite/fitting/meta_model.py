@@ -104,7 +104,9 @@ def origin_fields(matrix: MetaMatrix | Table, y: np.ndarray) -> dict[str, Any]:
     """The fields of a `Meta` that say what it learned from, so that a stack can check its members."""
     if isinstance(matrix, MetaMatrix):
         members = {block.name: (block.kind, block.inputs, block.origin) for block in matrix.predictions}
-        return {"members": members, "origin": Origin.of(y, matrix._raw) if matrix.origins else None}
+        held_out = {block.name: block.predicted for block in matrix.predictions if block.predicted}
+        origin = Origin.of(y, matrix._raw) if matrix.origins or held_out else None
+        return {"members": members, "origin": origin, "held_out": held_out}
     origin, made, changed = Origin.of(y, matrix), _origin_of_frame(matrix), []
     if made and made.rows == origin.rows:
         pairs = zip(made.names, made.columns, origin.at(made.names))

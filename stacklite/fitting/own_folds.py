@@ -1,6 +1,7 @@
 """Folds for the estimators inside a model that cross-validate by themselves, such as a search.
 
-With their `cv` an integer or None they would split groups and train on the future, so we supply the folds.
+With their `cv` an integer or None they would split groups, train on the future, or be scored on copies of
+their training rows. So we supply the folds.
 """
 
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import check_cv
 
 from stacklite.adapters.contract import OwnFolds
@@ -17,6 +19,9 @@ from stacklite.errors import InputError
 from stacklite.fitting.splits import inner_folds
 from stacklite.fitting.training_set import TrainingSet
 from stacklite.values.folds import Split
+
+# Fewer copies hardly move a score, so an estimator keeps the folds that it would make alone.
+_HARMFUL_SHARE = 0.05
 
 
 class _Supplied:
@@ -45,8 +50,9 @@ class _Supplied:
 
 @contextmanager
 def folds_supplied(estimator: Any, data: TrainingSet, rows: np.ndarray | None, seed: int) -> Iterator[None]:
-    """For a fit on these rows, give every such estimator folds that keep the groups and the time order."""
-    pieces = _splitting(estimator) if data.groups is not None or data.time_ordered else []
+    """For a fit on these rows, give every such estimator folds that keep groups, time order and copies."""
+    would_leak = data.groups is not None or data.time_ordered or _has_scattered_copies(data)
+    pieces = _splitting(estimator) if would_leak else []
     given = [piece.cv for piece, _ in pieces]
     seen: dict[int, list[np.ndarray]] = {}  # the sets of rows that a piece inside another may be fitted on
     for piece, own in pieces:
@@ -67,6 +73,14 @@ def folds_supplied(estimator: Any, data: TrainingSet, rows: np.ndarray | None, s
     for (piece, _), cv in zip(pieces, given):
         piece.cv.by_size.clear()
         piece.cv = cv
+
+
+def _has_scattered_copies(data: TrainingSet) -> bool:
+    """Whether the stack's folds keep many copies together that unshuffled folds would set apart."""
+    if data.copies is None or not data.keeps_copies:
+        return False
+    runs = np.count_nonzero(np.diff(data.copies)) + 1
+    return bool(runs - len(pd.unique(data.copies)) >= _HARMFUL_SHARE * data.n_rows)
 
 
 def _splitting(estimator: Any, skip: int = 0) -> list[tuple[Any, OwnFolds]]:

@@ -40,6 +40,7 @@ class TrainingSet:
     gap: int = 0
     recast: Recast = ()
     copies: np.ndarray | None = None
+    keeps_copies: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -73,9 +74,8 @@ class TrainingSet:
         """The set with the groups and time order of these folds."""
         if self.weights is not None and not all(self.weights[train].any() for train, _ in folds):
             raise InputError("sample_weight is zero for all the training rows of a fold")
-        return replace(
-            self, groups=folds.groups, time_ordered=folds.time_ordered, gap=folds.gap, copies=folds.copies
-        )
+        ordered = replace(self, groups=folds.groups, time_ordered=folds.time_ordered, gap=folds.gap)
+        return replace(ordered, copies=folds.copies, keeps_copies=folds.keeps_copies)
 
     def subset(self, rows: np.ndarray | None) -> "TrainingSet":
         """A copy of these rows; the set itself for None."""
@@ -102,7 +102,9 @@ def rows_of_matrix(
     known = provenance_of(matrix)
     order = known.get("time_ordered", False), known.get("gap", 0)
     groups, copies = (matrix.groups, matrix.copies) if isinstance(matrix, MetaMatrix) else (None, None)
-    return TrainingSet(None, Schema("array", (), ()), target, y, weights, groups, *order, copies=copies)
+    kept = copies is not None and all(block.folds.keeps_copies for block in matrix.predictions if block.folds)
+    no_columns = Schema("array", (), ())
+    return TrainingSet(None, no_columns, target, y, weights, groups, *order, copies=copies, keeps_copies=kept)
 
 
 def read_training_set(

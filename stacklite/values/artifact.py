@@ -2,7 +2,7 @@
 
 import json
 import operator
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -184,6 +184,8 @@ class Meta(FittedModel):
     seed : int
     members : mapping of name to (kind, Inputs, Origin)
         The members whose predictions it learned from, as far as they are known.
+    held_out : mapping of name to Origin
+        If it learned from `blend_predict`, the fingerprints of the table that each member predicted.
     changed : tuple of str
         The members' columns that were changed by hand before it was fitted. No stack can give it those.
     folds_fingerprint : str or None
@@ -199,6 +201,7 @@ class Meta(FittedModel):
     seed: int = 0
     members: Mapping[str, tuple[str, Inputs | None, Origin | None]] = field(default_factory=dict)
     metrics: Mapping[str, MetricLike | None] = field(default_factory=dict)
+    held_out: Mapping[str, Origin] = field(default_factory=dict)
     changed: tuple[str, ...] = ()
     folds_fingerprint: str | None = None
 
@@ -233,7 +236,7 @@ class StackArtifact(Value, Drawn):
         The raw columns that the meta model reads.
     spec : StackSpec or None
         What it was fitted from. A loaded stack has it with `allow_pickle=True`, unless it held values for
-        each training row.
+        each training row. If `dataclasses.replace` swaps a model, the spec has the new one's, or is None.
     stored_spec : StoredSpec or None
         For a loaded stack, what its file holds of the spec.
     """
@@ -244,6 +247,8 @@ class StackArtifact(Value, Drawn):
     spec: StackSpec | None = None
     stored_spec: StoredSpec | None = None
     _metadata: str = "{}"  # as JSON, which nobody can change
+    # The two specs and what they describe, so that a copy by `replace` can tell which models were swapped.
+    _described: tuple[Any, Any, Mapping[str | None, Any]] | None = None
     _engines: Once = field(default_factory=Once, init=False)
 
     def __post_init__(self) -> None:
@@ -251,7 +256,18 @@ class StackArtifact(Value, Drawn):
         self._set("members", FrozenMap((member.name, member) for member in members))
         self._set("passthrough", raw)
         self._set("meta", _meta_over(members, raw, self.meta))
+        self._keep_spec_true()
         super().__post_init__()
+
+    def _keep_spec_true(self) -> None:
+        models = [*self.members.items(), (None, self.meta)]
+        sources = {name: model.stored.forms if model.stored else model.spec for name, model in models}
+        spec, stored_spec, before = self._described or (None, None, sources)
+        swapped = {name for name, source in sources.items() if source is not before.get(name, self)}
+        if swapped and spec is self.spec and stored_spec is self.stored_spec:
+            self._set("spec", spec and _spec_with(spec, swapped, self.members, self.meta))
+            self._set("stored_spec", None)
+        self._set("_described", (self.spec, self.stored_spec, sources))
 
     @property
     def origin(self) -> Origin | None:
@@ -359,6 +375,18 @@ def assemble_stack(
     return StackArtifact(FrozenMap((member.name, member) for member in listed), meta, raw, spec)
 
 
+def _spec_with(
+    spec: StackSpec, swapped: Set[str | None], members: Mapping[str, Member], meta: Meta
+) -> StackSpec | None:
+    """The spec after these members, and for None the meta model, were swapped. None if one has no spec."""
+    before = {model.name: model for model in spec.models}
+    models = [member.spec if name in swapped else before.get(name) for name, member in members.items()]
+    if not all(models) or (None in swapped and not (meta.spec or meta.default)):
+        return None
+    new_meta = spec.meta if None not in swapped else meta.spec.estimator if meta.spec else None
+    return replace(spec, models=list(filter(None, models)), meta=new_meta)
+
+
 def _listed_members(members: Mapping[str, Member] | Iterable[Member], meta: Meta) -> list[Member]:
     listed = list(members.values() if isinstance(members, Mapping) else members)
     if not listed or not all(isinstance(member, Member) for member in listed) or not isinstance(meta, Meta):
@@ -426,10 +454,13 @@ def _meta_over(members: list[Member], raw: Inputs | None, meta: Meta) -> Meta:
             f"column {listing(meta.changed)} was changed before fit_meta, but a stack gives the members' "
             "predictions as they are; change them in a pipeline that is the meta model"
         )
+    held_out = {f"model {quote(name)}": table for name, table in meta.held_out.items()}
+    new_rows = common_origin(held_out, members[0].inputs.source.names)
     if raw and meta.origin:
         theirs = Origin(meta.origin.rows, raw.columns, meta.origin.columns[-len(raw.positions) :])
         # The raw columns can be compared with the table of any member, old or new, that had the same rows.
-        for other in (origin, *(earlier for _, _, earlier in meta.members.values())):
+        tables = [origin, *(earlier for _, _, earlier in meta.members.values())]
+        for other in [replace(new_rows, rows=theirs.rows)] if new_rows else tables:
             if other and other.rows == theirs.rows:
                 common_origin({"the members": other, "the meta matrix": theirs}, raw.columns)
     if not meta.members:  # it was loaded or imported with these members, or fitted on a table of the user's

@@ -70,6 +70,12 @@ class Folds(Value):
         return self._mask(np.concatenate([test for _, test in self.splits]))
 
     @property
+    def keeps_copies(self) -> bool:
+        """Whether some rows have copies, and no fold trains on a copy of a row that it holds out."""
+        codes = self.copies
+        return codes is not None and not any(np.isin(codes[test], codes[train]).any() for train, test in self)
+
+    @property
     def gap(self) -> int:
         """The fewest rows that a time-ordered fold skips between training and held-out rows."""
         return (

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stacklite.data.casting import normalise
 from stacklite.data.hashing import column_fingerprints
-from stacklite.data.tables import Table, names_of
-from stacklite.errors import InputError, listing
+from stacklite.data.tables import Table, names_of, training_table
+from stacklite.errors import InputError, StackliteError, listing
 from stacklite.frozen import Value
+from stacklite.types import TableLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +48,15 @@ class Origin(Value):
     def has_columns_of(self, other: "Origin") -> bool:
         """Whether all its columns are known to have had the same values in the other."""
         return bool(self.names) and np.array_equal(other.at(self.names), self.columns)
+
+
+def origin_of_new_rows(X: TableLike) -> Origin | None:
+    """The fingerprints of a table that has no y. None for what is no table to train on, such as one row."""
+    try:
+        table = normalise(training_table(X))[0]
+    except StackliteError:
+        return None
+    return Origin(table.shape[0], names_of(table), column_fingerprints(table))
 
 
 def common_origin(parts: Mapping[str, Origin | None], names: Sequence[Hashable] = ()) -> Origin | None:

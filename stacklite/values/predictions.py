@@ -47,6 +47,8 @@ class Predictions(Value):
         The fingerprints of the data that the model was fitted on.
     loss : str or None
         The model's `Member.loss`.
+    predicted : Origin or None
+        The fingerprints of the table that `blend_predict` was given. Its `rows` is the number of rows.
     """
 
     name: str
@@ -61,6 +63,7 @@ class Predictions(Value):
     inputs: Inputs | None = None
     origin: Origin | None = None
     loss: str | None = None
+    predicted: Origin | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -136,3 +136,20 @@ def test_a_search_in_time_leaves_out_folds_that_lack_a_class():
     y[:25] = 0
     model = search(LogisticRegression(), scoring="neg_log_loss", error_score="raise")
     assert fit(X, y, model, cv=TimeSeriesSplit(2)).members["m0"].estimators[0].n_splits_ == 4
+
+
+def test_a_search_is_not_scored_on_copies_of_its_training_rows():
+    X, y = table(100, 0)
+    y = y + 4 * np.sin(np.arange(100) ** 2)
+    model = GridSearchCV(KNeighborsRegressor(), {"n_neighbors": [1, 20]}, cv=3)
+    twice, few = np.r_[0:100, 0:100], np.r_[0:100, 0]
+
+    def searched(rows, **options):
+        stack = fit(X.to_numpy()[rows], y[rows], model, meta=Ridge(), **options)
+        return stack.members["m0"].estimators[0]
+
+    assert searched(twice).best_params_ == {"n_neighbors": 20}
+    # Unshuffled folds are scikit-learn's, and one copy is no reason to change a search's folds.
+    for rows, shuffle in ((twice, False), (few, True)):
+        alone = model.fit(X.to_numpy()[rows], y[rows])
+        assert_allclose(searched(rows, shuffle=shuffle).best_score_, alone.best_score_)

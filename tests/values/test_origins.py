@@ -271,3 +271,40 @@ def test_in_sample_predictions_are_refused_at_every_door():
             door()
     fitted([model], sl.oof_matrix(stack))
     fitted([replace(model, unseen=True)], sl.transform(stack, X_NEW), y_new, passthrough=["A"])
+
+
+@pytest.mark.parametrize("shape", [pd.DataFrame, np.asarray, sparse.csr_matrix])
+def test_a_meta_model_on_held_out_rows_must_have_their_own_raw_columns(shape):
+    members, rows = sl.oof_predict(sl.ModelSpec("A", Ridge(), [0]), shape(X), y, 3), shape(X_NEW)
+
+    def assembled(raw):
+        matrix = sl.build_meta_matrix(sl.blend_predict(members, rows), sl.select_features(raw, [1]))
+        meta = sl.fit_meta(LinearRegression(), matrix, y_new, unseen=True)
+        return sl.assemble_stack(members, meta, passthrough=[1]), meta.estimator.predict(np.asarray(matrix))
+
+    stack, by_hand = assembled(rows)
+    assert_allclose(sl.predict(stack, rows), by_hand)
+    with pytest.raises(sl.InputError, match="other values in column"):
+        assembled(rows * 2)
+
+
+def test_members_must_have_predicted_the_same_held_out_rows():
+    members = sl.oof_predict([A, B], X, y, 3)
+    blocks = map(sl.blend_predict, members.values(), [X_NEW, X_NEW[::-1].reset_index(drop=True)])
+    meta = sl.fit_meta(LinearRegression(), sl.build_meta_matrix(blocks), y_new, unseen=True)
+    with pytest.raises(sl.InputError, match="other values in column"):
+        sl.assemble_stack(members, meta)
+
+
+def test_the_spec_follows_a_swapped_model():
+    stack, strong = fitted(), replace(A, estimator=Ridge(100))
+    sl.save(stack, file := io.BytesIO())
+    new = sl.oof_predict(strong, X, y, 3)
+    for old in (stack, pickle.loads(pickle.dumps(stack)), sl.load(file, allow_pickle=True)):
+        assert replace(old, members=dict(old.members)).spec == stack.spec
+        assert replace(old, members=old.members | new).spec == replace(stack.spec, models=[strong, B])
+    meta = sl.fit_meta(Ridge(), sl.build_meta_matrix(stack.members), y)
+    assert replace(stack, meta=meta).spec == replace(stack.spec, meta=Ridge())
+    assert replace(stack, members=reopened(fitted([strong, B])).members).spec is None
+    sl.save(replace(sl.load(file), members=stack.members | new), swapped := io.BytesIO())
+    assert sl.load(swapped, allow_pickle=True).spec is None
