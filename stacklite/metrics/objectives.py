@@ -94,7 +94,11 @@ def metrics_for(metric: Metrics | None, matrix: Any, y: np.ndarray) -> dict[str,
     if metric is not None:
         return by_label(metric)
     shared = agreed(map(objective_of, provenance_of(matrix).get("losses", ())))
-    # Boosters put up with targets that these two metrics do not.
+    # Boosters, and members that were fitted on other rows, put up with targets that these metrics do not.
+    if shared and shared.family in ("tweedie", "log"):
+        shared = (
+            shared if (y.min() >= 0 if shared.family == "tweedie" else y.min() > -shared.parameter) else None
+        )
     if shared == GAMMA and y.min() <= 0:
         shared = POISSON
     if shared == PERCENTAGE and np.abs(y).min() < 1:

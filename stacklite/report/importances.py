@@ -16,7 +16,8 @@ from stacklite.adapters.walk import Feature, Leaf, common_column, leaves
 from stacklite.data.labels import Target
 from stacklite.data.tables import is_sparse
 from stacklite.errors import InputError, check_choice, listing, warn
-from stacklite.models import LogPool, NonNegativeBlend
+from stacklite.models import Average, LogPool, NonNegativeBlend
+from stacklite.models.heads import LogHead
 from stacklite.models.passthrough import RawEncoder
 from stacklite.report.answers import stack_label
 from stacklite.serving.predict import checked_stack
@@ -186,7 +187,7 @@ def _coefficients(leaf: Leaf, target: Target, class_order: tuple[int, ...]) -> I
 def _importances(leaf: Leaf, target: Target, class_order: tuple[int, ...]) -> Iterator[Reading]:
     estimator, features, _ = leaf
     values: Any = getattr(estimator, "feature_importances_", None)
-    if isinstance(estimator, LogPool | NonNegativeBlend):
+    if isinstance(estimator, Average | LogPool | NonNegativeBlend):
         features = [Feature(str(name), None) for name in estimator.weights_]
         values = list(estimator.weights_.values())
     if np.shape(values) == (len(features),):
@@ -197,7 +198,8 @@ def _default_meta_terms(
     meta: LogPool | NonNegativeBlend, features: Sequence[Feature], outputs: Sequence[Any]
 ) -> Iterator[Reading]:
     """Read each output's coefficients: of the members' terms, the encoded raw columns and the intercept."""
-    kinds = ("log({})", "{}") if isinstance(meta, LogPool) else ("{}",)
+    plain = ("log({})",) if isinstance(meta.heads_[0], LogHead) else ("{}",)
+    kinds = ("log({})", "{}") if isinstance(meta, LogPool) else plain
     terms = [Feature(kind.format(name), None) for name, _, _ in meta.members_ for kind in kinds]
     raw = _encoded_features(meta.encoder_, features[sum(width for _, _, width in meta.members_) :])
     remaining = iter(outputs)
