@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -44,11 +44,17 @@ class Converter:
         if self.options is None:
             return
         understood = self.options.split()
-        for option, declared in inspect.signature(type(estimator)).parameters.items():
-            if option not in understood and declared.kind != declared.VAR_KEYWORD:
-                value = getattr(estimator, option)
-                if repr(value) != repr(declared.default):
-                    raise unknown_option(estimator, option, value)
+        kind: Any = type(estimator)
+        for option, default in _defaults_of(kind).items():
+            if option not in understood and repr(value := getattr(estimator, option)) != default:
+                raise unknown_option(estimator, option, value)
+
+
+@cache
+def _defaults_of(kind: type) -> dict[str, str]:
+    """The repr of the default of each of a class's parameters."""
+    parameters = inspect.signature(kind).parameters.values()
+    return {own.name: repr(own.default) for own in parameters if own.kind != own.VAR_KEYWORD}
 
 
 @dataclass
