@@ -53,7 +53,7 @@ def _levels_of(
         return
     # An estimator does not tell all that it knows, so it is taken to know the values that were common.
     common, steps = dict(source.common), first_readers(reader, schema)
-    free_text = {column for step, columns in steps if hasattr(step, "vocabulary_") for column in columns}
+    free_text = {column for step, columns in steps if hasattr(step, "build_analyzer") for column in columns}
     for column, own in enumerate(schema.types):
         if own.kind == "text" and column not in free_text:
             yield column, common.get(positions[column], ())
