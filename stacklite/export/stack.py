@@ -11,7 +11,7 @@ from stacklite.errors import InputError, blaming
 from stacklite.export.columns import ABOUT, Column, Numbers, encode, input_columns
 from stacklite.export.graph import Graph, Tensor
 from stacklite.export.operators import translate
-from stacklite.forms import Affine, Columnwise, Form, Trees, chain
+from stacklite.forms import Affine, ArrayModel, Chain, Columnwise, Finite, Form, Link, Trees, chain
 from stacklite.forms.compose import steps_of
 from stacklite.serving.predict import checked_stack
 from stacklite.serving.probing import array_forms
@@ -61,7 +61,7 @@ def to_onnx(stack: StackArtifact) -> "ModelProto":
     columns = input_columns(graph, stack.schema)
     methods = {"prediction": "predict", "probabilities": "predict_proba"}
     answers = {
-        name: _stack_answer(graph, stack, method, columns)
+        name: _stack_answer(graph, stack, method, columns, rough=True)
         for name, method in methods.items()
         if method in stack.meta.methods
     }
@@ -89,19 +89,33 @@ def _labels(classes: np.ndarray) -> np.ndarray:
     return classes.astype(dtype) if dtype else np.array(list(map(str, classes)), object)
 
 
-def _stack_answer(graph: Graph, stack: StackArtifact, method: str, columns: Sequence[Column]) -> Tensor:
-    matrix = graph.beside(*(_member_columns(graph, member, columns) for member in stack.members.values()))
+def _stack_answer(
+    graph: Graph, stack: StackArtifact, method: str, columns: Sequence[Column], rough: bool = False
+) -> Tensor:
+    """`rough` says that nothing will magnify an error of 1e-16 in the answer, as a logarithm would."""
+    only_added = rough and _is_linear(stack.meta, method)
+    matrix = graph.beside(
+        *(_member_columns(graph, own, columns, only_added) for own in stack.members.values())
+    )
     width = sum(len(member.outputs) for member in stack.members.values())
     raw = [columns[place] for place in stack.passthrough.positions] if stack.passthrough else []
-    (answer,) = _answers(graph, stack.meta, method, [*Numbers.of(matrix, width), *raw])
+    (answer,) = _answers(graph, stack.meta, method, [*Numbers.of(matrix, width), *raw], rough)
     return answer
 
 
-def _member_columns(graph: Graph, member: Member, columns: Sequence[Column]) -> Tensor:
+def _is_linear(meta: FittedModel, method: str) -> bool:
+    """Whether the first thing that the meta model does with its columns is to weigh and add them."""
+    match array_forms(meta, method):
+        case [ArrayModel(form=Chain(steps=(Finite(allow_nan=False), Affine(), *_)))]:
+            return True
+    return False
+
+
+def _member_columns(graph: Graph, member: Member, columns: Sequence[Column], rough: bool) -> Tensor:
     """The mean of its serving estimators' answers, or their vote among more than two classes."""
     if member.serve == "outside":
         raise InputError(f"{member.title} was fitted elsewhere, so it cannot be exported")
-    parts, n_classes = _answers(graph, member, member.method, columns), member.target.n_classes
+    parts, n_classes = _answers(graph, member, member.method, columns, rough), member.target.n_classes
     if len(parts) == 1:
         return parts[0]
     if member.kind == "label" and n_classes > 2:
@@ -110,7 +124,9 @@ def _member_columns(graph: Graph, member: Member, columns: Sequence[Column]) -> 
     return graph.Div(graph.Sum(*parts), float(len(parts)))
 
 
-def _answers(graph: Graph, model: FittedModel, method: str, columns: Sequence[Column]) -> list[Tensor]:
+def _answers(
+    graph: Graph, model: FittedModel, method: str, columns: Sequence[Column], rough: bool
+) -> list[Tensor]:
     """Each serving estimator's answer in all the stack's classes. Of two, a member gives only the second."""
     second = isinstance(model, Member) and model.kind == "probability" and model.target.n_classes == 2
     own, answers = [columns[place] for place in model.inputs.positions], []
@@ -123,12 +139,26 @@ def _answers(graph: Graph, model: FittedModel, method: str, columns: Sequence[Co
                 raise InputError(f"it has no array form to export ({form.reason})")
             x, width = encode(graph, own, model.inputs, form), form.form.outputs(form.width)
             shorter = _second_output(steps_of(form.form)) if second and class_order == (0, 1) else None
-            graph.demand_finite(answer := translate(shorter or form.form, graph, x, form.width))
+            graph.demand_finite(
+                answer := (_roughly if rough else translate)(shorter or form.form, graph, x, form.width)
+            )
             if shorter is None:
                 answer = _aligned(graph, answer, width, method, class_order, model.target)
                 answer = graph.columns(answer, [1]) if second else answer
             answers.append(answer)
     return answers
+
+
+def _roughly(form: Form, graph: Graph, x: Tensor, width: int) -> Tensor:
+    """Translate a form, with the runtime's own `Sigmoid` for its probabilities: one node in place of four."""
+    steps = steps_of(form)
+    end = len(steps) - isinstance(steps[-1], Affine) if steps else 0
+    match steps[:end]:
+        case (*before, Link(function="sigmoid")):
+            scores = chain(*before)
+            answer = graph.Sigmoid(translate(scores, graph, x, width))
+            return translate(chain(*steps[end:]), graph, answer, scores.outputs(width))
+    return translate(form, graph, x, width)
 
 
 def _second_output(steps: tuple[Form, ...]) -> Form | None:

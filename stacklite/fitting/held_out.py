@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,9 +28,10 @@ def held_out_answer(
 ) -> np.ndarray:
     """The estimator's answer for these rows, as `respond` gives it."""
     adapter = adapter_of(model := last_step(estimator)[1])
-    ask = partial(
-        respond, estimator, recipe.method, class_order=class_order, **adapter.predict_options(threads)
-    )
+
+    def ask(rows: Table) -> np.ndarray:
+        return respond(estimator, recipe.method, rows, class_order, **adapter.predict_options(threads))
+
     # A label could differ by a last bit of its score, and a frozen estimator predicts only once.
     is_smooth = recipe.kind in ("probability", "score", "value") and not recipe.opaque
     if X.shape[0] >= _FEWEST_ROWS and is_smooth and cost_class(model) == "pairwise":
