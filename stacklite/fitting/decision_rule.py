@@ -9,7 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 from stacklite.adapters.walk import last_step, lineage
 from stacklite.errors import quote, warn
-from stacklite.fitting.learners.generic import Fit, Part
+from stacklite.fitting.learners.generic import Fit, Part, finish_part
 from stacklite.fitting.recipe import Recipe
 from stacklite.fitting.training_set import TrainingSet
 from stacklite.metrics.scoring import Metric
@@ -20,6 +20,7 @@ from stacklite.types import TableLike
 from stacklite.values.specs import StackSpec
 
 _OWN_RULES = {"sklearn.FixedThresholdClassifier", "sklearn.TunedThresholdClassifierCV"}
+_STEADY = 0.98
 
 
 class DecisionRule(ClassifierMixin, BaseEstimator):
@@ -64,7 +65,7 @@ class DecisionRule(ClassifierMixin, BaseEstimator):
 def parts_for_rule(recipe: Recipe, data: TrainingSet, metric: Metric | None) -> list[Part]:
     """Return the folds on which to try the meta model, if it needs a rule from us.
 
-    Its answers for its own training rows may be far surer than those for new ones, so they cannot choose it.
+    Its answers for its own training rows may be far surer than those for new ones, which only folds show.
     """
     model = last_step(recipe.given)[1]
     decides = type(recipe.given) in (LogPool, StackSpec) or _OWN_RULES & set(lineage(model))
@@ -85,8 +86,19 @@ def with_rule(whole: Fit, folds: Sequence[Fit], recipe: Recipe, data: TrainingSe
     held_out = [(fit.rows, fit.values) for fit in folds if fit.values is not None]
     values = combine(held_out, data.n_rows, recipe.kind, data.target)
     rows = np.flatnonzero(~np.isnan(values[:, 0]))
-    own = data.subset(rows)
+    own, everything = data.subset(rows), Part("its decision rule", None, np.arange(data.n_rows), False)
+    # A steady model answers its own rows as it would new ones. Then its own answers are the better guide,
+    # since each fold's model is on a scale of its own.
+    in_sample = finish_part(recipe, everything, data, 1, whole.estimator, whole.class_order).values
+    if in_sample is not None and min(_likeness(in_sample[at], said) for at, said in held_out) > _STEADY:
+        values = in_sample
     # Hardly any penalty, since the probabilities may be far too timid.
     pool = LogPool([("meta", recipe.kind, values.shape[1])], data.target.n_classes or None, penalty=0.01)
     pool.fit(values[rows], own.y, own.weights, own.units, own.time_ordered, own.gap, metric)
     return DecisionRule(whole.estimator, recipe.method, pool)
+
+
+def _likeness(these: np.ndarray, those: np.ndarray) -> float:
+    """Return the correlation of two models' answers, over all columns."""
+    these, those = these - these.mean(axis=0), those - those.mean(axis=0)
+    return float(np.vdot(these, those) / (np.linalg.norm(these) * np.linalg.norm(those) + 1e-300))

@@ -141,13 +141,14 @@ def plan_meta(
     """Fit our own copy of a meta model on the matrix. `rows` gives y, the weights and the groups."""
     metric = main_metric(metrics, meta, rows)
     recipe, data, known = meta_recipe(meta, matrix, rows, seed, title, metric)
-    parts = [Part("its fit", None, None, serves=True), *parts_for_rule(recipe, data, metric)]
-    whole, *folds = fits = yield from _plan_fits(recipe, data, parts)
+    fits = yield from _plan_fits(recipe, data, [Part("its fit", None, None, serves=True)])
     fields = _shared_fields(recipe, data, fits) | known | origin_fields(matrix, rows.y)
-    if type(whole.estimator) in OWN_MODELS:
+    if type((whole := fits[-1]).estimator) in OWN_MODELS:
         fields["weights"] = dict(whole.estimator.weights_)
-    if folds and metric:
+    if metric and (parts := parts_for_rule(recipe, data, metric)):
+        folds = yield from _plan_fits(recipe, data, parts)
         fields["estimators"] = (with_rule(whole, folds, recipe, data, metric),)
+        fields["fit_seconds"] += sum(fit.seconds for fit in folds)
     fields |= {"methods": methods_of(recipe.estimator, data.target.task), "metrics": metrics}
     kept = matrix if isinstance(matrix, MetaMatrix) else None
     return Meta(**fields, matrix=kept, y=rows.y, sample_weight=rows.weights, seed=seed)

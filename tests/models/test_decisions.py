@@ -6,6 +6,9 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 import pytest
+from imblearn.pipeline import make_pipeline
+from imblearn.under_sampling import RandomUnderSampler
+from lightgbm import LGBMClassifier
 from scipy.special import expit, softmax
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
@@ -54,6 +57,8 @@ F1 = partial(metrics.f1_score, pos_label="c01")
         sl.Average(),
         LogisticRegression(class_weight="balanced"),
         RidgeClassifier(),
+        make_pipeline(RandomUnderSampler(sampling_strategy={"c00": 200}), LogisticRegression()),
+        LGBMClassifier(num_leaves=3, early_stopping_rounds=5, verbose=-1),
         DecisionTreeClassifier(max_depth=3),
         sl.StackSpec([sl.ModelSpec("inner", LogisticRegression())], cv=2),
     ],
