@@ -21,12 +21,11 @@ BUNDLED = {
 # Other questions to a public table: its name, the task, the target, and the columns to keep after all.
 VARIANTS = {
     "loans-grade": ("loans", "multiclass", "sub_grade", ["interest_rate"]),
-    "loans-risk": ("loans", "multiclass", "sub_grade", []),
     "loans-installment": ("loans", "regression", "installment", ["interest_rate"]),
 }
 # Fixed before any tuning: no setting here was chosen by looking at a table outside this set.
 TUNED_ON = {"adult", "concrete", "diamonds", "german-credit", "iris", "magic", "winequality-red"}
-STARTER_TUNED_ON = TUNED_ON | {"digits", "loans-grade", "loans-installment", "permeability", "tate"}
+STARTER_TUNED_ON = TUNED_ON | {"digits", "permeability", "tate", *VARIANTS}
 
 
 class Split(NamedTuple):

@@ -59,7 +59,7 @@ def starter_spec(
     >>> from sklearn.datasets import load_wine
     >>> spec = starter_spec(*load_wine(return_X_y=True, as_frame=True))
     >>> spec.task, [model.name for model in spec.models]
-    ('classification', ['linear', 'trees', 'boosted', 'network', 'piecewise'])
+    ('classification', ['linear', 'trees', 'boosted', 'network', 'piecewise', 'randomized'])
     """
     check_choice("time_ordered", time_ordered, (True, False))
     table = training_table(X)
@@ -80,7 +80,7 @@ def starter_spec(
         table = table.assign(**{column: 0})
     codes = read_groups(groups, n_rows, index)
     units = n_rows if codes is None else int(codes.max()) + 1
-    folds = 5 if n_rows <= 200_000 else 3
+    folds = 5 if n_rows <= 10_000 else 3  # they only weigh the members, which serve from a refit
     if not time_ordered:
         commonest = int(np.bincount(encoded).max()) if target.n_classes else n_rows
         if (folds := min(folds, units, commonest)) < 2:

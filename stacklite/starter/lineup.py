@@ -63,7 +63,8 @@ def starter_members(problem: Problem) -> list[ModelSpec]:
         members.append(_network(problem, "network", 1, decay=1.5, dropout=0.15))
     if problem.width <= 2000 and pieces > 1:
         members.append(_network(problem, "piecewise", pieces, decay=1.0, dropout=0.1))
-    if pieces == 1 or problem.rows > 10_000:
+    # A second booster gains too little for its time among words, or with a tree for each of many classes.
+    if not problem.steps.columns.texts and problem.target.n_classes <= 8:
         members.append(_booster(problem, "randomized", 0.1, 12, 1.0, extra_trees=True))
     return members
 
@@ -83,15 +84,17 @@ def _linear(problem: Problem) -> ModelSpec:
 def _trees(problem: Problem) -> ModelSpec:
     # Folds are a little more accurate. Past a few thousand rows, they are not worth five times the work.
     out_of_bag = problem.rows > 4000 and problem.independent and problem.objective != LOG1P
+    is_large = problem.rows > 10_000
     values_in_a_leaf = max(problem.target.n_classes, len(problem.target.outputs or ()))
     model = (ExtraTreesRegressor if problem.regression else ExtraTreesClassifier)(
         n_estimators=50,
         max_features=round(min(0.5, 2 / problem.width**0.5), 3),
         min_samples_leaf=3 if problem.regression else 2,
         # These two bound the file's size and one row's time.
-        max_leaf_nodes=max(32, int(np.clip(problem.rows / 10, 400, 1000)) // max(1, values_in_a_leaf // 4)),
+        max_leaf_nodes=max(32, int(np.clip(problem.rows / 10, 400, 600)) // (1 + values_in_a_leaf // 12)),
         max_depth=20,
-        bootstrap=out_of_bag,
+        bootstrap=out_of_bag or is_large,
+        max_samples=round(8000 / problem.rows, 4) if is_large else None,  # enough for so few leaves
     )
     member = problem.member("trees", problem.steps.for_forest(out_of_bag), model)
     return ModelSpec("trees", OutOfBag(member.estimator), problem.features) if out_of_bag else member
@@ -127,6 +130,7 @@ def _booster(
         classes = problem.target.n_classes
         fewest = round(0.01 + (classes / (classes - 1) if classes > 2 else 1) / 4, 3)
         options |= {"min_child_samples": 2, "min_child_weight": fewest, "reg_lambda": 0.5}
+    rounds *= 1.5 if "extra_trees" in options else 1  # random thresholds learn more slowly
     # Many classes mean a tree for each in every round, and many rows can fill larger trees.
     haste = min(3.0, max(1.0, problem.target.n_classes / 5, problem.rows / 100_000))
     leaves *= 1 if problem.rows <= 50_000 else 2 if problem.rows < 300_000 else 4

@@ -52,7 +52,9 @@ class Steps:
     def for_forest(self, out_of_bag: bool) -> list[Any]:
         """Out of bag no step may see y, since the steps are fitted on all rows."""
         means = [] if out_of_bag else self._means()
-        parts = [self._one_hot(), *means, *self._texts(max_features=self.words(100))]
+        # Random splits find little among words, so they get some only if there is nothing else.
+        only_texts = len(self.columns.texts) == len(self.columns.used)
+        parts = [self._one_hot(), *means, *self._texts(max_features=self.words(100)) * only_texts]
         return self._joined(parts, [BoundedNumbers()])
 
     def for_network(self, pieces: int) -> list[Any]:
@@ -63,7 +65,8 @@ class Steps:
     def for_booster(self) -> list[Any]:
         """A booster takes numbers as they are. The categories come first, as codes."""
         codes = ("categories", CommonLevels(62 if self.means else 1000), self.columns.categories)
-        return self._joined([codes, *self._means(), *self._texts(max_features=self.words(600))], [])
+        words = self.words(min(500, 1500 // max(1, self.target.n_classes)))  # each class has its own trees
+        return self._joined([codes, *self._means(), *self._texts(max_features=words)], [])
 
     def _one_hot(self) -> tuple[str, Any, list[Any]]:
         return "categories", CommonLevels(FEW_LEVELS, "dense"), self.columns.categories
