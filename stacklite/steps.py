@@ -272,7 +272,7 @@ def build_meta_matrix(
 
     Parameters
     ----------
-    predictions
+    predictions : mapping or sequence
         The result of `oof_predict` or of `blend_predict`, or a list of members or of their predictions.
     raw : table of shape (n_rows, n_raw), optional
         Columns of X to pass through, as from `select_features`. Their dtypes are kept.
@@ -343,7 +343,8 @@ def fit_meta(
     groups : array-like of shape (n_rows,), optional
         For the meta model's own splits. A `MetaMatrix` knows those of its folds.
     unseen : bool
-        Your word that the members never saw these rows, so that their predictions do not leak.
+        Your promise that the members never trained on these rows. The matrix may then come from
+        `blend_predict` or `transform`, as when you fit the meta model on a held-out set.
     sample_weight, metric, seed, n_jobs
         As for `fit_stack` and `StackSpec`.
 

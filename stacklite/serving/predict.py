@@ -24,7 +24,9 @@ OutsideColumns = Mapping[str, ColumnLike] | None
 
 
 def predict(stack: StackArtifact, X: TableLike, *, outside: OutsideColumns = None) -> np.ndarray:
-    """Predict the user's labels, or values.
+    """Predict a label or a value for each row.
+
+    Labels are your own. If the stack was fitted for a metric of labels, they follow its decision rule.
 
     Parameters
     ----------
@@ -46,23 +48,69 @@ def predict(stack: StackArtifact, X: TableLike, *, outside: OutsideColumns = Non
 
 
 def predict_proba(stack: StackArtifact, X: TableLike, *, outside: OutsideColumns = None) -> np.ndarray:
-    """Probabilities of shape (n_rows, n_classes), with columns in the order of `stack.classes`."""
+    """Predict the probability of each class.
+
+    Parameters
+    ----------
+    stack, X, outside
+        As for `predict`.
+
+    Returns
+    -------
+    ndarray of shape (n_rows, n_classes)
+        The columns are in the order of `stack.classes`. For a multi-label y, each is the probability that its
+        label is present.
+    """
     return stack_output(stack, "predict_proba", X, outside)
 
 
 def decision_function(stack: StackArtifact, X: TableLike, *, outside: OutsideColumns = None) -> np.ndarray:
-    """The meta model's scores, of shape (n_rows, n_classes), or (n_rows,) for two classes."""
+    """Return the meta model's scores, where higher means likelier.
+
+    Parameters
+    ----------
+    stack, X, outside
+        As for `predict`.
+
+    Returns
+    -------
+    ndarray of shape (n_rows, n_classes)
+        For two classes the shape is (n_rows,), and the score is that of the second.
+    """
     output = stack_output(stack, "decision_function", X, outside)
     return output[:, 0] if stack.target.n_classes == 2 else output
 
 
 def transform(stack: StackArtifact, X: TableLike, *, outside: OutsideColumns = None) -> pd.DataFrame:
-    """The meta-features of new rows. For the training rows use `oof_matrix`: these would be in-sample."""
+    """Return the meta matrix of new rows: the members' predictions, and then any passthrough columns.
+
+    For the training rows use `oof_matrix`, since these predictions would come from models that saw them.
+
+    Parameters
+    ----------
+    stack, X, outside
+        As for `predict`.
+
+    Returns
+    -------
+    DataFrame of shape (n_rows, n_columns)
+    """
     return meta_matrix(stack, X, outside).to_frame()
 
 
 def oof_matrix(stack: StackArtifact) -> pd.DataFrame:
-    """The out-of-fold meta-features of the training rows, in their order. A row never held out is NaN."""
+    """Return the out-of-fold meta matrix of the training rows, on which the meta model was fitted.
+
+    Parameters
+    ----------
+    stack : StackArtifact
+        A loaded stack must have been saved with `oof=True`.
+
+    Returns
+    -------
+    DataFrame of shape (n_rows, n_columns)
+        The rows are in the order of X. A row that no fold held out is NaN.
+    """
     if (matrix := checked_stack(stack).meta.matrix) is None:
         raise InputError(
             "this stack has no out-of-fold results: it was loaded or imported without them, "
@@ -75,6 +123,10 @@ def serving_summary(stack: StackArtifact) -> pd.DataFrame:
     """How each model of a stack predicts: from array forms, or through its estimator, and then why.
 
     This builds every form that is not built yet, so it also takes that cost off the first prediction.
+
+    Parameters
+    ----------
+    stack : StackArtifact
 
     Returns
     -------

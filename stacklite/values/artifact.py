@@ -117,19 +117,31 @@ Model = TypeVar("Model", bound=FittedModel)
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Member(FittedModel, Drawn):
-    """One fitted model of the first layer; see also `FittedModel`.
+    """One fitted member of a stack, as `oof_predict` returns it and `stack.members` holds it.
 
     Attributes
     ----------
+    name : str
+    estimators : tuple
+        The fitted estimators that predict new rows: the refit, or the fold models of a blend. A nested
+        stack's are `StackArtifact`s. It is empty in a stack that was loaded without pickles.
+    columns : tuple
+        The columns of X that it reads: names, or positions if X had no names.
+    outputs : tuple of str
+        The names of its columns in the meta matrix.
     method : {"predict_proba", "decision_function", "predict"}
+        The estimator's method that gives those columns.
     kind : {"probability", "score", "label", "value"}
+        What those columns hold.
     serve : {"refit", "blend", "outside"}
     oof : Predictions or None
         Its out-of-fold predictions.
-    key : str or None
-        A digest of all that decided this fit, for `reuse`; None where that is in doubt.
+    fit_seconds : float
+        The time of all its fits, added up.
     loss : str or None
         The name of the metric that a regressor was trained for, if that is known and is not squared error.
+    key : str or None
+        A fingerprint of all that decided this fit, by which `reuse` knows it. None if it cannot be reused.
     """
 
     method: str
@@ -163,14 +175,18 @@ class Member(FittedModel, Drawn):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Meta(FittedModel):
-    """The fitted meta model; see also `FittedModel`.
+    """The fitted meta model, as `fit_meta` returns it and `stack.meta` holds it.
 
     Attributes
     ----------
+    estimator : estimator
+        The fitted model itself. A loaded stack has it only with `allow_pickle=True`.
+    columns : tuple
+        The columns of the meta matrix, which it reads.
     methods : tuple of str
         The predicting methods that it has.
     default : bool
-        It was fitted with `meta=None`.
+        Whether it was fitted with `meta=None`.
     weights : mapping of name to float, or None
         Each member's weight, if it is a `LogPool`, a `NonNegativeBlend` or an `Average`.
     metrics : mapping of label to metric
@@ -187,7 +203,8 @@ class Meta(FittedModel):
     held_out : mapping of name to Origin
         If it learned from `blend_predict`, the fingerprints of the table that each member predicted.
     changed : tuple of str
-        The members' columns that were changed by hand before it was fitted. No stack can give it those.
+        The members' columns that you changed by hand before it was fitted. If there are any,
+        `assemble_stack` refuses it, since a stack could not repeat your change on new rows.
     folds_fingerprint : str or None
         For a loaded stack, the fingerprint of the folds on which its members were fitted.
     """
@@ -225,27 +242,37 @@ class Meta(FittedModel):
 class StackArtifact(Value, Drawn):
     """A fitted stack, from `fit_stack`, `assemble_stack` or `load`.
 
-    It is immutable. Changing a fitted estimator inside it is not supported: see `FittedModel`. However it
-    is made, also by `dataclasses.replace`, its parts are checked as `assemble_stack` describes.
+    It is plain data without methods: pass it to `predict`, `save` or a report. It is immutable. Do not change
+    a fitted estimator inside it, because the stack may go on answering from the old one's array form. However
+    it is made, also by `dataclasses.replace`, its parts are checked as `assemble_stack` describes.
 
     Attributes
     ----------
     members : mapping of name to Member
     meta : Meta
-    passthrough : Inputs or None
-        The raw columns that the meta model reads.
+    task : {"classification", "regression"}
+    classes : ndarray or None
+        What the columns of `predict_proba` stand for: the sorted labels, or a multi-label y's columns.
+    metric : str or None
+        The name of the main metric that it was fitted for. None stands for squared error or log loss.
+    schema : object
+        The columns of X at fit time, with their `names` and `types`.
+    passthrough : object or None
+        Its `columns` are the raw columns that the meta model reads.
+    folds : Folds or None
+        The folds, if the stack holds its out-of-fold results.
     spec : StackSpec or None
         What it was fitted from. A loaded stack has it with `allow_pickle=True`, unless it held values for
         each training row. If `dataclasses.replace` swaps a model, the spec has the new one's, or is None.
-    stored_spec : StoredSpec or None
-        For a loaded stack, what its file holds of the spec.
+    metadata : dict
+        A copy of the `metadata` that a loaded stack was saved with. For any other stack it is empty.
     """
 
     members: Mapping[str, Member]
     meta: Meta
     passthrough: Inputs | None = None
     spec: StackSpec | None = None
-    stored_spec: StoredSpec | None = None
+    stored_spec: StoredSpec | None = None  # for a loaded stack, what its file holds of the spec
     _metadata: str = "{}"  # as JSON, which nobody can change
     # The two specs and what they describe, so that a copy by `replace` can tell which models were swapped.
     _described: tuple[Any, Any, Mapping[str | None, Any]] | None = None
@@ -358,15 +385,19 @@ def assemble_stack(
 
     Parameters
     ----------
-    members
+    members : mapping of name to Member, or sequence of Member
         From `oof_predict`, in the order of the meta matrix.
-    meta
+    meta : Meta
         From `fit_meta`.
     passthrough : selector, optional
         The columns of X that were the matrix's raw ones. Needed only for some of the columns of a
         table without names. The stack will pass them through as they are in X.
     spec : StackSpec, optional
-        Kept for the record.
+        Becomes the stack's `spec`. Nothing is fitted from it.
+
+    Returns
+    -------
+    StackArtifact
     """
     listed = _listed_members(members, meta)
     source, raw = _on_one_table(listed, None)[0][0].inputs.source, None

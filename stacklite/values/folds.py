@@ -18,10 +18,14 @@ Split = tuple[np.ndarray, np.ndarray]
 class Folds(Value):
     """Pairs of training and held-out row positions. They need not be a partition.
 
+    `make_folds` makes them. Iterate over them for the pairs; `list(folds)` serves as scikit-learn's `cv`.
+
     Attributes
     ----------
     splits : tuple of (train, test)
     n_rows : int
+    covered : ndarray of shape (n_rows,)
+        True for the rows that some fold holds out.
     groups : ndarray of shape (n_rows,) or None
         An integer code for each row's group. Inner splits keep these groups whole too.
     guessed_task : {"classification", "regression"} or None

@@ -25,14 +25,19 @@ PROVENANCE = "stacklite"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Predictions(Value):
-    """One model's meta-feature columns.
+    """One member's columns of the meta matrix, from `blend_predict` or from a `Member`'s `oof`.
+
+    `to_frame()` and `numpy.asarray` give them as a plain table.
 
     Attributes
     ----------
     name : str
+    columns : tuple of str
+        The columns' names.
     kind : {"probability", "score", "label", "value"}
         Labels are positions in the classes; values are a regressor's output.
     target : Target
+        The task and the classes.
     values : ndarray of shape (n_rows, n_columns)
         Out of fold, a row that was never held out is NaN.
     index : pandas.Index or None
@@ -93,6 +98,15 @@ class MetaMatrix(Value):
     """What a meta model reads: the members' columns side by side, raw columns last.
 
     Made by `build_meta_matrix`. `to_frame()` and `numpy.asarray` give it as a plain table.
+
+    Attributes
+    ----------
+    columns : tuple of str
+    shape : (n_rows, n_columns)
+    out_of_fold : bool
+        Whether it holds out-of-fold predictions, as `fit_meta` needs.
+    covered : ndarray of shape (n_rows,)
+        True for the rows that every member predicted. Only those train the meta model.
     """
 
     predictions: tuple[Predictions, ...]
