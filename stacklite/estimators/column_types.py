@@ -1,6 +1,7 @@
 """What the columns held that a fitted scikit-learn estimator was trained on, as far as it shows."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,13 +16,16 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from stacklite.adapters.contract import NUMBER, TEXT
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.walk import Feature, leaves, opened, pieces_of
-from stacklite.data.casting import describe
+from stacklite.data.casting import describe, read
 from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.data.selection import resolve
 from stacklite.data.tables import as_table, take_columns
 from stacklite.errors import InputError, blaming, quote
 from stacklite.estimators.wrapper import is_vector
+from stacklite.process import muted
+from stacklite.serving.synthetic import check_rows
 
+FLOAT32 = ColumnType("number", "float32")
 _ASK = "pass some rows of the training table, as from_sklearn(stack, X)"
 # These convert the whole table, although their parts get only some of its columns.
 _READ_ALL_COLUMNS = (ensemble.BaggingClassifier, ensemble.BaggingRegressor, RFE)
@@ -35,11 +39,11 @@ _KEEP_VALUES = (
 def inputs_of(model: Any, X: Any) -> Inputs:
     """How a fitted model reads a table, from some rows of it or, for None, from the model alone."""
     schema, flat = _inferred(model) if X is None else (_described(model, X), is_vector(X))
-    rounds = X is None and _computes_before_its_models(model, len(schema))
+    rounds = X is None and computes_before_its_models(model, len(schema))
     return Inputs(schema, range(len(schema)), schema, flat, may_write=True, refuses_float32=rounds)
 
 
-def _computes_before_its_models(model: Any, width: int) -> bool:
+def computes_before_its_models(model: Any, width: int) -> bool:
     """Whether a transformer computes with the columns, and so rounds in its own way if they are float32.
 
     One such rounding can send a row to another leaf of a tree.
@@ -47,6 +51,16 @@ def _computes_before_its_models(model: Any, width: int) -> bool:
     steps: list[Any] = []
     list(leaves(model, [Feature(str(p), p) for p in range(width)], lambda step, _: steps.append(step)))
     return not all(isinstance(step, _KEEP_VALUES) for step in steps)
+
+
+def transforms_to_float32(model: Any, inputs: Inputs, from_float32: bool = False) -> bool:
+    """Whether a model's `transform` gives float32, for these inputs or for their numbers in float32."""
+    types = tuple(FLOAT32 if from_float32 and own == NUMBER else own for own in inputs.schema.types)
+    schema = replace(inputs.schema, types=types)
+    own = replace(inputs, source=schema, schema=schema, refuses_float32=False)
+    with muted(), suppress(Exception):  # made-up rows need not suit it
+        return bool(model.transform(read(own, check_rows(schema, [(model, own)]), "X")).dtype == np.float32)
+    return False
 
 
 def _described(stack: Any, X: Any) -> Schema:

@@ -19,9 +19,15 @@ from stacklite.adapters.traits import methods_of
 from stacklite.adapters.walk import is_frozen, pieces_of
 from stacklite.data.casting import read
 from stacklite.data.labels import Target
-from stacklite.data.schema import Container, Inputs, Schema
+from stacklite.data.schema import ColumnType, Container, Inputs, Schema
 from stacklite.errors import InputError, InputTypeError, blaming, listing, quote
-from stacklite.estimators.column_types import check_missing_values, inputs_of
+from stacklite.estimators.column_types import (
+    FLOAT32,
+    check_missing_values,
+    computes_before_its_models,
+    inputs_of,
+    transforms_to_float32,
+)
 from stacklite.estimators.drop_ins import DROP_INS, STACKS, spec_of
 from stacklite.estimators.layers import Layers, peeled, with_parts
 from stacklite.estimators.wrapper import StackEstimator, StackMixin
@@ -120,14 +126,23 @@ def _imported(model: Any, inputs: Inputs, layers: Layers, target: Target) -> Sta
     core, layers = peeled(model, layers)
     if isinstance(core, StackMixin):
         return _layered(core.stack_, inputs, layers)
-    members = [_member(*named, inputs, Layers(layers.steps), target) for named in _members_of(core)]
-    is_stack = type(core) in STACKS
+    is_stack, front, in_float32 = type(core) in STACKS, Layers(layers.steps), False
+    if is_stack and computes_before_its_models(
+        core.final_estimator_, getattr(core.final_estimator_, "n_features_in_", 0)
+    ):
+        # If all of the meta matrix is float32, as XGBoost's answers are, that transformer rounds in float32.
+        in_float32 = transforms_to_float32(front.around(core), inputs)
+        if not in_float32 and transforms_to_float32(front.around(core), inputs, from_float32=True):
+            inputs = replace(inputs, refuses_float32=True)
+    members = [_member(*named, inputs, front, target) for named in _members_of(core)]
     final = core.final_estimator_ if is_stack else _average(_voting_weights(core), members, target)
     passthrough = is_stack and core.passthrough
     if passthrough and layers.steps:
-        reads, steps = _raw_behind(layers.steps, members, inputs)
+        reads, steps = _raw_behind(layers.steps, members, inputs, FLOAT32 if in_float32 else NUMBER)
     else:
         reads, steps = _meta_inputs(members, inputs.source if passthrough else inputs.source.select(())), ()
+        if in_float32:
+            reads = replace(reads, schema=replace(reads.schema, types=(FLOAT32,) * len(reads.schema)))
         # A copy of a CatBoost model says 0.
         if (width := getattr(final, "n_features_in_", 0)) not in (0, len(reads.source)):
             raise InputError(f"its final estimator reads {width} columns, not {listing(reads.columns)}")
@@ -244,16 +259,17 @@ def _meta_inputs(members: Sequence[Member], raw: Schema, dense: Container = "arr
 
 
 def _raw_behind(
-    steps: Sequence[Any], members: Sequence[Member], inputs: Inputs
+    steps: Sequence[Any], members: Sequence[Member], inputs: Inputs, number: ColumnType = NUMBER
 ) -> tuple[Inputs, tuple[Any, ...]]:
     """The inputs and first step of a meta model whose raw columns are what these steps make of X."""
     reads = _meta_inputs(members, inputs.source, "frame")  # in a frame each column keeps its dtype
     given, first = reads.schema, len(reads.schema) - len(inputs.schema)
-    predictions = Inputs(given, range(first), Schema("array", range(first), (NUMBER,) * first))
+    given = replace(given, types=(number,) * first + given.types[first:])
+    predictions = Inputs(given, range(first), Schema("array", range(first), (number,) * first))
     raw = replace(inputs, source=given, positions=range(first, len(given)))
     *before, last = ColumnReader(raw), *steps
     sides = [("members", ColumnReader(predictions)), ("raw", Layers(tuple(before)).around(last))]
-    return reads, (FeatureUnion(sides),)
+    return replace(reads, schema=given), (FeatureUnion(sides),)
 
 
 def _target(stack: Any) -> Target:

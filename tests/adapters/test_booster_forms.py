@@ -119,6 +119,10 @@ def test_catboost_with_other_trees_and_counters(options):
     assert_opens_as_arrays(CatBoostRegressor(25, **CAT | options), VALUE)
 
 
+def test_catboost_with_a_loss_for_counts_under_its_other_name():
+    assert_opens_as_arrays(CatBoostRegressor(5, objective="Poisson", **CAT), VALUE)
+
+
 def test_catboost_behind_an_encoder():
     encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1, dtype=np.int64)
     model = make_pipeline(encoder, CatBoostRegressor(25, **CAT | {"cat_features": None}))

@@ -18,6 +18,7 @@ from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, Tune
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from xgboost import XGBRegressor
 
 import stacklite as sl
 from stacklite import estimators
@@ -210,3 +211,21 @@ def test_a_column_that_the_steps_drop_is_no_input_of_the_onnx_graph():
     feed = {own.name: TABLE[own.name].to_numpy().reshape(-1, *own.shape[1:]) for own in session.get_inputs()}
     assert sorted(feed) == ["size", "tree"]
     assert_same(session.run(["prediction"], feed)[0].ravel(), model.predict(TABLE))
+
+
+@pytest.mark.parametrize("front", [None, MaxAbsScaler()])
+def test_a_final_estimator_that_scales_a_meta_matrix_of_float32(front):
+    # The tree splits midway between whole numbers, so that the last bit decides for the numbers between.
+    rows = np.random.default_rng(1).integers(200, size=(300, 2)).astype(np.float32)
+    final = make_pipeline(StandardScaler(), DecisionTreeRegressor(random_state=0))
+    members = [("m", XGBRegressor(n_estimators=3, n_jobs=1))]
+    stack = ensemble.StackingRegressor(members, final, cv=2, passthrough=True)
+    model = make_pipeline(front, stack).fit(2 * rows, np.sin(rows).sum(axis=1))
+    assert_taken_over(model, 2 * rows + 1, rows)
+
+
+def test_float32_is_refused_without_rows_if_the_final_estimator_would_scale_it():
+    table, final = TABLE[["size", "tree"]].astype(np.float32), make_pipeline(StandardScaler(), Ridge())
+    model = ensemble.StackingRegressor(REGRESSORS[:1], final, cv=2, passthrough=True).fit(table, VALUES)
+    with pytest.raises(sl.InputError, match="float32"):
+        sl.predict(sl.from_sklearn(model), table)

@@ -40,9 +40,7 @@ def booster(estimator: Any, method: str, flow: Flow) -> Form:
     if type(estimator).__name__ == "CatBoostRegressor":
         if loss == "RMSEWithUncertainty":
             raise unknown_option(estimator, "loss_function", loss)
-        # It looks at this parameter alone, so the same loss named by `objective` gives logarithms.
-        counts = str(estimator.get_params().get("loss_function")).startswith(("Poisson", "Tweedie"))
-        return chain(scores, Link("exp") if counts else chain())
+        return chain(scores, Link("exp") if loss in ("Poisson", "Tweedie") else chain())
     if loss not in _PROBABILITIES:
         raise unknown_option(estimator, "loss_function", loss)
     if method == "predict_proba":
