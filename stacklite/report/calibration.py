@@ -61,7 +61,7 @@ def calibration(
     >>> import stacklite as sl
     >>> from sklearn.datasets import load_iris
     >>> from sklearn.dummy import DummyClassifier
-    >>> spec = sl.StackSpec([sl.ModelSpec("guess", DummyClassifier())])
+    >>> spec = sl.StackSpec([sl.ModelSpec("guess", DummyClassifier())], shuffle=False)
     >>> calibration(sl.fit_stack(spec, *load_iris(return_X_y=True)), output=2).round(2).head(1)
        model  predicted  observed  share
     0  guess       0.33      0.33    1.0

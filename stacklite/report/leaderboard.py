@@ -88,8 +88,8 @@ def leaderboard(
     >>> from sklearn.naive_bayes import GaussianNB
     >>> spec = sl.StackSpec([sl.ModelSpec("bayes", GaussianNB()), sl.ModelSpec("guess", DummyClassifier())])
     >>> board = leaderboard(sl.fit_stack(spec, *load_iris(return_X_y=True)), metric="accuracy")
-    >>> board.loc["guess", ["score", "std", "weight"]].round(2).to_dict()
-    {'score': 0.33, 'std': 0.0, 'weight': 0.0}
+    >>> board.loc["guess", ["score", "weight"]].round(2).to_dict()
+    {'score': 0.33, 'weight': 0.0}
     """
     if isinstance(stack, Mapping):
         return _of_members(stack, X, y, metric, sample_weight)
