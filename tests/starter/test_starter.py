@@ -39,16 +39,28 @@ def raw_table(rows=400):
     return X, 2 * np.sum(effects, axis=0) + 0.1 * rng.normal(size=rows)
 
 
+BOOSTER, NETWORK = {"n_estimators": 30, "learning_rate": 0.3}, {"steps": 25, "n_networks": 1}
+SHORT = {
+    "linear": {},
+    "trees": {"n_estimators": 8},
+    "boosted": BOOSTER,
+    "randomized": BOOSTER,
+    "network": NETWORK,
+    "piecewise": NETWORK,
+}
+
+
 def fitted(X, y, groups=None, sample_weight=None, **options):
-    """The starter stack on two folds, with short fits of its networks."""
+    """The starter stack on two folds, with short fits."""
     spec = sl.starter_spec(X, y, groups=groups, **options)
 
     def short(model):
-        if model.name in ("network", "piecewise"):
-            network = getattr((pipeline := model.estimator)[-1], "regressor", pipeline[-1])
-            network.set_params(steps=25, n_networks=1)
-            return replace(model, estimator=pipeline)
-        return model
+        last = estimator = model.estimator
+        while not SHORT[model.name].keys() <= last.get_params(deep=False).keys():
+            parts = last.get_params(deep=False)
+            last = last[-1] if "steps" in parts else parts.get("regressor", parts.get("estimator"))
+        last.set_params(**SHORT[model.name])
+        return replace(model, estimator=estimator)
 
     spec = replace(spec, models=list(map(short, spec.models)), cv=2 if spec.cv == 5 else spec.cv)
     return sl.fit_stack(spec, X, y, groups=groups, sample_weight=sample_weight, n_jobs=1)
