@@ -21,6 +21,7 @@ from stacklite.forms import (
     Interpolate,
     RejectedValue,
     SymmetricTrees,
+    Terms,
     Trees,
 )
 from stacklite.forms.base import all_finite
@@ -33,6 +34,7 @@ from stacklite.values.artifact import FittedModel
 from stacklite.values.stored import NoForm
 
 _MOST_DEEP_ROWS, _MOST_SYMMETRIC_ROWS = 4096, 256
+_MOST_SPARSE_SPLITS, _MOST_SPARSE_ROWS = 2000, 16
 
 
 def row_limit(model: FittedModel, method: str) -> float:
@@ -49,6 +51,11 @@ def row_limit(model: FittedModel, method: str) -> float:
         return 0
     if any(isinstance(part, SymmetricTrees) for part in parts):  # CatBoost's own code is made for them
         return _MOST_SYMMETRIC_ROWS
+    # On sparse rows, a form's time grows with the size of its trees, and an estimator's with their depth.
+    is_sparse = model.inputs.schema.container == "sparse" or any(isinstance(part, Terms) for part in parts)
+    sizes = (len(part.children) / len(part.roots) for part in parts if isinstance(part, Trees))
+    if is_sparse and max(sizes, default=0) > _MOST_SPARSE_SPLITS:
+        return _MOST_SPARSE_ROWS
     # On deep trees numpy only just beats compiled code, and gains less from threads.
     is_deep = any(isinstance(part, Trees) and part.is_deep for part in parts)
     return _MOST_DEEP_ROWS if is_deep and any(map(_has_threads, model.estimators)) else np.inf

@@ -141,7 +141,7 @@ def test_trees_on_many_sparse_rows_reach_the_leaves_that_their_estimator_does(na
     if name != "deep forest":
         X.data[::17] = np.nan
     estimator = {
-        "deep forest": lambda: RandomForestClassifier(40),
+        "deep forest": lambda: RandomForestClassifier(100),
         "lightgbm": booster,
         "xgboost": lambda: pytest.importorskip("xgboost").XGBClassifier(n_estimators=8, n_jobs=1),
     }[name]()
@@ -152,3 +152,10 @@ def test_trees_on_many_sparse_rows_reach_the_leaves_that_their_estimator_does(na
         assert_allclose(
             sl.blend_predict(member, X[:n]).values, expected[:n], atol=1e-6 if name == "xgboost" else 1e-12
         )
+
+
+@pytest.mark.parametrize(("n_rows", "by_estimator"), [(600, False), (2500, True)])
+def test_only_very_large_trees_leave_sparse_batches_to_their_estimator(n_rows, by_estimator):
+    X = sparse.random(n_rows, 10, 0.5, "csr", random_state=0)
+    stack = fit(X, np.arange(n_rows) ** 0.5, RandomForestRegressor(1, bootstrap=False), cv=2)
+    assert ("its estimator is faster" in sl.serving_summary(stack).loc["m0", "reason"]) == by_estimator

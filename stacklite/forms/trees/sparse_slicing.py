@@ -12,7 +12,7 @@ from stacklite.forms.trees.nodes import Nodes
 from stacklite.forms.trees.slicing import Grove
 
 # The most leaves in a grove, and the most bits in the strings of a grove's nodes.
-_GROVE_LEAVES, _BITS = 2**14, 2**26
+_GROVE_LEAVES, _BITS = 2**16, 2**27
 
 
 class SparseSlices:
