@@ -9,7 +9,8 @@ from scipy import sparse
 from scipy.special import stdtrit
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
-from stacklite.data.casting import cast, level_positions, normalise
+from stacklite.data.casting import cast, normalise
+from stacklite.data.levels import level_positions
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table, take_columns
 from stacklite.errors import blaming, quote

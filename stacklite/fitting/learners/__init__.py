@@ -13,8 +13,8 @@ import numpy as np
 from stacklite.adapters.finished import as_nested
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.walk import is_frozen, last_step, lineage
-from stacklite.data.casting import level_positions
 from stacklite.data.labels import Target
+from stacklite.data.levels import level_positions
 from stacklite.data.outside import read_outside
 from stacklite.errors import InputError, blaming, listing
 from stacklite.fitting.jobs import Plan
