@@ -20,7 +20,7 @@ assert package.is_relative_to(sys.prefix), package
 assert (package / "py.typed").exists()
 assert version("stacklite") == sl.__version__
 for module in pkgutil.walk_packages([str(package)], "stacklite."):
-    if module.name != "stacklite.testing":
+    if not module.name.startswith("stacklite.testing"):
         importlib.import_module(module.name)
 
 X, y = load_iris(return_X_y=True)
@@ -39,11 +39,13 @@ np.save("served.npy", sl.predict_proba(sl.load("iris.stack"), np.load("rows.npy"
 assert not {"sklearn", "lightgbm"} & set(sys.modules)
 """
 subprocess.run([sys.executable, "-I", "-c", SERVE], check=True)
+subprocess.run([sys.executable, "-I", "-m", "stacklite", "iris.stack"], check=True, capture_output=True)
 np.testing.assert_allclose(np.load("served.npy"), sl.predict_proba(stack, X), atol=1e-12)
 
 for extra, use in {
     "testing": lambda: importlib.import_module("stacklite.testing"),
     "progress": lambda: sl.fit_stack(spec, X, y, progress=True),
+    "onnx": lambda: sl.to_onnx(stack),
     "plot": lambda: sl.plot_weights(stack),
 }.items():
     try:
