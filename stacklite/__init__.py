@@ -33,8 +33,9 @@ from stacklite.steps import (
 from stacklite.storage.errors import FileFormatError, PickleError, UnusableModelError
 from stacklite.storage.load import load, read_manifest
 from stacklite.storage.save import save
-from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
+from stacklite.values.artifact import StackArtifact, assemble_stack
 from stacklite.values.config import spec_from_config
+from stacklite.values.fitted import Member, Meta
 from stacklite.values.folds import Folds
 from stacklite.values.predictions import MetaMatrix, Predictions
 from stacklite.values.specs import ModelSpec, OutOfBag, Outside, StackSpec

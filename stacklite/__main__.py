@@ -14,7 +14,8 @@ from stacklite.serving.input_schema import columns_read
 from stacklite.storage.archive import open_archive
 from stacklite.storage.model_json import holds_rows
 from stacklite.storage.structure import read_file
-from stacklite.values.artifact import FittedModel, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import FittedModel
 from stacklite.values.stored import Check, NoForm, Stored
 
 _MOST_ROWS, _LONGEST_CELL, _LONGEST_LINE = 12, 48, 240

@@ -35,7 +35,8 @@ from stacklite.fitting.recipe import output_kind
 from stacklite.models import Average
 from stacklite.models.reader import ColumnReader
 from stacklite.types import Estimator, Method, TableLike, Task
-from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
+from stacklite.values.artifact import StackArtifact, assemble_stack
+from stacklite.values.fitted import Member, Meta
 from stacklite.values.predictions import meta_names
 from stacklite.values.snapshots import whole_copy
 from stacklite.values.specs import ModelSpec, StackSpec, summary

@@ -15,7 +15,8 @@ from stacklite.forms import Affine, ArrayModel, Chain, Columnwise, Finite, Form,
 from stacklite.forms.compose import steps_of
 from stacklite.serving.predict import checked_stack
 from stacklite.serving.probing import array_forms
-from stacklite.values.artifact import FittedModel, Member, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import FittedModel, Member
 from stacklite.values.stored import NoForm
 
 if TYPE_CHECKING:

@@ -36,12 +36,11 @@ from stacklite.process import muted
 from stacklite.serving.predict import stack_output
 from stacklite.serving.responses import combine, member_columns
 from stacklite.types import MetricLike
-from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
+from stacklite.values.artifact import StackArtifact, assemble_stack
+from stacklite.values.fitted import META_TITLE, Member, Meta, without_rows
 from stacklite.values.folds import Folds
 from stacklite.values.predictions import MetaMatrix, OutputKind, Predictions, output_names
 from stacklite.values.specs import ModelSpec, Outside, StackSpec, summary
-
-META_TITLE = "the meta model"
 
 _TRIAL_ROWS = 100
 _LONG_FIT = 200_000  # rows times members times folds, beside which a trial of the meta model costs little
@@ -211,7 +210,7 @@ def _plan_stack(
     meta = yield from plan_meta(spec.meta, matrix, data, spec.seed, metrics, f"{where}, its meta model")
     stack = assemble_stack(
         [replace(member, oof=None) for member in members],
-        replace(meta, matrix=None, y=None, sample_weight=None),
+        without_rows(meta),
         passthrough=raw,
     )
     values, seconds = None, meta.fit_seconds + sum(member.fit_seconds for member in members)

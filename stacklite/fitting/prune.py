@@ -16,7 +16,8 @@ from stacklite.metrics.scoring import Metric, read_metric
 from stacklite.serving.meta_answers import influence, meta_answers, meta_with_metrics
 from stacklite.serving.predict import checked_stack
 from stacklite.types import Metrics
-from stacklite.values.artifact import Meta, StackArtifact, assemble_stack
+from stacklite.values.artifact import StackArtifact, assemble_stack
+from stacklite.values.fitted import Meta
 from stacklite.values.predictions import MetaMatrix
 
 ROUNDING = 1e-3  # an error of this many standard deviations of y is none

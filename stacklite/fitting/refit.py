@@ -1,7 +1,6 @@
 """Fitting a meta model again on some of its members or rows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,7 +18,8 @@ from stacklite.fitting.training_set import TrainingSet, rows_of_matrix
 from stacklite.metrics.answers import Answers
 from stacklite.models import LogPool, NonNegativeBlend
 from stacklite.serving.meta_answers import meta_answers
-from stacklite.values.artifact import Meta, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import META_TITLE, Meta, without_rows
 from stacklite.values.folds import Split
 from stacklite.values.predictions import MetaMatrix
 from stacklite.values.snapshots import fresh
@@ -37,7 +37,7 @@ def refit_obstacle(meta: Meta) -> str:
 
 
 def plan_refit(
-    meta: Meta, matrix: MetaMatrix, rows: np.ndarray | None = None, title: str = "the meta model"
+    meta: Meta, matrix: MetaMatrix, rows: np.ndarray | None = None, title: str = META_TITLE
 ) -> Plan[Meta]:
     """Fit the same meta model again on its meta matrix, from which members may have been taken out.
 
@@ -61,7 +61,7 @@ def cross_answers(
 
     def plan(number: int, train: np.ndarray, test: np.ndarray) -> Plan[Answers]:
         fitted = yield from plan_refit(meta, matrix, train, f"{title}, fold {number} of {len(splits)}")
-        return meta_answers(replace(fitted, matrix=None, y=None), matrix.take(test), forms=False)
+        return meta_answers(without_rows(fitted), matrix.take(test), forms=False)
 
     return run_plan(together(plan(number, *split) for number, split in enumerate(splits, 1)), n_jobs)
 

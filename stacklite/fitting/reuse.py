@@ -13,8 +13,9 @@ import sklearn
 from stacklite.errors import InputError, InputTypeError
 from stacklite.fitting.recipe import Recipe
 from stacklite.fitting.training_set import TrainingSet
-from stacklite.values.artifact import Member, StackArtifact
+from stacklite.values.artifact import StackArtifact
 from stacklite.values.fingerprints import fingerprint
+from stacklite.values.fitted import Member
 from stacklite.values.folds import Folds
 from stacklite.values.specs import Outside, StackSpec
 

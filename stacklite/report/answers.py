@@ -21,7 +21,8 @@ from stacklite.serving.engine import engine_for
 from stacklite.serving.meta_answers import meta_with_metrics
 from stacklite.serving.predict import OutsideColumns, checked_stack, meta_matrix
 from stacklite.types import ColumnLike, MetricLike, Metrics, TableLike
-from stacklite.values.artifact import Meta, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import Meta
 from stacklite.values.folds import Split
 from stacklite.values.predictions import MetaMatrix, Predictions
 

@@ -20,7 +20,8 @@ from stacklite.report.answers import (
 from stacklite.serving.meta_answers import meta_with_metrics
 from stacklite.serving.responses import combine
 from stacklite.types import Method, Metrics
-from stacklite.values.artifact import Meta, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import Meta
 from stacklite.values.folds import Split
 from stacklite.values.predictions import MetaMatrix, Predictions
 

@@ -21,7 +21,8 @@ from stacklite.models.heads import LogHead
 from stacklite.models.passthrough import RawEncoder
 from stacklite.report.answers import stack_label
 from stacklite.serving.predict import checked_stack
-from stacklite.values.artifact import FittedModel, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import FittedModel
 
 #: One estimator's numbers for one class or column of y (None: for all), by feature.
 Reading: TypeAlias = tuple[Any, Sequence[Feature], np.ndarray]

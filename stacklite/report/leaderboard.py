@@ -35,7 +35,8 @@ from stacklite.serving.meta_answers import meta_answers, meta_with_metrics
 from stacklite.serving.predict import OutsideColumns
 from stacklite.steps import blend_predict, build_meta_matrix
 from stacklite.types import ColumnLike, MetricLike, Metrics, TableLike
-from stacklite.values.artifact import Member, Meta, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import Member, Meta
 
 
 def leaderboard(

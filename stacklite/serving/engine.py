@@ -25,7 +25,8 @@ from stacklite.serving.responses import blend
 from stacklite.serving.runner import FormRunner
 from stacklite.serving.servers import Server
 from stacklite.serving.spelling import Speller, known_levels
-from stacklite.values.artifact import FittedModel, Member, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import FittedModel, Member
 from stacklite.values.predictions import MetaMatrix
 
 # A block is what one thread works on. In shorter ones, threads mostly wait for the interpreter.

@@ -9,7 +9,8 @@ from stacklite.metrics.answers import Answers, spreads
 from stacklite.metrics.names import by_label
 from stacklite.serving.predict import model_outputs
 from stacklite.types import Metrics
-from stacklite.values.artifact import Meta, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import Meta
 from stacklite.values.predictions import MetaMatrix
 
 MOST_ROWS = 20_000  # enough to measure a spread

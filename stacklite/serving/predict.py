@@ -16,7 +16,8 @@ from stacklite.serving.probing import array_forms, served_methods
 from stacklite.serving.responses import align, combine, labels_at, member_columns
 from stacklite.serving.servers import row_limit
 from stacklite.types import ColumnLike, TableLike
-from stacklite.values.artifact import FittedModel, Member, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import FittedModel, Member
 from stacklite.values.predictions import MetaMatrix, Predictions
 from stacklite.values.stored import NoForm
 

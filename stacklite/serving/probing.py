@@ -19,7 +19,8 @@ from stacklite.process import muted
 from stacklite.serving.encoding import Encoder
 from stacklite.serving.responses import align, respond
 from stacklite.serving.synthetic import Reader, accepted_rows, check_row_count, synthetic_rows
-from stacklite.values.artifact import FittedModel, Member, Meta, Model, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import FittedModel, Member, Meta, Model
 from stacklite.values.stored import Check, NoForm
 
 _PROBE_ROWS, _ODD_ROWS = 48, 12

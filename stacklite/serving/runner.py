@@ -12,7 +12,7 @@ from stacklite.forms import ArrayModel, Form
 from stacklite.forms.program import SMALL_BATCH, Program, Source
 from stacklite.forms.sparse import SparseRows
 from stacklite.serving.encoding import Encoder
-from stacklite.values.artifact import FittedModel
+from stacklite.values.fitted import FittedModel
 
 
 class FormRunner:

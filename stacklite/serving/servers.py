@@ -30,7 +30,7 @@ from stacklite.forms.distances import TrainingRows
 from stacklite.serving.probing import array_forms, estimators_may_serve
 from stacklite.serving.responses import align, respond
 from stacklite.serving.runner import FormRunner
-from stacklite.values.artifact import FittedModel
+from stacklite.values.fitted import FittedModel
 from stacklite.values.stored import NoForm
 
 _MOST_DEEP_ROWS, _MOST_SYMMETRIC_ROWS = 4096, 256

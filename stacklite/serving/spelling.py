@@ -15,7 +15,7 @@ from stacklite.errors import listing, quote, warn
 from stacklite.forms import ArrayModel
 from stacklite.serving.probing import readers_of
 from stacklite.serving.synthetic import first_readers
-from stacklite.values.artifact import Member, Meta
+from stacklite.values.fitted import Member, Meta
 
 _LEVELED = ("category", "text")
 

@@ -20,7 +20,8 @@ from stacklite.storage.errors import PickleError
 from stacklite.storage.model_json import describe_estimator
 from stacklite.storage.pickles import make_pickle
 from stacklite.storage.verifying import difference, record
-from stacklite.values.artifact import FittedModel, Member, Meta, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import FittedModel, Member, Meta
 from stacklite.values.predictions import MetaMatrix, Predictions
 from stacklite.values.stored import Check, Forms, NoForm, Pickle, Stored, Unchecked
 

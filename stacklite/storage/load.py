@@ -13,7 +13,8 @@ from stacklite.storage.pickles import changes_since, open_pickle, read_environme
 from stacklite.storage.spec_pickle import with_spec
 from stacklite.storage.structure import read_file
 from stacklite.storage.verifying import difference
-from stacklite.values.artifact import FittedModel, Meta, Model, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import FittedModel, Meta, Model
 from stacklite.values.specs import ModelSpec
 from stacklite.values.stored import Environment, NoForm, Stored, Unchecked
 

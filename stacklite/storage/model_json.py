@@ -23,7 +23,7 @@ from stacklite.storage.names import public_path
 from stacklite.storage.pickles import read_environment
 from stacklite.storage.strict_json import Node, dump_json
 from stacklite.storage.verifying import read_check, write_check
-from stacklite.values.artifact import FittedModel
+from stacklite.values.fitted import FittedModel
 from stacklite.values.stored import Check, Forms, NoForm, Pickle, Stored
 
 MODEL_ARRAYS = "models.bin"

@@ -13,7 +13,8 @@ from stacklite.frozen import FrozenMap
 from stacklite.storage.arrays import ArrayReader, ArrayWriter
 from stacklite.storage.strict_json import Node
 from stacklite.storage.table_json import read_index, read_table, write_index, write_table
-from stacklite.values.artifact import Member, Meta, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import Member, Meta
 from stacklite.values.folds import Folds
 from stacklite.values.origins import Origin
 from stacklite.values.predictions import MetaMatrix, Predictions

@@ -27,7 +27,8 @@ from stacklite.storage.strict_json import dump_json
 from stacklite.storage.structure import read_file
 from stacklite.storage.value_json import metadata_text, write_value
 from stacklite.types import TableLike
-from stacklite.values.artifact import FittedModel, Meta, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import FittedModel, Meta
 from stacklite.values.stored import NoForm
 
 

@@ -14,7 +14,8 @@ from stacklite.storage.schema_json import read_inputs, read_origin, read_schema,
 from stacklite.storage.spec_pickle import read_spec
 from stacklite.storage.strict_json import Node
 from stacklite.storage.value_json import metadata_text, read_text
-from stacklite.values.artifact import Member, Meta, Model, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import Member, Meta, Model
 from stacklite.values.predictions import output_names
 from stacklite.values.specs import METHODS
 

@@ -14,7 +14,7 @@ from stacklite.storage.arrays import ArrayReader, ArrayWriter
 from stacklite.storage.limits import MAX_CHECK_ROWS
 from stacklite.storage.strict_json import Node
 from stacklite.storage.table_json import read_table, write_table
-from stacklite.values.artifact import FittedModel, Member
+from stacklite.values.fitted import FittedModel, Member
 from stacklite.values.specs import METHODS
 from stacklite.values.stored import Check, Unchecked
 
