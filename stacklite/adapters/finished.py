@@ -11,7 +11,7 @@ from stacklite.values.artifact import StackArtifact
 
 
 def needed_names(estimator: Any) -> list[Hashable]:
-    """The columns that the stack in one of our estimators reads. Empty without such a stack or such names."""
+    """Return the names of the columns that the stack inside an estimator reads, if it has a stack."""
     if (stack := _stack_in(estimator)) is None or stack.schema.container != "frame":
         return []
     readers = [member.inputs for member in stack.members.values()] + [stack.passthrough]
@@ -25,7 +25,9 @@ def as_nested(estimator: Any, inputs: Inputs, class_order: tuple[int, ...], targ
         return estimator
     if stack.task != target.task or len(stack.target.outputs or ()) != len(target.outputs or ()):
         return estimator
-    return stack if len(inputs.schema) == len(stack.schema) else _narrowed(stack, inputs.columns)
+    # A nested stack may get its columns by position, which a joined one would refuse.
+    is_whole = len(inputs.schema) == len(stack.schema) and not stack.schema.joined
+    return stack if is_whole else _narrowed(stack, inputs.columns)
 
 
 def _stack_in(estimator: Any) -> StackArtifact | None:

@@ -7,17 +7,20 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.compose import ColumnTransformer
 
 from stacklite.adapters.contract import Settings
 from stacklite.adapters.libraries import adapter_of
-from stacklite.adapters.starter import encoders_types
 from stacklite.adapters.traits import tags
 from stacklite.adapters.walk import first_step, is_frozen, parameters, pieces_of
-from stacklite.data.levels import warn_of_numbers_as_levels
+from stacklite.data.levels import Levels, warn_of_numbers_as_levels
 from stacklite.data.schema import ColumnType, Inputs, Schema
+from stacklite.data.selection import resolve
 from stacklite.data.tables import Table, library_of, take_columns
 from stacklite.errors import InputError
+from stacklite.models.dates import DateNumbers, text_date_type
+from stacklite.models.encoders import CommonLevels, frequent_levels
 from stacklite.values.specs import StackSpec
 
 
@@ -49,14 +52,13 @@ def shape_inputs(
             for p, t in enumerate(types)
         )
     if schema.container == "frame" and any(library_of(piece) == "stacklite" for piece in pieces):
-        types = encoders_types(reader, take_columns(table, positions), types)
+        types = _types_for_our_encoders(reader, take_columns(table, positions), types)
     arguments = {key.rpartition("__")[2]: value for key, value in arguments.items()}
     types = adapter.wanted_types(reader, replace(schema, types=types), values, arguments)
-    for name, given, wanted in (
-        zip(schema.names, schema.types, types) if ColumnType("text") in schema.distinct else ()
-    ):
-        if given.kind == "text" and wanted.kind == "category":
-            warn_of_numbers_as_levels(name, wanted.levels)
+    if ColumnType("text") in schema.distinct:
+        for name, given, wanted in zip(schema.names, schema.types, types):
+            if given.kind == "text" and wanted.kind == "category":
+                warn_of_numbers_as_levels(name, wanted.levels)
     names = _accepted_names(schema.names, pieces, unknown) if schema.container == "frame" else schema.names
     flat = _wants_vector(reader, pieces, unknown, schema, scalar)
     may_write = any(library_of(piece) != "stacklite" for piece in unknown) or any(map(_may_write, pieces))
@@ -80,6 +82,30 @@ def reads_names(pieces: list[Any], names: Sequence[Hashable] = ()) -> bool:
     listed = (v for piece in pieces for v in parameters(piece).values() if isinstance(v, list | tuple | dict))
     mentioned = {item for values in listed for item in values if isinstance(item, str)}
     return any(isinstance(piece, ColumnTransformer) for piece in pieces) or not mentioned.isdisjoint(names)
+
+
+def _types_for_our_encoders(
+    reader: Any, frame: pd.DataFrame, types: tuple[ColumnType, ...]
+) -> tuple[ColumnType, ...]:
+    """Return the types in which a model gets a frame, if its first step hands columns to our encoders.
+
+    Text for `DateNumbers` is parsed when the table is read, so that it reaches the array form as numbers.
+    A category for `CommonLevels` loses its rare levels, so that no file holds them. One that looks like
+    another spelling of a common level stays, or it would be taken for that level.
+    """
+    wanted = list(types)
+    steps = reader.transformers if type(reader) is ColumnTransformer else [("", reader, None)]
+    for _, step, columns in steps:
+        if (kind := type(first_step(step))) not in (DateNumbers, CommonLevels):
+            continue
+        for place in resolve(columns, frame, kind.__name__):
+            own, column = types[place], frame.iloc[:, place]
+            if kind is DateNumbers and own.kind in ("text", "category"):
+                wanted[place] = text_date_type(column) or own
+            elif kind is CommonLevels and own.kind == "category":
+                common = Levels(frequent_levels(column))
+                wanted[place] = replace(own, levels=tuple(v for v in own.levels if common.find(v) >= 0))
+    return tuple(wanted)
 
 
 def _accepted_names(names: Sequence[Hashable], pieces: list[Any], unknown: list[Any]) -> Sequence[Hashable]:

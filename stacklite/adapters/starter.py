@@ -1,18 +1,12 @@
-"""Converters for the starter's encoders and networks, and the types in which its encoders get columns."""
+"""Converters for the starter's encoders and networks."""
 
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.linalg import block_diag
-from sklearn.compose import ColumnTransformer
 
 from stacklite.adapters.flow import CannotConvert, Flow, entries
-from stacklite.adapters.walk import first_step
-from stacklite.data.schema import ColumnType, Container
-from stacklite.data.selection import resolve
+from stacklite.data.schema import Container
 from stacklite.forms import Finite, Form, Link, OneHot, chain, concat
 from stacklite.forms.builders import (
     affine,
@@ -24,33 +18,6 @@ from stacklite.forms.builders import (
     lookup,
     select,
 )
-from stacklite.models.dates import DateNumbers, text_date_type
-from stacklite.models.encoders import CommonLevels, frequent_levels
-
-
-def encoders_types(reader: Any, frame: pd.DataFrame, types: tuple[ColumnType, ...]) -> tuple[ColumnType, ...]:
-    """Return the types in which a model gets a frame, if its first step hands columns to our encoders.
-
-    Text for `DateNumbers` is parsed when the table is read, so that it reaches the array form as numbers.
-    A category for `CommonLevels` loses its rare levels, so that no file holds them.
-    """
-    wanted = list(types)
-    for encoder, place in _first_readers(reader, frame):
-        own, column = types[place], frame.iloc[:, place]
-        if type(encoder) is DateNumbers and own.kind in ("text", "category"):
-            wanted[place] = text_date_type(column) or own
-        elif type(encoder) is CommonLevels and own.kind == "category":
-            common = set(frequent_levels(column))
-            wanted[place] = replace(own, levels=tuple(level for level in own.levels if level in common))
-    return tuple(wanted)
-
-
-def _first_readers(reader: Any, frame: pd.DataFrame) -> Iterator[tuple[Any, int]]:
-    for _, step, columns in (
-        reader.transformers if type(reader) is ColumnTransformer else [("", reader, None)]
-    ):
-        if type(encoder := first_step(step)) in (DateNumbers, CommonLevels):
-            yield from ((encoder, place) for place in resolve(columns, frame, type(encoder).__name__))
 
 
 def date_numbers(estimator: Any, flow: Flow) -> tuple[Form, Flow]:

@@ -32,6 +32,15 @@ class ColumnType:
     levels: tuple[Any, ...] = ()
     ordered: bool = False
 
+    @property
+    def has_zone(self) -> bool:
+        """Whether it holds dates with a time zone."""
+        return "," in self.dtype
+
+    def is_part_of(self, other: "ColumnType") -> bool:
+        """Whether it is the other type, perhaps with fewer levels. A file drops those that no model knows."""
+        return self == replace(other, levels=tuple(filter(set(self.levels).__contains__, other.levels)))
+
 
 @dataclass(frozen=True, repr=False)
 class Schema:
@@ -61,15 +70,12 @@ class Schema:
         return frozenset(dict(zip(map(id, self.types), self.types)).values())
 
     def with_columns_of(self, other: "Schema") -> "Schema":
-        """A frame's schema with the columns of another that it lacks, and with the levels that it lacks.
-
-        A file keeps no levels for a column that no model reads.
-        """
+        """Add to a frame's schema the columns and the levels that only the other schema has."""
         if other is self or not self.container == other.container == "frame":
             return self
         types = dict(zip(self.names, self.types))
         for name, new in zip(other.names, other.types):
-            if name not in types or (new.levels and types[name] == replace(new, levels=())):
+            if name not in types or types[name].is_part_of(new):
                 types[name] = new
         places = {name: place for place, name in enumerate(types)}
         common = {places[other.names[p]]: levels for p, levels in other.common} | dict(self.common)
@@ -125,7 +131,7 @@ class Inputs:
         return tuple(self.source.names[p] for p in self.positions)
 
     def within(self, source: Schema) -> "Inputs":
-        """The same columns as part of a table that has all those of its own source, or more."""
+        """Return the same inputs within a table that has all the columns of their source, or more."""
         if source is self.source or (source == self.source and source.common == self.source.common):
             return self
         if not source.container == self.source.container == "frame":
@@ -135,7 +141,7 @@ class Inputs:
             )
         places = {name: place for place, name in enumerate(source.names)}
         for position, name in zip(self.positions, self.columns):
-            if self.source.types[position] != source.types[places[name]]:
+            if not self.source.types[position].is_part_of(source.types[places[name]]):
                 raise InputError(f"its column {quote(name)} had another type than in the rest of the stack")
         return replace(self, source=source, positions=tuple(places[name] for name in self.columns))
 

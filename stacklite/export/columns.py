@@ -1,4 +1,4 @@
-"""The graph's inputs, and the nodes that make of them the matrix that an array form takes."""
+"""The graph's inputs, and the nodes that turn them into the matrix that an array form takes."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from stacklite.data.cells import Codes
+from stacklite.data.levels import level_positions
 from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.errors import InputError, quote
 from stacklite.export.graph import Graph, Tensor
@@ -60,8 +62,7 @@ def input_columns(graph: Graph, schema: Schema) -> Sequence[Column]:
 
 
 def encode(graph: Graph, columns: Sequence[Column], inputs: Inputs, model: ArrayModel) -> Tensor:
-    """What `serving.encoding.Encoder` does. Neighbours that are treated alike share their nodes."""
-    words = {entry.column: entry.words for entry in model.vocabularies}
+    """Make an array model's input, as `serving.encoding` does. Adjacent numbers share their nodes."""
 
     def treatment(place: int) -> tuple[Any, ...]:
         column, fitted = columns[place], inputs.schema.types[place]
@@ -84,9 +85,10 @@ def encode(graph: Graph, columns: Sequence[Column], inputs: Inputs, model: Array
         elif fitted.kind == "other":
             parts.append(None)
         else:
-            closed = inputs.known_levels_only and fitted.kind == "category"
-            levels = (*fitted.levels, *(() if closed else words.get(place, ())))
-            parts.append(_codes(graph, own[0], levels, place in model.by_value, closed))
+            codes = Codes(
+                fitted, model.words.get(place, ()), place in model.by_value, inputs.known_levels_only
+            )
+            parts.append(_codes(graph, own[0], codes))
     if (known := next((part for part in parts if part is not None), None)) is None:
         raise InputError(f"column {quote(inputs.columns[0])} holds neither numbers, text nor dates")
     # No form looks at a column of kind "other", so any values can hold its place.
@@ -109,10 +111,10 @@ def _is_whole(level: Any) -> bool:
     return type(level) in (int, float) and level % 1 == 0 and abs(level) < 2**63
 
 
-def _codes(graph: Graph, column: Column, levels: tuple[Any, ...], by_value: bool, closed: bool) -> Tensor:
-    """Each value's position among the levels, or with `by_value` the level itself."""
-    codes = dict(zip(levels, map(float, levels if by_value else range(len(levels)))))
-    unknown = np.nan if closed or by_value else float(len(levels))
+def _codes(graph: Graph, column: Column, codes: Codes) -> Tensor:
+    """Replace each level by its code. The model may spell a level otherwise than X, as "2.5" for 2.5."""
+    places = zip(column.type.levels, level_positions(column.type.levels, codes.levels))
+    pairs = [*codes.known.items(), *((own, codes.known[codes.levels[p]]) for own, p in places if p >= 0)]
     dtype: type
     missing: Any
     if column.type.kind == "number":
@@ -122,12 +124,12 @@ def _codes(graph: Graph, column: Column, levels: tuple[Any, ...], by_value: bool
     else:
         x, dtype, missing = _input(graph, column, object), object, ""
     if dtype is object:
-        if "" in codes:
+        if "" in codes.known:
             raise InputError('it knows the level "", which the graph could not tell from a missing value')
-        table: dict[Any, float] = {str(level): code for level, code in codes.items()}
+        table: dict[Any, float] = {str(level): code for level, code in pairs}
     else:  # a word that an imputer fills in is no value of a column of numbers
-        table = {level: code for level, code in codes.items() if not isinstance(level, str)}
-    if by_value and not closed and dtype is not object:
+        table = {level: code for level, code in pairs if not isinstance(level, str)}
+    if codes.by_value and not codes.closed and dtype is not object:
         return graph.Where(graph.Equal(x, missing), np.nan, graph.cast(x))
-    table[missing] = np.nan
+    table[missing], unknown = np.nan, np.nan if codes.by_value else codes.unknown
     return look_up(graph, x, np.array(list(table), dtype), np.array(list(table.values())), unknown)

@@ -76,10 +76,14 @@ class ArrayModel(Value):
         return tuple(sorted({form.column for form in descend(self.form) if isinstance(form, Terms)}))
 
     @cached_property
+    def words(self) -> dict[int, tuple[str, ...]]:
+        """The words of each column that has a vocabulary."""
+        return {entry.column: entry.words for entry in self.vocabularies}
+
+    @cached_property
     def coding(self) -> frozenset[Any]:
         """Models of one schema with equal codings can share an input. A frozenset caches its hash."""
-        words = ((entry.column, entry.words) for entry in self.vocabularies)
-        return frozenset([*self.by_value, *words, self.text_columns])
+        return frozenset([*self.by_value, *self.words.items(), self.text_columns])
 
     @cached_property
     def _programs(self) -> dict[tuple[bool, bool], Program]:

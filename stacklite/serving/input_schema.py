@@ -86,7 +86,7 @@ def _cell(column: ColumnType, common: Sequence[str], nullable: bool) -> dict[str
     types = {"string"}
     if column.kind == "number":
         types = {{"b": "boolean", "i": "integer", "u": "integer"}.get(np.dtype(column.dtype).kind, "number")}
-    elif column.kind == "datetime" and "," in column.dtype:
+    elif column.has_zone:
         cell = {"format": "date-time", "examples": ["2024-01-31T12:00:00Z"]}
     elif column.kind == "datetime":  # JSON Schema's "date-time" would demand a time zone
         cell = {"description": "An ISO 8601 date without a time zone.", "examples": ["2024-01-31T12:00:00"]}
@@ -112,7 +112,7 @@ def _may_be_missing(stack: StackArtifact, read: Iterable[int]) -> set[int]:
         row[0, blank] = np.nan
         try:
             with muted():
-                engine.run(row, outside)
+                engine.run([dict(zip(schema.names, row[0]))] if schema.joined else row, outside)
         except StackliteError:
             return False
         return True

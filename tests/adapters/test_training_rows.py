@@ -66,6 +66,8 @@ def test_a_training_row_that_brute_force_misses_by_rounding_gets_the_estimators_
     X = np.random.default_rng(0).normal(30, 1, size=(200, 20))
     stack = stack_of(KNeighborsRegressor(weights="distance"), X)
     assert_answers_as_fitted(stack, stack, X)
+    # A file finds the distance 0, and so gives each training row exactly its own target.
+    assert sl.transform(reopened(stack), X).iloc[:, 0].tolist() == stack.meta.y.tolist()
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostRegressor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRegressor
@@ -111,6 +112,19 @@ def test_gaps_new_levels_and_the_types_of_the_inputs():
         "member": "double",
         "since": "int64",
     }
+
+
+def test_levels_that_a_model_spells_in_its_own_way():
+    X = pd.DataFrame({"dose": pd.Categorical([1.0, 2.5] * 15)})
+    assert_exports(fit(X, np.tile([5.0, 0.0], 15), CatBoostRegressor(iterations=5, verbose=0), cv=2), X)
+
+
+def test_a_rare_level_that_looks_like_a_common_one_stays_rare():
+    X = pd.DataFrame({"size": pd.Categorical(["m", "l"] * 15 + ["M", "xs"])})
+    stack = fit(X, np.tile([5.0, 0.0], 16), make_pipeline(sl.CommonLevels(), Ridge()), cv=2)
+    for served in (stack, loaded(saved(stack))):
+        assert_exports(served, X)
+        assert len(set(sl.predict(served, X[-2:]))) == 1
 
 
 def test_a_tree_on_top_of_xgboost_sees_the_same_bits():

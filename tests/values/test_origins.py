@@ -9,9 +9,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
 
 import stacklite as sl
+from stacklite.estimators import as_estimator
 from tests.support import booster, table
 
 X, y = table(n_classes=0)
@@ -93,6 +96,24 @@ def test_a_table_that_was_given_whole_keeps_its_order():
 def test_members_of_a_loaded_stack_join_new_ones():
     old = reopened(fitted([A]), oof=True).members
     assert_allclose(sl.predict(finish(old | sl.oof_predict(B, X[["b"]], y, 3)), X), sl.predict(fitted(), X))
+
+
+@pytest.mark.parametrize("old_first", [True, False])
+def test_a_loaded_member_whose_rare_levels_were_left_out_joins_new_ones(old_first):
+    towns = X.assign(town=pd.Categorical(["Pune", *np.where(X.a[1:] > 0, "Oslo", "Lima")]))
+    common = sl.ModelSpec("A", make_pipeline(sl.CommonLevels(), Ridge()), ["town"])
+    trees = sl.ModelSpec("B", booster("regression"))
+    old, new = reopened(fitted([common], towns), oof=True).members, sl.oof_predict(trees, towns, y, 3)
+    stack = finish(old | new if old_first else new | old)
+    assert_allclose(sl.predict(reopened(stack), towns), sl.predict(fitted([common, trees], towns), towns))
+
+
+def test_a_joined_stack_knows_its_gaps_and_serves_inside_another():
+    two, one = (sl.oof_predict(sl.ModelSpec(name, Ridge()), X[[name]], y, 3) for name in "ba")
+    inner = finish(two | one)
+    assert sl.input_schema(inner)["properties"] == {"a": {"type": "number"}, "b": {"type": "number"}}
+    outer = fitted([sl.ModelSpec("inner", FrozenEstimator(as_estimator(inner)), unseen=True)], X_NEW, y_new)
+    assert_allclose(sl.transform(outer, X[:2])["inner"], sl.predict(inner, X[:2]))
 
 
 def test_blend_predict_takes_all_members():
