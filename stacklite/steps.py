@@ -260,8 +260,9 @@ def blend_predict(fitted: Member | Mapping[str, Member], X: TableLike) -> Any:
             f"expected the result of oof_predict, stack.members or one member, not a {strangers[0]}"
         )
     blocks = {name: member_predictions(member, X) for name, member in members.items()}
-    table = origin_of_new_rows(X) if blocks else None
-    blocks = {name: replace(block, predicted=table) for name, block in blocks.items()}
+    if any(len(block) > 1 for block in blocks.values()):  # no meta model is fitted on one row
+        table = origin_of_new_rows(X)
+        blocks = {name: replace(block, predicted=table) for name, block in blocks.items()}
     return FrozenMap(blocks) if isinstance(fitted, Mapping) else blocks[""]
 
 

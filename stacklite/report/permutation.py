@@ -22,8 +22,7 @@ from stacklite.report.answers import (
     weights_of,
 )
 from stacklite.serving.meta_answers import meta_answers
-from stacklite.serving.predict import OutsideColumns, meta_matrix
-from stacklite.steps import blend_predict
+from stacklite.serving.predict import OutsideColumns, member_predictions, meta_matrix
 from stacklite.types import ColumnLike, Metrics, Selector, TableLike
 from stacklite.values.artifact import Member, StackArtifact
 from stacklite.values.predictions import MetaMatrix
@@ -168,7 +167,7 @@ def _with_column(table: Table, place: int, values: Any) -> Table:
 def _predict_again(
     stack: StackArtifact, members: list[Member], raw: bool, table: Table, matrix: MetaMatrix
 ) -> Answers:
-    anew = {member.name: blend_predict(member, table) for member in members}
+    anew = {member.name: member_predictions(member, table) for member in members}
     matrix = replace(matrix, predictions=tuple(anew.get(block.name, block) for block in matrix.predictions))
     if raw and stack.passthrough:
         matrix = MetaMatrix(matrix.predictions, read(stack.passthrough, table, "passthrough"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stacklite.data.casting import normalise
+from stacklite.data.casting import cast, describe
 from stacklite.data.hashing import column_fingerprints
 from stacklite.data.tables import Table, names_of, training_table
 from stacklite.errors import InputError, StackliteError, listing
@@ -51,9 +51,10 @@ class Origin(Value):
 
 
 def origin_of_new_rows(X: TableLike) -> Origin | None:
-    """The fingerprints of a table that has no y. None for what is no table to train on, such as one row."""
+    """The fingerprints of a table that has no y. None if no model could be fitted on it."""
     try:
-        table = normalise(training_table(X))[0]
+        table = training_table(X)
+        table = cast(table, schema := describe(table), schema.names)
     except StackliteError:
         return None
     return Origin(table.shape[0], names_of(table), column_fingerprints(table))

@@ -24,7 +24,7 @@ from xgboost import XGBClassifier
 
 import stacklite as sl
 from stacklite.estimators import StackEstimator
-from tests.support import RecordingClassifier, fit, spec_of, table
+from tests.support import Recorder, RecordingClassifier, booster, fit, spec_of, table
 
 X, CODES = table()
 CODES = np.where(np.arange(120) % 4, CODES, 1 - CODES)
@@ -101,12 +101,31 @@ class Favouring(RecordingClassifier):
         return np.full(len(X), label)
 
 
-@pytest.mark.parametrize(("y", "tag"), [(WORDS, "churn"), (CODES + 1, {1: 5.0})])
-def test_a_library_without_an_adapter_sees_the_labels_that_it_was_told_of(y, tag, monkeypatch, fits):
-    fit(X, y, RecordingClassifier(tag))
+class Thinning(Recorder):
+    """Drops half the rows of the class that its tag names."""
+
+    def fit_resample(self, X, y):
+        kept = (y != self.tag) | (np.arange(len(y)) % 2 == 0)
+        return X[kept], y[kept]
+
+
+@pytest.fixture
+def installed(monkeypatch):
     library = types.SimpleNamespace(__file__="/site-packages/elsewhere.py", __version__="1")
     monkeypatch.setitem(sys.modules, "elsewhere", library)
-    monkeypatch.setattr(Favouring, "__module__", "elsewhere")
+    for kind in (Favouring, Thinning):
+        monkeypatch.setattr(kind, "__module__", "elsewhere")
+
+
+def test_a_booster_stops_behind_the_sampler_of_a_library_without_an_adapter(installed):
+    stopping = booster(n_estimators=200, learning_rate=0.5, early_stopping_rounds=2, class_weight="balanced")
+    by_word = fit(X, WORDS, with_sampler(Thinning("stay"), stopping))
+    assert_allclose(sl.oof_matrix(by_word), sl.oof_matrix(fit(X, CODES, with_sampler(Thinning(1), stopping))))
+
+
+@pytest.mark.parametrize(("y", "tag"), [(WORDS, "churn"), (CODES + 1, {1: 5.0})])
+def test_a_library_without_an_adapter_sees_the_labels_that_it_was_told_of(y, tag, installed, fits):
+    fit(X, y, RecordingClassifier(tag))
     fit(X, y, Favouring(2))
     assert {tuple(one.classes_) for one in fits} == {(0, 1)}
     assert (sl.oof_matrix(fit(X, y, Favouring(tag), method="predict"))["m0"] == 0).all()

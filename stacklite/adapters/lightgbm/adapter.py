@@ -9,6 +9,7 @@ from typing import Any
 
 import lightgbm
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils.class_weight import compute_sample_weight
 
 from stacklite.adapters.contract import (
@@ -123,14 +124,17 @@ class LightGBM(Booster):
         return patient or any(getattr(stopper, "enabled", True) for stopper in stoppers)
 
     def fit_and_stop(self, estimator: Any, train: Rows, stop: Rows) -> dict[str, float]:
-        if "eval_X" in inspect.signature(estimator.fit).parameters:  # LightGBM 4.7 and later
+        classes, first = np.unique(train.y, return_index=True)
+        # LightGBM 4.7 prefers `eval_y`, but does not encode the labels in it.
+        has_labels = is_classifier(estimator) and classes.tolist() != list(range(len(classes)))
+        if "eval_X" in inspect.signature(estimator.fit).parameters and not has_labels:
             watch: Settings = {"eval_X": (stop.X,), "eval_y": (stop.y,)}
         else:
             watch = {"eval_set": [(stop.X, stop.y)]}
         weights = stop.arguments.get("sample_weight")
         if estimator.class_weight is not None:  # so that it stops on the loss that it minimises
             by_row = compute_sample_weight(estimator.class_weight, train.y)
-            by_class = by_row[np.unique(train.y, return_index=True)[1]][stop.y]
+            by_class = by_row[first][classes.searchsorted(stop.y)]
             weights = by_class if weights is None else by_class * weights
         estimator.fit(train.X, train.y, **train.arguments, **watch, eval_sample_weight=[weights])
         rounds = estimator.best_iteration_ or estimator.n_iter_
