@@ -1,6 +1,6 @@
 """The table of adapters. A new library is a folder with an `adapter.py`, and a row here."""
 
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any
 
@@ -17,9 +17,13 @@ _ADAPTERS = {
 
 def adapter_of(estimator: Any) -> Adapter:
     """The adapter for the estimator's library, or for that of the estimator whose subclass it is."""
-    kinds = [type(estimator), *(kind for kind in type(estimator).__mro__ if hasattr(kind, "fit"))]
-    libraries = (kind.__module__.partition(".")[0] for kind in kinds)
-    return _adapter(next((library for library in libraries if library in _ADAPTERS), None))
+    return _adapter(_library_among(type(estimator).__mro__))
+
+
+@lru_cache(maxsize=256)
+def _library_among(kinds: tuple[type, ...]) -> str | None:
+    libraries = (k.__module__.partition(".")[0] for k in kinds if k is kinds[0] or hasattr(k, "fit"))
+    return next((library for library in libraries if library in _ADAPTERS), None)
 
 
 @cache

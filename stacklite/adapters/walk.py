@@ -7,12 +7,14 @@ a fitted estimator. Each library's adapter says how its composites are opened.
 from collections import Counter
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from stacklite.adapters.sklearn.parts import OPENERS, Composite, is_identity
 from stacklite.data.tables import library_of
 
 _OPENERS = OPENERS | {"stacklite.DecisionRule": OPENERS["sklearn.FrozenEstimator"]}
+_PLAIN = type | str | int | float | None
 _parameter_names: dict[type, tuple[str, ...]] = {}
 
 
@@ -22,7 +24,7 @@ def pieces_of(estimator: Any) -> list[Any]:
     visited: set[int] = set()
 
     def visit(value: Any) -> None:
-        if isinstance(value, type | str | int | float | None) or id(value) in visited:
+        if isinstance(value, _PLAIN) or id(value) in visited:
             return
         if isinstance(value, list | tuple | dict):
             inside = value.values() if isinstance(value, dict) else value
@@ -51,9 +53,14 @@ def parameters(estimator: Any) -> dict[str, Any]:
     return given
 
 
-def lineage(estimator: Any) -> list[str]:
+def lineage(estimator: Any) -> tuple[str, ...]:
     """The names of its class and of that one's bases, such as "sklearn.Pipeline"."""
-    return [f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(estimator).__mro__]
+    return _class_names(type(estimator).__mro__)
+
+
+@lru_cache(maxsize=256)
+def _class_names(kinds: tuple[type, ...]) -> tuple[str, ...]:
+    return tuple(f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in kinds)
 
 
 def is_frozen(estimator: Any) -> bool:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from stacklite.data.schema import Schema
@@ -101,16 +102,17 @@ def common_levels(column: pd.Series) -> tuple[str, ...]:
     There are none for identifiers and free text. A rare value that is another spelling of a common one is
     kept too, since the models have learned it as a level of its own.
     """
-    counts = column.value_counts()
+    codes, values = column.array.factorize()
+    counts = np.bincount(codes[codes >= 0])
     common = counts[counts >= FEWEST_ROWS]
     if not 0 < len(common) <= _MOST_LEVELS or 2 * common.sum() < counts.sum():
         return ()
-    levels = list(map(str, common.index))
+    values = np.asarray(values)[np.argsort(-counts, kind="stable")].tolist()
+    levels, rare = list(map(str, values[: len(common)])), values[len(common) :]
     joined = " ".join(levels)
     if len(joined.split()) > _MOST_WORDS * len(levels) or len(joined) > _MOST_CHARACTERS * len(levels):
         return ()
-    plain = set(map(_simplified, levels))
-    rare = counts.index[len(levels) :].tolist()
+    plain = set(map(_simplified, levels if rare else ()))
     return (*levels, *(str(value) for value in rare if _simplified(value) in plain))
 
 

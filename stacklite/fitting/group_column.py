@@ -12,6 +12,7 @@ from stacklite.data.tables import Table, index_of, is_sparse, names_of, take_col
 from stacklite.data.vectors import read_groups
 from stacklite.errors import InputError, listing, quote
 from stacklite.types import ColumnLike
+from stacklite.values.snapshots import peek
 from stacklite.values.specs import ModelSpec, Outside, StackSpec
 
 
@@ -45,7 +46,7 @@ def _group_columns(spec: StackSpec, table: Table, given: Sequence[int]) -> Itera
     if isinstance(meta := spec.meta, StackSpec) and isinstance(meta.groups, str):
         yield resolve(meta.groups, table, "groups")[0]
     for model in spec.models:
-        if isinstance(inner := model.estimator, StackSpec) and _names_groups(inner):
+        if isinstance(inner := peek(model, "estimator"), StackSpec) and _names_groups(inner):
             chosen = resolve(model.features, take_columns(table, given), f"model {quote(model.name)}")
             yield from _group_columns(inner, table, [given[place] for place in chosen])
 

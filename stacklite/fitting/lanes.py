@@ -76,10 +76,12 @@ class Lanes:
 
     def _is_best_alone(self, longest: Job) -> bool:
         """Whether lanes are no use, or the longest job can use all cores and would otherwise end last."""
-        seconds = sum(job.cost.seconds for job in self.queue)
-        if self.cores == 1 or len(self.queue) == 1 or seconds < _THREAD_SECONDS:
+        if self.cores == 1 or len(self.queue) == 1:
             return True
-        return longest.cost.threaded and longest.cost.seconds * self.cores > seconds
+        seconds = sum(job.cost.seconds for job in self.queue)
+        return seconds < _THREAD_SECONDS or (
+            longest.cost.threaded and longest.cost.seconds * self.cores > seconds
+        )
 
     def _lane(self) -> None:
         try:
@@ -103,8 +105,8 @@ class Lanes:
         with self.changed:
             while self.queue and not (self.errors or self.over):
                 free_worker = self.may_move and WORKERS.ready() > len(self.away)
-                for job in sorted(self.queue, key=lambda job: self._urgency(job, free_worker), reverse=True):
-                    cost, others = self._cost(job), [self._cost(other) for other in self.here]
+                others = [self._cost(other) for other in self.here]
+                for job, cost in self._candidates(free_worker):
                     if free_worker and cost.portable and any(map(cost.slows, others)):
                         place = self.away
                     elif not any(map(cost.blocks, others)):
@@ -115,26 +117,33 @@ class Lanes:
                     place[job] = threading.get_ident()
                     return job
                 # This core has nothing to do, so starting the workers costs nothing.
-                if (
-                    sum(cost.seconds for cost in map(self._cost, self.queue) if cost.portable)
-                    > _WORKER_SECONDS
-                ):
+                portable = (job for job in self.queue if self.moves.get(job.model, job.cost.portable))
+                if sum(self._cost(job).seconds for job in portable) > _WORKER_SECONDS:
                     self._start_workers()
                 self.changed.wait(0.02)
         return None
 
-    def _urgency(self, job: Job, free_worker: bool) -> tuple[bool, bool, float]:
-        """First come the jobs that must take turns here, then a job of each untried model, then the longest.
+    def _candidates(self, free_worker: bool) -> list[tuple[Job, Cost]]:
+        """Each model's next job with its cost, the most urgent first.
 
+        First come the jobs that must take turns here, then those of untried models, then the longest.
         So the turns are over before the other jobs run out, and a mistake in a model shows before long work.
         """
-        cost = self._cost(job)
-        tried = job.model in self.paces or any(job.model == other.model for other in self.here | self.away)
-        return cost.blocks(cost) and not (free_worker and cost.portable), not tried, cost.seconds
+        tried = {*self.paces, *(job.model for job in self.here | self.away)}
+
+        def urgency(candidate: tuple[Job, Cost]) -> tuple[bool, bool, float]:
+            job, cost = candidate
+            takes_turns = cost.blocks(cost) and not (free_worker and cost.portable)
+            return takes_turns, job.model not in tried, cost.seconds
+
+        nexts: dict[str, Job] = {}
+        for job in self.queue:
+            nexts.setdefault(job.model, job)
+        return sorted(((job, self._cost(job)) for job in nexts.values()), key=urgency, reverse=True)
 
     def _cost(self, job: Job) -> Cost:
         """The job's guessed cost, corrected by what its model's earlier jobs have shown."""
-        cost = job.cost._replace(seconds=job.cost.seconds * self.paces.get(job.model, 1))
+        cost = Cost(job.cost.seconds * self.paces.get(job.model, 1), *job.cost[1:])
         if job.model not in self.moves:
             return cost
         return (

@@ -40,6 +40,7 @@ from stacklite.values.artifact import StackArtifact, assemble_stack
 from stacklite.values.fitted import META_TITLE, Member, Meta, without_rows
 from stacklite.values.folds import Folds
 from stacklite.values.predictions import MetaMatrix, OutputKind, Predictions, output_names
+from stacklite.values.snapshots import peek
 from stacklite.values.specs import ModelSpec, Outside, StackSpec, summary
 
 _TRIAL_ROWS = 100
@@ -251,7 +252,7 @@ def _kind_of(outputs: list[np.ndarray], data: TrainingSet) -> OutputKind:
 
 
 def _made_up_predictions(model: ModelSpec, raw: TrainingSet, folds: Folds) -> Predictions:
-    estimator, task = model.estimator, raw.target.task
+    estimator, task = peek(model, "estimator"), raw.target.task
     kind: OutputKind = "value" if task == "regression" else "probability"
     with suppress(StackliteError):  # a model that does not suit the task is refused or skipped by its recipe
         kind = output_kind(estimator, resolve_method(estimator, model.method, task), task) or "label"

@@ -64,7 +64,9 @@ def reuse_keys(recipes: Sequence[Recipe], data: TrainingSet, folds: Folds) -> li
     for recipe in recipes:
         inputs, spec = recipe.inputs, recipe.spec
         if data.schema.container == "frame":
-            columns: list[object] = [*map(content, inputs.positions), inputs.schema.types]
+            # Each type is spelled out once, since a wide table repeats a few.
+            types = {own: fingerprint(own) for own in inputs.schema.distinct}
+            columns: list[object] = [*map(content, inputs.positions), *map(types.get, inputs.schema.types)]
         else:
             columns = [content(None), inputs.positions, inputs.schema.distinct]
         # An estimator that we do not know may read the index.

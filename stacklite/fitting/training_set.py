@@ -20,6 +20,7 @@ from stacklite.types import ColumnLike, TableLike, Task
 from stacklite.values.folds import Folds
 from stacklite.values.origins import Origin
 from stacklite.values.predictions import MetaMatrix, Predictions, provenance_of
+from stacklite.values.snapshots import peek
 from stacklite.values.specs import TASKS, MetaModel, ModelSpec
 
 
@@ -136,7 +137,7 @@ def decide_task(
     if not is_numeric(y) or (models is None and _looks_like_classes(_numbers_in(y))):
         return "classification"
     kinds = {
-        declared_task(m.estimator) if m.method in ("auto", "predict") else "classification"
+        declared_task(peek(m, "estimator")) if m.method in ("auto", "predict") else "classification"
         for m in models or ()
     }
     # Beside regressors on fractions, the classifier is the slip, and its recipe will say so.

@@ -148,6 +148,8 @@ def _from_call(name: str, call: Call, target: Target) -> Metric:
         measure: Measure = partial(own, target)
     elif call.function == "f1_score" and positive in classes and set(options) <= {"pos_label"}:
         measure = partial(_f1, classes.index(positive))
+    elif call.function == "f1_score" and target.n_classes and options == {"average": "macro"}:
+        measure = partial(_macro_f1, target.n_classes)
     else:
         measure = _by_scorer(call.bound(), target if keeps_labels else _coded(target))
     signed = (lambda *arguments: -measure(*arguments)) if call.negated else measure
@@ -218,6 +220,15 @@ def _f1(positive: int, answers: Answers, y: np.ndarray, weights: np.ndarray | No
         2 * (y == positive) + (answers["predict"]()[:, 0] == positive), weights, 4
     ).reshape(2, 2)
     return 2 * hits / (2 * hits + false_alarms + misses or 1)
+
+
+def _macro_f1(n_classes: int, answers: Answers, y: np.ndarray, weights: np.ndarray | None) -> float:
+    """The mean of F1 over the classes that occur in y or are predicted."""
+    labels = answers["predict"]()[:, 0].astype(np.intp)
+    both, twice = np.append(y, labels), None if weights is None else np.tile(weights, 2)
+    hits = np.bincount(y, (y == labels) * (1 if weights is None else weights), n_classes)
+    sizes = np.bincount(both, twice, n_classes)
+    return np.sum(2 * hits[sizes > 0] / sizes[sizes > 0]) / np.count_nonzero(np.bincount(both))
 
 
 _NUMPY_MEASURES = {

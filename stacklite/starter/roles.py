@@ -66,7 +66,7 @@ def sort_columns(table: Table, schema: Schema, time_ordered: bool) -> Columns:
             for role in own:
                 getattr(columns, role).append(name if named else len(columns.used))
             columns.used.append(name if named else place)
-            columns.continuous += 4 * ("dates" in own) + ("numbers" in own and column.nunique() > 2)
+            columns.continuous += 4 * ("dates" in own) + ("numbers" in own and _has_three_values(column))
             columns.levels += min(column.nunique(), FEW_LEVELS) if "categories" in own else 0
     what = "identifiers, or something other than numbers, categories, dates and text"
     if not columns.used:
@@ -83,6 +83,12 @@ def sort_columns(table: Table, schema: Schema, time_ordered: bool) -> Columns:
 def _roles(column: pd.Series, own: ColumnType, parses_dates: bool, time_ordered: bool) -> set[str]:
     if own.kind == "other":
         return {"unreadable"}
+    if own.kind == "number":
+        numbers = column.to_numpy(dtype=np.float64)
+        values = numbers[~np.isnan(numbers)]
+        if (values != np.floor(values)).any() and values.min() < values.max():  # nothing needs counting
+            _refuse_huge(values, f"column {quote(column.name)}")
+            return {"numbers"}
     present = column.dropna()
     counts = present.value_counts().loc[lambda counts: counts > 0]
     # One value beside missing ones still tells rows apart.
@@ -90,10 +96,7 @@ def _roles(column: pd.Series, own: ColumnType, parses_dates: bool, time_ordered:
         return set()
     common = counts[counts >= FEWEST_ROWS]
     if own.kind == "number":
-        values = present.to_numpy(dtype=np.float64)
         _refuse_huge(values, f"column {quote(column.name)}")
-        if (values % 1).any():
-            return {"numbers"}
         if _counts_rows(values, len(counts), common.sum(), str(column.name)):
             return {"counter"}
         may_be_codes = len(common) > 4 * FEW_LEVELS and 2 * common.sum() > len(present)
@@ -109,6 +112,11 @@ def _roles(column: pd.Series, own: ColumnType, parses_dates: bool, time_ordered:
     if own.kind == "text" and len(counts) > FEW_LEVELS and _has_words(column, is_distinct, time_ordered):
         roles.add("texts")
     return roles or {"unreadable"}
+
+
+def _has_three_values(column: pd.Series) -> bool:
+    values = column.to_numpy(dtype=np.float64)
+    return bool(((np.nanmin(values) < values) & (values < np.nanmax(values))).any())
 
 
 def _counts_rows(values: np.ndarray, distinct: int, in_common: int, name: str) -> bool:

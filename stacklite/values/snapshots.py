@@ -75,6 +75,11 @@ class Copied(Generic[T]):
         vars(spec)[self.name] = value
 
 
+def peek(spec: Spec, field: str) -> Any:
+    """The spec's own value of a `Copied` field, for code that only reads it. A copy takes far longer."""
+    return vars(spec)[field]
+
+
 def fresh(estimator: Any) -> Any:
     """An unfitted copy. An object that has no `get_params` is copied, with the estimators in it unfitted."""
     if estimator is None or isinstance(estimator, Spec):

@@ -162,8 +162,9 @@ class ScikitLearn(Adapter):
     def wanted_types(
         self, estimator: Any, schema: Schema, values: Values, arguments: Settings
     ) -> tuple[ColumnType, ...]:
-        by_dtype = isinstance(parameters(estimator).get("categorical_features"), str)
-        pairs = zip(schema.types, text_as_categories(schema, values) if by_dtype else schema.types)
+        if not isinstance(parameters(estimator).get("categorical_features"), str):
+            return schema.types
+        pairs = zip(schema.types, text_as_categories(schema, values))
         return tuple(own if own == new or spell_numbers(new.levels) else new for own, new in pairs)
 
     def fitted_types(self, estimator: Any, width: int) -> Sequence[ColumnType] | None:
