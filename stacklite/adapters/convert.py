@@ -62,7 +62,7 @@ def convert(estimator: Any, method: str, schema: Schema) -> tuple[ArrayModel, bo
         survey = Survey(schema, PREDICTORS, TRANSFORMERS)
         try:
             form = predictor_form(
-                estimator, method, Flow(schema.container, _input_columns(schema, by_value), survey)
+                estimator, method, Flow(schema.container, _flow_columns(schema, by_value), survey)
             )
             break
         except NeedsValues as needed:
@@ -77,7 +77,7 @@ def convert(estimator: Any, method: str, schema: Schema) -> tuple[ArrayModel, bo
     return model, survey.float32
 
 
-def _input_columns(schema: Schema, by_value: set[int]) -> tuple[Column, ...]:
+def _flow_columns(schema: Schema, by_value: set[int]) -> tuple[Column, ...]:
     numbers = {fitted.dtype: Column("number", fitted.dtype) for fitted in schema.distinct}
     return tuple(
         numbers[fitted.dtype] if fitted.kind == "number" else _coded_column(fitted, p, p in by_value)

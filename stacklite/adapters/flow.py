@@ -33,7 +33,7 @@ class Converter:
     `convert` is `(estimator, method, flow) -> Form` for a predictor, and `(estimator, flow) -> (Form, Flow)`
     for a transformer. `options` are the parameters, separated by spaces, that it handles or that matter only
     to fitting. An estimator that has any other away from its default is declined. They are None where the
-    converter reads an export that says all about a prediction.
+    converter checks for itself, or reads an export that says all about a prediction.
     """
 
     convert: Callable[..., Any]
@@ -98,6 +98,9 @@ class Flow:
 
     def take(self, positions: Iterable[int]) -> "Flow":
         return replace(self, columns=tuple(map(self.columns.__getitem__, positions)))
+
+    def without(self, positions: Iterable[int]) -> "Flow":
+        return self.take(sorted(set(range(len(self))).difference(positions)))
 
     def numbers(self, width: int, dtype: Any = "float64", container: Container = "array") -> "Flow":
         """Describe a result that has `width` columns of numbers."""
@@ -212,6 +215,12 @@ def entries(
 def unknown_option(estimator: Any, option: str, value: Any) -> CannotConvert:
     shown = getattr(value, "__name__", None) or repr(value)[:60]
     return CannotConvert(f"the converter for {class_name(estimator)} does not cover {option}={shown}")
+
+
+def demand_indicators(classes: Iterable[np.ndarray]) -> None:
+    """Decline a classifier of several outputs, unless the classes of each are among 0 and 1."""
+    if not all(set(own) <= {0, 1} for own in classes):
+        raise CannotConvert("it has several outputs with classes other than 0 and 1")
 
 
 def private(owner: Any, name: str) -> Any:

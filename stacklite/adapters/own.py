@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from stacklite.adapters.flow import Flow, entries, predictor_form
-from stacklite.forms import Finite, Form, Link, OneHot, chain, concat
-from stacklite.forms.builders import affine, both_classes, classify, columnwise, logistic, lookup, select
+from stacklite.forms import Finite, Form, Link, affine, chain, columnwise, concat, lookup, select
+from stacklite.forms.builders import both_classes, classify, clipped, logistic, one_hot
 from stacklite.models.heads import BoundedHead, LogHead
 
 # A form, and the weights with which its outputs add to the scores of one head.
@@ -55,10 +55,7 @@ def average(estimator: Any, method: str, flow: Flow) -> Form:
     flow.as_numbers()
     width, ends = estimator.width_, np.cumsum([0, *(own for _, _, own in estimator.members_)])
     blocks = (
-        chain(
-            select(range(start, end)),
-            chain() if end - start == width else OneHot(np.array([width], np.int32)),
-        )
+        chain(select(range(start, end)), chain() if end - start == width else one_hot(width))
         for start, end in pairwise(ends)
     )
     total = affine(np.kron(estimator.votes_[:, None], np.eye(width)))
@@ -92,8 +89,8 @@ def _pooled(head: Any) -> list[Part]:
     plain = [number for number in weighty if head.calibrations[number] is None]
     calibrated = [number for number in weighty if head.calibrations[number] is not None]
     columns = (c for n in plain for c in range(head.sources[n].columns.start, head.sources[n].columns.stop))
-    branches = [chain(select(columns), columnwise("maximum", 0), columnwise("minimum", 1))]
-    branches += [_calibrated(head.sources[n], head.calibrations[n]) for n in calibrated]
+    branches = [chain(select(columns), clipped(0, 1))]
+    branches += [_calibrated_member(head.sources[n], head.calibrations[n]) for n in calibrated]
     on_log, on_linear = (np.kron(w[:, None], np.eye(width)) for w in head.weights[plain + calibrated].T)
     count = len(plain + calibrated)
     floored: Form
@@ -108,11 +105,11 @@ def _pooled(head: Any) -> list[Part]:
     return [(terms, np.vstack([on_log, head.slope * on_linear]))]
 
 
-def _calibrated(source: Any, calibration: Any) -> Form:
+def _calibrated_member(source: Any, calibration: Any) -> Form:
     width = len(calibration.intercept)
     return chain(
         select(range(source.columns.start, source.columns.stop)),
-        OneHot(np.array([width], np.int32)) if source.kind == "label" and width > 1 else chain(),
+        one_hot(width) if source.kind == "label" and width > 1 else chain(),
         affine(calibration.coef.T, calibration.intercept),
         logistic(width),
     )
@@ -133,8 +130,7 @@ def _raw(encoder: Any, coef: np.ndarray, flow: Flow, first: int, places: dict[in
         pick(numbers[used]),
         columnwise("add", -encoder.means[used]),
         columnwise("divide", encoder.scales[used]),
-        columnwise("maximum", -encoder.reach),
-        columnwise("minimum", encoder.reach),
+        clipped(-encoder.reach, encoder.reach),
         columnwise("fill", 0),
     )
     parts = [(tame, of_numbers[used])]
@@ -143,10 +139,8 @@ def _raw(encoder: Any, coef: np.ndarray, flow: Flow, first: int, places: dict[in
     for (position, levels), of_level in zip(encoder.levels.items(), of_levels):
         if (kept := np.flatnonzero(of_level.any(axis=1))).size:
             keys = flow.keys(first + position, [levels[level] for level in kept])
-            codes = lookup([(keys, range(len(keys)), -1, -1)], strict=False)
-            parts.append(
-                (chain(pick([position]), codes, OneHot(np.array([len(keys)], np.int32))), of_level[kept])
-            )
+            codes = lookup([(keys, range(len(keys)), -1, -1)])
+            parts.append((chain(pick([position]), codes, one_hot(len(keys))), of_level[kept]))
     return parts
 
 
@@ -166,6 +160,4 @@ PREDICTORS = {
     **entries("stacklite", "LogPool", log_pool, "members n_classes penalty"),
     **entries("stacklite", "NonNegativeBlend", non_negative_blend, "members penalty"),
 }
-TRANSFORMERS = {
-    **entries("stacklite", "ColumnReader", column_reader, "inputs"),
-}
+TRANSFORMERS = entries("stacklite", "ColumnReader", column_reader, "inputs")

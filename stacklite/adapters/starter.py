@@ -7,17 +7,8 @@ from scipy.linalg import block_diag
 
 from stacklite.adapters.flow import CannotConvert, Flow, entries
 from stacklite.data.schema import Container
-from stacklite.forms import Finite, Form, Link, OneHot, chain, concat
-from stacklite.forms.builders import (
-    affine,
-    classify,
-    clipped,
-    columnwise,
-    combined,
-    logistic,
-    lookup,
-    select,
-)
+from stacklite.forms import Finite, Form, Link, affine, chain, columnwise, combined, concat, lookup, select
+from stacklite.forms.builders import classify, clipped, logistic, one_hot
 
 
 def date_numbers(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
@@ -36,7 +27,7 @@ def level_codes(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     if estimator.output == "codes":
         return codes, flow.numbers(len(flow))
     container: Container = "sparse" if estimator.output == "sparse" else "array"
-    return chain(codes, OneHot(sizes.astype(np.int32))), flow.numbers(sizes.sum(), "float64", container)
+    return chain(codes, one_hot(*sizes)), flow.numbers(sizes.sum(), "float64", container)
 
 
 def bounded_numbers(estimator: Any, flow: Flow) -> tuple[Form, Flow]:

@@ -24,6 +24,11 @@ def is_sparse(X: object) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
 
 
+def to_dense(X: Any) -> Any:
+    """Convert a sparse matrix to an array. Anything else is returned as it is."""
+    return X.toarray() if is_sparse(X) else X
+
+
 def container_of(table: Table) -> Container:
     if isinstance(table, pd.DataFrame):
         return "frame"

@@ -14,10 +14,12 @@ def trees(form: forms.Trees, graph: Graph, x: Tensor, width: int) -> Tensor:
     leaves, bias = form.addends
     x = x if width else graph.Pad(x, [0, 0, 0, 1])  # trees that are only leaves need a column all the same
     if values == 1 and leaves.dtype == np.float64:
-        sums = _ensemble(form, graph, x, groups, leaves[:, 0])
+        sums = _tree_ensemble(form, graph, x, groups, leaves[:, 0])
         return graph.Add(sums, bias.ravel()) if bias.any() else sums
     # A `TreeEnsemble` adds one number for each leaf, in any order. So here it only finds each tree's leaf.
-    found = graph.cast(_ensemble(form, graph, x, n_trees, np.arange(len(leaves), dtype=np.float64)), np.int64)
+    found = graph.cast(
+        _tree_ensemble(form, graph, x, n_trees, np.arange(len(leaves), dtype=np.float64)), np.int64
+    )
     rounds = graph.Reshape(graph.Gather(leaves, found), [0, n_trees // groups, bias.size])
     if leaves.dtype == np.float64:
         sums = graph.ReduceSum(rounds, [1], keepdims=0)
@@ -27,11 +29,9 @@ def trees(form: forms.Trees, graph: Graph, x: Tensor, width: int) -> Tensor:
     return graph.cast(graph.Gather(graph.CumSum(graph.Add(rounds, first), 1), -1, axis=1))
 
 
-def _ensemble(form: forms.Trees, graph: Graph, x: Tensor, n_outputs: int, weights: np.ndarray) -> Tensor:
+def _tree_ensemble(form: forms.Trees, graph: Graph, x: Tensor, n_outputs: int, weights: np.ndarray) -> Tensor:
     """Let tree t add the weight of its leaf to output `t % n_outputs`."""
-    owners = np.empty(len(form.children), np.intp)
-    for splits, trees in form.levels():
-        owners[splits] = trees
+    owners = form.owners()
     # A tree that is only a leaf gets a split that leads to that leaf either way.
     bare, roots = np.flatnonzero(form.roots < 0), form.roots.copy()
     children = np.vstack([form.children, roots[bare, None].repeat(2, axis=1)])
@@ -66,13 +66,8 @@ def _ensemble(form: forms.Trees, graph: Graph, x: Tensor, n_outputs: int, weight
 
 
 def symmetric_trees(form: forms.SymmetricTrees, graph: Graph, x: Tensor, width: int) -> Tensor:
-    results = graph.cast(
-        graph.Greater(graph.columns(x, np.append(form.feature, 0)), np.append(form.threshold, np.inf)),
-        np.int32,
-    )
-    # For each level and tree, its test. The last test never holds, and fills the levels that a tree lacks.
-    tests = np.full((max(form.depths.max(), 1), len(form.depths)), len(form.feature))
-    tests.T[np.arange(len(tests)) < form.depths[:, None]] = np.arange(len(form.feature))
+    columns, thresholds, tests = form.distinct_tests
+    results = graph.cast(graph.Greater(graph.columns(x, columns), thresholds), np.int32)
     bits = graph.Mul(graph.columns(results, tests), (1 << np.arange(len(tests), dtype=np.int32))[:, None])
     places = graph.Add(graph.ReduceSum(bits, [1], keepdims=0), starts_of(1 << form.depths).astype(np.int32))
     return graph.ReduceSum(graph.Gather(form.leaves, places), [1], keepdims=0)

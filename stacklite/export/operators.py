@@ -13,10 +13,9 @@ from stacklite.export.graph import Graph, Tensor
 from stacklite.forms.base import starts_of
 
 _NOT_EXPORTED = {
-    "HashLookup": "CatBoost's counters of categories",
-    "Neighbors": "nearest-neighbor models",
-    "AssistedNeighbors": "nearest-neighbor models",
-    "Terms": "text vectorizers",
+    forms.HashLookup: "CatBoost's counters of categories",
+    forms.Neighbors: "nearest-neighbor models",
+    forms.Terms: "text vectorizers",
 }
 _NEUTRAL = {"add": 0, "multiply": 1, "divide": 1}
 # Two rounds settle the coupling of any probability between two classes.
@@ -28,8 +27,8 @@ _MOST_SPREAD = 1e3
 @singledispatch
 def translate(form: forms.Form, graph: Graph, x: Tensor, width: int) -> Tensor:
     """Add the nodes that apply a form to x, a matrix of `width` columns, and return their result."""
-    name = type(form).__name__
-    raise InputError(f"{_NOT_EXPORTED.get(name, f'{name} forms')} are not exported to ONNX")
+    what = next(what for kind, what in _NOT_EXPORTED.items() if isinstance(form, kind))
+    raise InputError(f"{what} are not exported to ONNX")
 
 
 translate.register(forms.Trees, ensembles.trees)
@@ -80,9 +79,8 @@ def _affine(form: forms.Affine, graph: Graph, x: Tensor, width: int) -> Tensor:
 
 @translate.register
 def _one_hot(form: forms.OneHot, graph: Graph, x: Tensor, width: int) -> Tensor:
-    sources = np.repeat(np.arange(width), form.sizes)
-    codes = np.arange(len(sources), dtype=np.float64) - starts_of(form.sizes)[sources]
-    return graph.cast(graph.Equal(graph.columns(x, sources), codes))
+    sources, codes = form.tests
+    return graph.cast(graph.Equal(graph.columns(x, sources), codes[:, 0]))
 
 
 @translate.register
@@ -149,7 +147,7 @@ def _interpolate(form: forms.Interpolate, graph: Graph, x: Tensor, width: int) -
 
 @translate.register
 def _chebyshev(form: forms.Chebyshev, graph: Graph, x: Tensor, width: int) -> Tensor:
-    """Clenshaw's recurrence."""
+    """Sum the series by Clenshaw's recurrence."""
     twice = graph.Add(x, x)
     this = before = graph.Mul(x, 0.0)
     for term in form.coefficients[:0:-1]:
@@ -179,7 +177,7 @@ def _kernel(form: forms.Kernel, graph: Graph, x: Tensor, width: int) -> Tensor:
 
 @translate.register
 def _coupling(form: forms.Coupling, graph: Graph, x: Tensor, width: int) -> Tensor:
-    """For two classes the form's iteration has one unknown: the gap from x to the first probability."""
+    """Follow the form's iteration for two classes. Its one unknown is the first probability's gap from x."""
     if form.classes > 2:
         raise InputError("the probabilities of an SVC with more than two classes are not exported to ONNX")
     wins = graph.Min(graph.Max(x, 1e-7), 1 - 1e-7)

@@ -70,13 +70,8 @@ def to_onnx(stack: StackArtifact) -> "ModelProto":
         raise InputError(f'column "{clash.pop()}" has the name of an output of the graph; rename it')
     each = [len(target.outputs)] if target.outputs else []
     if "prediction" in answers and target.classes is not None:
-        labels = _labels(target.classes)
-        graph.output(
-            "prediction",
-            graph.Gather(labels, graph.cast(answers["prediction"], np.int64)),
-            labels.dtype,
-            each,
-        )
+        labels, positions = _labels(target.classes), graph.cast(answers["prediction"], np.int64)
+        graph.output("prediction", graph.Gather(labels, positions), labels.dtype, each)
     elif "prediction" in answers:
         graph.output("prediction", answers["prediction"], np.float64, each)
     if "probabilities" in answers:
@@ -93,14 +88,12 @@ def _labels(classes: np.ndarray) -> np.ndarray:
 def _stack_answer(
     graph: Graph, stack: StackArtifact, method: str, columns: Sequence[Column], rough: bool = False
 ) -> Tensor:
-    """`rough` says that nothing will magnify an error of 1e-16 in the answer, as a logarithm would."""
+    """Add a stack's nodes. `rough` allows an error of 1e-16, since no logarithm will magnify it later."""
     only_added = rough and _is_linear(stack.meta, method)
-    matrix = graph.beside(
-        *(_member_columns(graph, own, columns, only_added) for own in stack.members.values())
-    )
+    matrix = graph.beside(*(_blended(graph, own, columns, only_added) for own in stack.members.values()))
     width = sum(len(member.outputs) for member in stack.members.values())
     raw = [columns[place] for place in stack.passthrough.positions] if stack.passthrough else []
-    (answer,) = _answers(graph, stack.meta, method, [*Numbers.of(matrix, width), *raw], rough)
+    (answer,) = _estimator_answers(graph, stack.meta, method, [*Numbers.of(matrix, width), *raw], rough)
     return answer
 
 
@@ -112,11 +105,14 @@ def _is_linear(meta: FittedModel, method: str) -> bool:
     return False
 
 
-def _member_columns(graph: Graph, member: Member, columns: Sequence[Column], rough: bool) -> Tensor:
+def _blended(graph: Graph, member: Member, columns: Sequence[Column], rough: bool) -> Tensor:
     """The mean of its serving estimators' answers, or their vote among more than two classes."""
     if member.serve == "outside":
         raise InputError(f"{member.title} was fitted elsewhere, so it cannot be exported")
-    parts, n_classes = _answers(graph, member, member.method, columns, rough), member.target.n_classes
+    parts, n_classes = (
+        _estimator_answers(graph, member, member.method, columns, rough),
+        member.target.n_classes,
+    )
     if len(parts) == 1:
         return parts[0]
     if member.kind == "label" and n_classes > 2:
@@ -125,10 +121,10 @@ def _member_columns(graph: Graph, member: Member, columns: Sequence[Column], rou
     return graph.Div(graph.Sum(*parts), float(len(parts)))
 
 
-def _answers(
+def _estimator_answers(
     graph: Graph, model: FittedModel, method: str, columns: Sequence[Column], rough: bool
 ) -> list[Tensor]:
-    """Each serving estimator's answer in all the stack's classes. Of two, a member gives only the second."""
+    """Return each serving estimator's aligned answer. Of two probabilities, a member gives the second."""
     second = isinstance(model, Member) and model.kind == "probability" and model.target.n_classes == 2
     own, answers = [columns[place] for place in model.inputs.positions], []
     with blaming(model.title):
@@ -140,9 +136,8 @@ def _answers(
                 raise InputError(f"it has no array form to export ({form.reason})")
             x, width = encode(graph, own, model.inputs, form), form.form.outputs(form.width)
             shorter = _second_output(steps_of(form.form)) if second and class_order == (0, 1) else None
-            graph.demand_finite(
-                answer := (_roughly if rough else translate)(shorter or form.form, graph, x, form.width)
-            )
+            answer = (_roughly if rough else translate)(shorter or form.form, graph, x, form.width)
+            graph.demand_finite(answer)
             if shorter is None:
                 answer = _aligned(graph, answer, width, method, class_order, model.target)
                 answer = graph.columns(answer, [1]) if second else answer
@@ -177,7 +172,7 @@ def _second_output(steps: tuple[Form, ...]) -> Form | None:
 def _aligned(
     graph: Graph, raw: Tensor, width: int, method: str, class_order: tuple[int, ...], target: Target
 ) -> Tensor:
-    """What `serving.responses.align` does."""
+    """Express an answer in all the stack's classes, as `serving.responses.align` does."""
     one_column = method == "predict" or (method == "decision_function" and target.n_classes == 2)
     if (class_order == tuple(range(target.n_classes)) and (width == 1) == one_column) or not class_order:
         return raw

@@ -1,5 +1,6 @@
 """What every array form is, and the checks that they share."""
 
+from collections.abc import Collection
 from typing import ClassVar
 
 import numpy as np
@@ -36,6 +37,8 @@ class Form(Value):
 
     #: Whether its arrays hold rows of the training table.
     holds_rows: ClassVar[bool] = False
+    #: Whether each output is computed from the input at the same position alone.
+    keeps_columns: ClassVar[bool] = False
 
     def check(self, width: int, nesting: int = 0) -> int:
         """Return the number of outputs for `width` inputs, or raise FormError if a field is malformed."""
@@ -60,9 +63,9 @@ class Form(Value):
         """Return the most values that the form holds for one row at any step, which decides block sizes."""
         return self.outputs(width)
 
-    def origin(self, column: int, width: int) -> int | None:
+    def origin(self, column: int) -> int | None:
         """Return the input that an output is computed from, or None if it depends on several."""
-        return None
+        return column if self.keeps_columns else None
 
     def _demand(self, holds: object, rule: str) -> None:
         if not holds:
@@ -85,6 +88,12 @@ class Form(Value):
         sound = type(value) in (int, float) and lowest <= value and abs(value) < 1e308
         self._demand(sound, f"{name} must be a finite number of at least {lowest}")
         return value
+
+    def _flag(self, name: str) -> None:
+        self._demand(type(getattr(self, name)) is bool, f"{name} must be true or false")
+
+    def _choice(self, name: str, choices: Collection[str]) -> None:
+        self._demand(type(value := getattr(self, name)) is str and value in choices, f"unknown {name}")
 
     def _runs(self, name: str, sizes: np.ndarray, values: np.ndarray, strictly: bool = True) -> None:
         """Check that `values`, cut into runs of these sizes, rises within each run."""

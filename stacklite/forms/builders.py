@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from stacklite.forms.base import Form
-from stacklite.forms.columns import Lookup, Select
+from stacklite.forms.columns import Lookup, OneHot, Select
 from stacklite.forms.combining import Combine
 from stacklite.forms.compose import chain, concat
 from stacklite.forms.curves import Interpolate
@@ -76,6 +76,10 @@ def lookup(tables: Sequence[Entries], strict: bool = False) -> Lookup:
     return Lookup(sizes, pairs[:, 0], pairs[:, 1], missing, unknown, strict)
 
 
+def one_hot(*sizes: int) -> OneHot:
+    return OneHot(np.array(sizes, np.int32))
+
+
 def constant(row: Any) -> Form:
     """Build the form that gives the same outputs for every row."""
     return chain(select(()), affine(np.empty((0, len(row))), row))
@@ -130,6 +134,11 @@ def on_columns(form: Form, positions: Sequence[int], width: int) -> Form:
 def both_classes() -> Form:
     """Turn the probability of the second class into the probabilities of both."""
     return affine([[-1.0, 1.0]], [1.0, 0.0])
+
+
+def label_if_asked(method: str) -> Form:
+    """Turn a column for each class into the position of the highest, if the method is `predict`."""
+    return Link("argmax") if method == "predict" else chain()
 
 
 def classify(method: str, n_scores: int, *to_probability: Form) -> Form:

@@ -30,7 +30,10 @@ class Select(Form):
 
     @cached_property
     def _places(self) -> np.ndarray | None:
-        """Where each input goes, or -1; the last entry is for all later ones. None if one is taken twice."""
+        """The output that each input becomes, or -1. It is None if an input is picked twice.
+
+        The last entry stands for all the inputs after the last one that is picked.
+        """
         places = np.full(int(self.columns.max(initial=0)) + 2, -1)
         places[self.columns] = np.arange(len(self.columns))
         return places if np.count_nonzero(places >= 0) == len(self.columns) else None
@@ -43,7 +46,7 @@ class Select(Form):
     def outputs(self, width: int) -> int:
         return len(self.columns)
 
-    def origin(self, column: int, width: int) -> int | None:
+    def origin(self, column: int) -> int | None:
         return int(self.columns[column])
 
 
@@ -52,9 +55,10 @@ class Finite(Form):
     """Hands its input on, but refuses infinity, and NaN too unless `allow_nan`."""
 
     allow_nan: bool
+    keeps_columns = True
 
     def check(self, width: int, nesting: int = 0) -> int:
-        self._demand(type(self.allow_nan) is bool, "allow_nan must be true or false")
+        self._flag("allow_nan")
         return width
 
     def apply(self, x: np.ndarray) -> np.ndarray:
@@ -67,9 +71,6 @@ class Finite(Form):
         if not all_finite(x.data) and (bad := self._refused(x.data)).any():
             raise self._refusal(x.data[bad.argmax()], x.indices[bad.argmax()])
         return x
-
-    def origin(self, column: int, width: int) -> int | None:
-        return column
 
     def _refused(self, values: np.ndarray) -> np.ndarray:
         return np.isinf(values) if self.allow_nan else ~np.isfinite(values)
@@ -101,6 +102,7 @@ class Lookup(Form):
     missing: np.ndarray
     unknown: np.ndarray
     strict: bool
+    keeps_columns = True
 
     def check(self, width: int, nesting: int = 0) -> int:
         keys = self._array("keys", np.float64, None)
@@ -109,7 +111,7 @@ class Lookup(Form):
         self._array("values", np.float64, len(keys))
         self._array("missing", np.float64, width)
         self._array("unknown", np.float64, width)
-        self._demand(type(self.strict) is bool, "strict must be true or false")
+        self._flag("strict")
         return width
 
     @cached_property
@@ -145,9 +147,6 @@ class Lookup(Form):
             )
         return np.where(found, values[places], np.where(missing, self.missing, self.unknown))
 
-    def origin(self, column: int, width: int) -> int | None:
-        return column
-
 
 @dataclass(frozen=True, eq=False)
 class OneHot(Form):
@@ -160,13 +159,13 @@ class OneHot(Form):
         return self._width(self.outputs(width))
 
     @cached_property
-    def _tests(self) -> tuple[np.ndarray, np.ndarray]:
+    def tests(self) -> tuple[np.ndarray, np.ndarray]:
         """For each output, the input that it reads and the value that makes it 1."""
         sources = np.repeat(np.arange(len(self.sizes)), self.sizes)
         return sources, (np.arange(len(sources)) - starts_of(self.sizes)[sources]).astype(np.float64)[:, None]
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        sources, codes = self._tests
+        sources, codes = self.tests
         out = x.T.take(sources, axis=0)
         return np.equal(out, codes, out=out).T
 
@@ -175,7 +174,7 @@ class OneHot(Form):
         return starts_of(self.sizes), self.outputs(len(self.sizes))
 
     def sparse_outputs(self, x: np.ndarray) -> SparseRows:
-        """What `apply` gives, as sparse rows."""
+        """Do as `apply` does, but return sparse rows."""
         (starts, width), codes = self._starts, x.astype(np.intp)
         rows, columns = ((codes == x) & (codes >= 0) & (codes < self.sizes)).nonzero()
         places = codes[rows, columns] + starts[columns]
@@ -184,5 +183,5 @@ class OneHot(Form):
     def outputs(self, width: int) -> int:
         return int(self.sizes.sum(dtype=np.int64))
 
-    def origin(self, column: int, width: int) -> int | None:
-        return int(self._tests[0][column])
+    def origin(self, column: int) -> int | None:
+        return int(self.tests[0][column])

@@ -25,7 +25,7 @@ class Combine(Form):
     parts: int
 
     def check(self, width: int, nesting: int = 0) -> int:
-        self._demand(type(self.operation) is str and self.operation in OPERATIONS, "unknown operation")
+        self._choice("operation", OPERATIONS)
         fits = type(self.parts) is int and 1 <= self.parts <= width and width % self.parts == 0
         self._demand(fits, f"parts must be a whole number that divides its {width} columns")
         return self.outputs(width)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stacklite.forms.base import MAX_NESTING, Form
+from stacklite.forms.sparse import dense_side_by_side
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class Concat(Form):
         return self._width(sum(branch.check(width, nesting + 1) for branch in branches))
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        return np.concatenate([branch.apply(x).T for branch in self.branches]).T
+        return dense_side_by_side([branch.apply(x) for branch in self.branches])
 
     def outputs(self, width: int) -> int:
         return sum(branch.outputs(width) for branch in self.branches)

@@ -25,6 +25,7 @@ class Interpolate(Form):
     sizes: np.ndarray
     keys: np.ndarray
     values: np.ndarray
+    keeps_columns = True
 
     def check(self, width: int, nesting: int = 0) -> int:
         keys, sizes = self._array("keys", np.float64, None), self._array("sizes", np.int32, width)
@@ -46,9 +47,6 @@ class Interpolate(Form):
             out[:, place] = np.interp(column, keys, values) if len(keys) > 1 else values + 0 * np.sign(column)
         return out
 
-    def origin(self, column: int, width: int) -> int | None:
-        return column
-
 
 @dataclass(frozen=True, eq=False)
 class Chebyshev(Form):
@@ -58,6 +56,7 @@ class Chebyshev(Form):
     """
 
     coefficients: np.ndarray
+    keeps_columns = True
 
     def check(self, width: int, nesting: int = 0) -> int:
         terms = self._array("coefficients", np.float64, None)
@@ -67,6 +66,3 @@ class Chebyshev(Form):
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         return np.polynomial.chebyshev.chebval(x, self.coefficients)
-
-    def origin(self, column: int, width: int) -> int | None:
-        return column

@@ -10,7 +10,7 @@ import numpy as np
 from stacklite.forms.base import Form, starts_of
 from stacklite.forms.sparse import SparseRows
 
-# A matrix product is slow on fewer rows than these or than it has columns, but memory sets a limit.
+# A block has at least so many rows, since a product of fewer is slow, and at most so many pairs of rows.
 _FEWEST_ROWS, _MOST_PAIRS = 16, 2**22
 # Zeros are left out where fewer than this share of the values are not zero, unless the table is small anyway.
 _SPARSE, _SMALL = 0.05, 2**14
@@ -60,10 +60,8 @@ class TrainingRows(Form):
             return self.rows[::step]
         kept = np.flatnonzero(self.positions % step == 0)
         kept = kept[self.positions[kept].argsort(kind="stable")]
-        columns, shape = (
-            np.arange(len(self.sizes)).repeat(self.sizes),
-            (-(-self.n_rows // step), len(self.sizes)),
-        )
+        columns = np.arange(len(self.sizes)).repeat(self.sizes)
+        shape = -(-self.n_rows // step), len(self.sizes)
         return SparseRows.from_entries(self.entries[kept], self.positions[kept] // step, columns[kept], shape)
 
     @cached_property

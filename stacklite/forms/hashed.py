@@ -95,7 +95,7 @@ class _Index:
         self.sizes, self.firsts = sizes.astype(np.intp)[:, None], starts_of(sizes)[:, None]
         owners = np.repeat(np.arange(len(sizes)), sizes)
         slots = (keys >> self.shifts[owners, 0]).astype(np.intp) + self.first_slots[owners, 0]
-        # For each slot, where its keys start. They rise in each table, so that a slot's are neighbours.
+        # For each slot, where its keys start. Keys rise in a table, so those of one slot are adjacent.
         self.starts = np.append(starts_of(np.bincount(slots, minlength=(1 << bits).sum())), len(keys))
         self.keys = np.append(keys, np.uint64(0))
 
@@ -110,10 +110,8 @@ class _Index:
         while len(searching):
             middle = (places[searching] + high) // 2
             above = self.keys[middle] > wanted[searching]
-            high, places[searching] = (
-                np.where(above, middle, high),
-                np.where(above, places[searching], middle),
-            )
+            high = np.where(above, middle, high)
+            places[searching] = np.where(above, places[searching], middle)
             still = high - places[searching] > 1
             searching, high = searching[still], high[still]
         found = (self.keys.take(low, mode="wrap") == keys) & (low < end)

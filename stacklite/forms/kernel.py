@@ -43,7 +43,7 @@ class Kernel(TrainingRows):
         weights = self._array("weights", np.float64, None, None)
         self._demand(weights.size and np.isfinite(weights).all(), "it needs finite weights")
         self._check_rows(width)
-        self._demand(type(self.function) is str and self.function in KERNELS, "unknown function")
+        self._choice("function", KERNELS)
         for name, lowest in (("gamma", 0), ("coef0", -np.inf), ("degree", 0)):
             self._number(name, lowest)
         return self._width(weights.shape[1])

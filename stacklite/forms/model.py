@@ -9,7 +9,7 @@ import numpy as np
 from stacklite.data.schema import Schema
 from stacklite.forms.base import Form, FormError
 from stacklite.forms.compose import descend
-from stacklite.forms.program import SMALL_BATCH, Program, Source
+from stacklite.forms.program import SMALL_BATCH, InputMatrix, Program
 from stacklite.forms.sparse import SparseRows
 from stacklite.forms.text import Terms
 from stacklite.frozen import Value
@@ -93,6 +93,6 @@ class ArrayModel(Value):
         """Compute outputs of shape (n, m) for an array or a scipy CSR matrix of shape (n, width)."""
         sparse, few_rows = key = not isinstance(x, np.ndarray), x.shape[0] <= SMALL_BATCH
         if key not in self._programs:
-            source = Source(self.width, sparse, self.text_columns)
+            source = InputMatrix(self.width, sparse, self.text_columns)
             self._programs[key] = Program([source], [(self.form, 0)], few_rows)
         return self._programs[key].run([SparseRows.of(x) if sparse else x])[0]

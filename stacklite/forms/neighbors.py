@@ -61,8 +61,8 @@ class Neighbors(TrainingRows):
         self._check_rows(width)
         fits = type(self.count) is int and 1 <= self.count <= self.n_rows
         self._demand(fits, "count must be a whole number from 1 to the number of training rows")
-        self._demand(type(self.weighted) is bool, "weighted must be true or false")
-        self._demand(type(self.metric) is str and self.metric in METRICS, "unknown metric")
+        self._flag("weighted")
+        self._choice("metric", METRICS)
         self._demand(self.is_dense or self.metric != "chebyshev", "chebyshev needs all values of its rows")
         self._number("p", 0.01)
         self._width(self.count * values.shape[1])

@@ -70,9 +70,10 @@ class Columnwise(Form):
 
     operation: str
     operand: np.ndarray
+    keeps_columns = True
 
     def check(self, width: int, nesting: int = 0) -> int:
-        self._demand(type(self.operation) is str and self.operation in OPERATIONS, "unknown operation")
+        self._choice("operation", OPERATIONS)
         operand = self._array("operand", np.float64, None)
         self._demand(len(operand) in (1, width), f"it has {len(operand)} operands for {width} columns")
         return width
@@ -94,9 +95,6 @@ class Columnwise(Form):
         if not self._keeps_zeros:
             return None
         return x.with_data(OPERATIONS[self.operation](x.data, self.operand.take(x.indices, mode="clip")))
-
-    def origin(self, column: int, width: int) -> int | None:
-        return column
 
 
 def _round_to_float32(x: np.ndarray) -> np.ndarray:
@@ -187,7 +185,7 @@ class Link(Form):
     function: str
 
     def check(self, width: int, nesting: int = 0) -> int:
-        self._demand(type(self.function) is str and self.function in LINKS, "unknown function")
+        self._choice("function", LINKS)
         self._demand(width > 0 or self.function in VALUE_LINKS, f"{self.function} needs a column")
         return self.outputs(width)
 
@@ -208,5 +206,5 @@ class Link(Form):
     def outputs(self, width: int) -> int:
         return 1 if self.function == "argmax" else width
 
-    def origin(self, column: int, width: int) -> int | None:
+    def origin(self, column: int) -> int | None:
         return column if self.function in VALUE_LINKS else None

@@ -13,7 +13,7 @@ from stacklite.forms.base import Form, RejectedValue
 from stacklite.forms.columns import OneHot, Select
 from stacklite.forms.compose import Chain, Concat
 from stacklite.forms.numeric import Link
-from stacklite.forms.sparse import SparseRows, side_by_side
+from stacklite.forms.sparse import SparseRows, dense_side_by_side, sparse_side_by_side
 from stacklite.forms.text import Terms
 from stacklite.forms.trees.form import Trees
 from stacklite.forms.trees.merging import mergeable_groups, merged
@@ -28,7 +28,7 @@ SMALL_BATCH = 256
 _TEXT_VALUES = 1000
 
 
-class Source(NamedTuple):
+class InputMatrix(NamedTuple):
     """One input of a program: `width` columns of numbers, followed by the text of the columns in `texts`."""
 
     width: int
@@ -49,13 +49,15 @@ class _Step:
 
 
 class Program:
-    """Several forms, each of which reads one of the `sources`, made ready to run on `few_rows` or on many.
+    """Runs several forms, each of which reads one of the `sources`. It is tuned for `few_rows` or for many.
 
     Chains and concatenations are opened up, and a step that equals an earlier one on the same input is left
     out. Wide results stay sparse for as long as the steps that read them allow it.
     """
 
-    def __init__(self, sources: Sequence[Source], forms: Sequence[tuple[Form, int]], few_rows: bool) -> None:
+    def __init__(
+        self, sources: Sequence[InputMatrix], forms: Sequence[tuple[Form, int]], few_rows: bool
+    ) -> None:
         self._sources, self._few_rows = sources, few_rows
         self._inputs = [_Step(None, (), source.width, source.sparse) for source in sources]
         self._steps: list[_Step] = []
@@ -104,7 +106,7 @@ class Program:
             parts = tuple(self._add(branch, x, source) for branch in form.branches)
             parts = tuple(part if part.absent == 0 else self._dense(part) for part in parts)
             width, sparse = sum(part.width for part in parts), any(part.sparse for part in parts)
-            join = side_by_side if sparse else dense_side_by_side
+            join = sparse_side_by_side if sparse else dense_side_by_side
             return parts[0] if len(parts) == 1 else self._once("join", _Step(join, parts, width, sparse))
         width = form.outputs(x.width)
         if isinstance(form, Terms):
@@ -164,9 +166,8 @@ class Program:
             form = merged([step.form for step in steps], [starts[step.sources[0]] for step in steps])
             if len(parts) > 1:
                 added.append(_Step(dense_side_by_side, parts, sum(part.width for part in parts)))
-            added.append(
-                whole := _Step(form.apply, (added[-1],) if len(parts) > 1 else parts, form.bias.size)
-            )
+                parts = (added[-1],)
+            added.append(whole := _Step(form.apply, parts, form.bias.size))
             start = 0
             for step in steps:
                 step.function, step.sources = itemgetter(np.s_[:, start : start + step.width]), (whole,)
@@ -192,15 +193,9 @@ class Program:
         self._output_slots = [slots[step] for step in self._outputs]
 
 
-def dense_side_by_side(parts: Sequence[np.ndarray]) -> np.ndarray:
-    if len(parts[0]) == 1:
-        return np.concatenate(parts, axis=1)
-    return np.concatenate([part.T for part in parts]).T  # so that columns stay contiguous
-
-
 def _on_an_empty_row(form: Form, x: _Step) -> Any:
-    """What the form makes of a step's sparse rows. It is the same for all rows: dense, sparse, or None."""
-    if isinstance(form, Trees):  # asked without a row, for which it would build a kernel
+    """Try a form on a step's sparse rows, to learn whether its result is dense, sparse or None."""
+    if isinstance(form, Trees):  # A trial would build a kernel that may never be needed.
         return None if len(form.set_splits) else np.empty(0)
     if x.absent != 0 and not (isinstance(form, Link) and form.function == "float32"):
         return None
@@ -229,7 +224,7 @@ def _input_behind(step: _Step, column: int | None) -> int | None:
     """The program's input column that a column of a step's result was computed from, if it is just one."""
     while step.sources and column is not None:
         if step.form is not None:
-            column, step = step.form.origin(column, step.sources[0].width), step.sources[0]
+            column, step = step.form.origin(column), step.sources[0]
             continue
         for step in step.sources:  # noqa: B020
             if column < step.width:

@@ -122,8 +122,14 @@ class SparseRows:
         return out
 
 
-def side_by_side(parts: Sequence[np.ndarray | SparseRows]) -> SparseRows:
-    """Dense or sparse matrices with the same rows, joined into one sparse matrix."""
+def dense_side_by_side(parts: Sequence[np.ndarray]) -> np.ndarray:
+    if len(parts[0]) == 1:
+        return np.concatenate(parts, axis=1)
+    return np.concatenate([part.T for part in parts]).T  # so that columns stay contiguous
+
+
+def sparse_side_by_side(parts: Sequence[np.ndarray | SparseRows]) -> SparseRows:
+    """Join dense or sparse matrices with the same rows into one sparse matrix."""
     blocks = [SparseRows.of(part) for part in parts]
     indptr = sum((block.indptr for block in blocks), np.zeros(1, np.intp))
     data, indices = np.empty(indptr[-1]), np.empty(indptr[-1], np.intp)

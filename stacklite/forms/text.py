@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import chain, filterfalse, repeat
 from typing import NamedTuple
@@ -61,10 +61,8 @@ class Terms(Form):
     def check(self, width: int, nesting: int = 0) -> int:
         self._demand(type(self.column) is int, "column must be a position")
         self._demand(self.fill is None or type(self.fill) is str, "fill must be a string or null")
-        self._demand(type(self.lowercase) is bool, "lowercase must be true or false")
-        self._demand(
-            type(self.accents) is str and self.accents in ("keep", "unicode", "ascii"), "bad accents"
-        )
+        self._flag("lowercase")
+        self._choice("accents", ("keep", "unicode", "ascii"))
         whole = type(self.shortest) is int and type(self.longest) is int
         self._demand(
             whole and 1 <= self.shortest <= self.longest <= MAX_PHRASE_WORDS,
@@ -86,16 +84,8 @@ class Terms(Form):
 
     @property
     def reading(self) -> tuple[object, ...]:
-        """All that its `phrases` depend on."""
-        return (
-            self.column,
-            self.fill,
-            self.lowercase,
-            self.accents,
-            self.stop_words,
-            self.shortest,
-            self.longest,
-        )
+        """The values of the fields that `phrases` depends on, which are all but `terms`."""
+        return tuple(getattr(self, own.name) for own in fields(self) if own.name != "terms")
 
     def phrases(self, texts: np.ndarray) -> Phrases:
         """The phrases of a vector of texts. They do not depend on `terms`, so fold models can share them."""

@@ -19,7 +19,7 @@ from stacklite.data.selection import locate
 from stacklite.data.tables import Table, is_sparse, slice_rows, table_to_predict
 from stacklite.errors import InputError
 from stacklite.forms import RejectedValue
-from stacklite.forms.program import dense_side_by_side
+from stacklite.forms.sparse import dense_side_by_side
 from stacklite.process import keep_pages, native_thread_counts, native_threads
 from stacklite.serving.responses import blend
 from stacklite.serving.runner import FormRunner

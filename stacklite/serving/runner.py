@@ -9,7 +9,7 @@ from stacklite.data.casting import read
 from stacklite.data.rows import Batch
 from stacklite.data.schema import Index
 from stacklite.forms import ArrayModel, Form
-from stacklite.forms.program import SMALL_BATCH, Program, Source
+from stacklite.forms.program import SMALL_BATCH, InputMatrix, Program
 from stacklite.forms.sparse import SparseRows
 from stacklite.serving.encoding import Encoder
 from stacklite.values.fitted import FittedModel
@@ -50,6 +50,6 @@ class FormRunner:
         key = (len(xs[0]) <= SMALL_BATCH, *[type(x) is SparseRows for x in xs])
         if (program := self._programs.get(key)) is None:
             pairs = zip(self._matrices, key[1:])
-            sources = [Source(form.width, sparse, form.text_columns) for (form, _, _), sparse in pairs]
+            sources = [InputMatrix(form.width, sparse, form.text_columns) for (form, _, _), sparse in pairs]
             program = self._programs[key] = Program(sources, self._forms, key[0])
         return program.run(xs)

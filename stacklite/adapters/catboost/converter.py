@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from stacklite.adapters.catboost.adapter import LEVELS, MISSING
-from stacklite.adapters.catboost.counters import Splits, known_levels
+from stacklite.adapters.catboost.counters import Splits, levels_by_text
 from stacklite.adapters.flow import CannotConvert, Flow, entries, unknown_option
 from stacklite.adapters.tree_forms import Tree, ensemble
-from stacklite.forms import Form, Link, SymmetricTrees
-from stacklite.forms.builders import both_classes, columnwise, floats
-from stacklite.forms.compose import chain
+from stacklite.forms import Form, Link, SymmetricTrees, chain, columnwise
+from stacklite.forms.builders import both_classes, floats
 
 _PROBABILITIES = {
     **dict.fromkeys(["Logloss", "CrossEntropy", "Focal", "MultiClassOneVsAll"], "sigmoid"),
@@ -28,7 +27,7 @@ def booster(estimator: Any, method: str, flow: Flow) -> Form:
         raise CannotConvert("it has text or embedding features")
     recorded = json.loads(estimator.get_metadata().get(LEVELS, "{}"))
     levels = {
-        place: known_levels(flow, place, recorded.get(str(place), []))
+        place: levels_by_text(flow, place, recorded.get(str(place), []))
         for place in estimator.get_cat_feature_indices()
     }
     model = _export(estimator, {text for own in levels.values() for text in (*own, MISSING)}, len(flow))

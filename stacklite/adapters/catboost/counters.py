@@ -13,9 +13,8 @@ import numpy as np
 
 from stacklite.adapters.catboost.adapter import MISSING
 from stacklite.adapters.flow import CannotConvert, Flow
-from stacklite.forms import Finite, Form, Link
-from stacklite.forms.builders import columnwise, floats, lookup, select
-from stacklite.forms.compose import chain, concat
+from stacklite.forms import Finite, Form, Link, chain, columnwise, concat, lookup, select
+from stacklite.forms.builders import floats
 from stacklite.forms.hashed import HashLookup, multipliers
 
 _NO_HASH = 2.0**31  # stands for a level that CatBoost never saw: it is beyond every 32-bit hash
@@ -25,7 +24,7 @@ _MOST_COMBINATIONS = 2**16
 _UNKNOWN_LEVELS = "it knows levels of a categorical column that stacklite has no record of"
 
 
-def known_levels(flow: Flow, place: int, recorded: list[str | int]) -> dict[str, Any]:
+def levels_by_text(flow: Flow, place: int, recorded: list[str | int]) -> dict[str, Any]:
     """A categorical column's levels, under the text that CatBoost hashes.
 
     Codes that an encoder made are not on record, so the likely ones stand in. `Splits` checks that they do.
@@ -56,7 +55,7 @@ class Splits:
         numbers = [own for own in about.get("float_features", ()) if own["borders"]]
         categories, counters = about.get("categorical_features", []), about.get("ctrs", [])
         flags = [(own["feature_index"], value) for own in categories for value in own.get("values", ())]
-        flow.take(sorted(set(range(len(flow))) - set(levels))).as_numbers()
+        flow.without(levels).as_numbers()
 
         # The first stage gives the numbers that are in use, and then each categorical column's hash.
         self._number_at = {own["feature_index"]: place for place, own in enumerate(numbers)}
@@ -64,7 +63,7 @@ class Splits:
         hashes = {own["value"]: _signed(own["hash"]) for own in about.get("cat_features_hash", ())}
         self._hashes = [[hashes[text] for text in (*own, MISSING)] for own in levels.values()]
         self._guessed = [flow.columns[place].kind != "category" for place in levels]
-        self.form = concat(_numbers(numbers), *([self._hashed(levels, flow)] if levels else []))
+        self.form = concat(_float32_numbers(numbers), *([self._hashed(levels, flow)] if levels else []))
 
         parts = [select(range(len(numbers))), self._flags(flags)]
         borders = [own["borders"] for own in numbers] + [[0.5]] * len(flags)
@@ -86,7 +85,7 @@ class Splits:
         ]
         # Gaps are filled only in the categorical columns that CatBoost gets straight from X.
         filled = all(flow.columns[place][:3] == ("category", "object", place) for place in levels)
-        return chain(select(levels), chain() if filled else Finite(False), lookup(tables, strict=False))
+        return chain(select(levels), chain() if filled else Finite(False), lookup(tables))
 
     def _flags(self, flags: list[tuple[int, int]]) -> Form:
         """For each (categorical column, hash), 1 where the column has that level."""
@@ -100,7 +99,7 @@ class Splits:
         """For each counter, how many of its borders a row's value exceeds."""
         # Counters with the same elements have the same keys, and share a table.
         tables: dict[tuple[Any, ...], np.ndarray] = {}
-        counts = {name: _counts(own) for name, own in data.items()}
+        counts = {name: _keys_and_counts(own) for name, own in data.items()}
         elements = [tuple(map(_element, counter["elements"])) for counter in counters]
         for own, counter in zip(elements, counters):
             if not np.array_equal(tables.setdefault(own, keys := counts[counter["identifier"]][0]), keys):
@@ -157,7 +156,7 @@ def _signed(value: int) -> int:
     return (value + 2**31) % 2**32 - 2**31
 
 
-def _numbers(numbers: list[dict[str, Any]]) -> Form:
+def _float32_numbers(numbers: list[dict[str, Any]]) -> Form:
     """The numbers in float32. NaN exceeds no border, except where CatBoost takes it for the largest value."""
     gaps = [np.inf if own["nan_value_treatment"] == "AsTrue" else np.nan for own in numbers]
     reading = chain(select(own["flat_feature_index"] for own in numbers), Link("float32"))
@@ -175,7 +174,7 @@ def _element(element: dict[str, Any]) -> tuple[Any, ...]:
             return 2, element["cat_feature_index"]
 
 
-def _counts(table: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+def _keys_and_counts(table: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
     """A table's rising keys, and the counts of each. One more row of zeros stands for any other key."""
     cells = np.array(table["hash_map"], object).reshape(-1, table["hash_stride"])
     keys = np.array(list(map(int, cells[:, 0])), np.uint64)

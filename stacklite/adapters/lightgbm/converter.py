@@ -12,7 +12,7 @@ from stacklite.adapters.flow import CannotConvert, Flow, entries, private, unkno
 from stacklite.adapters.tree_forms import Tree, ensemble, set_bits
 from stacklite.forms import Form, Link, chain
 from stacklite.forms.base import starts_of
-from stacklite.forms.builders import both_classes, columnwise, lookup, on_columns
+from stacklite.forms.builders import both_classes, columnwise, label_if_asked, lookup, on_columns
 
 # LightGBM reads any value of at most this size as zero, unless a sparse matrix holds it.
 _ZERO = float(np.float32(1e-35))
@@ -61,7 +61,7 @@ def booster(estimator: Any, method: str, flow: Flow) -> Form:
         raise unknown_option(estimator, "linear_tree", True)
     if "\nTree=" not in text:
         raise CannotConvert("its booster has no trees")
-    feature, kind = (_parsed(text, key, int) for key in ("split_feature", "decision_type"))
+    feature, kind = (_numbers_under(text, key, int) for key in ("split_feature", "decision_type"))
     trees = _parsed_trees(text, feature, kind, flow.container != "sparse")
     n_scores = int(header["num_tree_per_iteration"])
     scores = chain(
@@ -73,17 +73,12 @@ def booster(estimator: Any, method: str, flow: Flow) -> Form:
         return scores
     mean = columnwise("divide", len(trees) // n_scores) if "average_output" in header else chain()
     output = chain(scores, mean, _objective_link(estimator, *header.get("objective", "custom").split()))
-    if type(estimator).__name__ == "LGBMRegressor":
-        if n_scores > 1:
-            raise unknown_option(estimator, "objective", estimator.objective)
-        return output
-    if callable(estimator.objective):
+    regresses = type(estimator).__name__ == "LGBMRegressor"
+    if n_scores > 1 if regresses else callable(estimator.objective):
         raise unknown_option(estimator, "objective", estimator.objective)
-    return chain(
-        output,
-        both_classes() if n_scores == 1 else chain(),
-        Link("argmax") if method == "predict" else chain(),
-    )
+    if regresses:
+        return output
+    return chain(output, both_classes() if n_scores == 1 else chain(), label_if_asked(method))
 
 
 def _check_options(estimator: Any) -> None:
@@ -95,13 +90,13 @@ def _check_options(estimator: Any) -> None:
             raise unknown_option(estimator, option, value)
 
 
-def _parsed(text: str, key: str, dtype: type) -> np.ndarray:
+def _numbers_under(text: str, key: str, dtype: type) -> np.ndarray:
     """The numbers that all the trees have under a key, end to end. Parsing tree by tree would be slow."""
     return np.fromstring(" ".join(re.findall(f"\n{key}=(.+)", text)), dtype, sep=" ")
 
 
 def _parsed_trees(text: str, feature: np.ndarray, kind: np.ndarray, dense: bool) -> list[Tree]:
-    threshold, n_leaves = _parsed(text, "threshold", float), _parsed(text, "num_leaves", int)
+    threshold, n_leaves = _numbers_under(text, "threshold", float), _numbers_under(text, "num_leaves", int)
     # Without a rule for missing values, NaN is read as zero.
     missing_left = np.where(
         kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING), kind & _DEFAULT_LEFT > 0, threshold >= 0
@@ -110,8 +105,10 @@ def _parsed_trees(text: str, feature: np.ndarray, kind: np.ndarray, dense: bool)
     among_zeros = dense & (threshold >= -_ZERO) & (threshold < _ZERO)
     missing_left = missing_left & (kind & _BY_SET == 0)
     threshold = np.where(among_zeros, np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO), threshold)
-    children = np.column_stack([_parsed(text, "left_child", int), _parsed(text, "right_child", int)])
-    leaves, sets, trees = _parsed(text, "leaf_value", float)[:, None], _parsed_sets(text), []
+    children = np.column_stack(
+        [_numbers_under(text, "left_child", int), _numbers_under(text, "right_child", int)]
+    )
+    leaves, sets, trees = _numbers_under(text, "leaf_value", float)[:, None], _parsed_sets(text), []
     for number, (first, count) in enumerate(zip(starts_of(n_leaves).tolist(), n_leaves.tolist())):
         own = slice(first - number, first - number + count - 1)  # a tree has one split fewer than leaves
         by_set = {split: next(sets) for split in (kind[own] & _BY_SET).nonzero()[0].tolist()}
@@ -138,14 +135,14 @@ def _booster_input(estimator: Any, flow: Flow, compared: set[int]) -> Form:
         flow.as_numbers()
         return Link("float32") if np.dtype(flow.dtype).kind in "iu" else chain()
     categories = [p for p, column in enumerate(flow.columns) if column.kind == "category"]
-    flow.take(sorted(set(range(len(flow))) - set(categories))).as_numbers()
+    flow.without(categories).as_numbers()
     tables = {}
     for position, levels in zip(categories, estimator.booster_.pandas_categorical or [], strict=True):
         keys = flow.keys(position, levels)
         # Our code for a new level is in no set, just as LightGBM's NaN is.
         if keys != list(range(len(keys))) or position in compared or flow.columns[position].coded is None:
             tables[position] = (keys, range(len(keys)), np.nan, np.nan)
-    return on_columns(lookup(list(tables.values()), strict=False), list(tables), len(flow))
+    return on_columns(lookup(list(tables.values())), list(tables), len(flow))
 
 
 def _zeros_as_missing(feature: np.ndarray, kind: np.ndarray, width: int) -> Form:
@@ -166,11 +163,4 @@ def _objective_link(estimator: Any, objective: str, *settings: str) -> Form:
     return chain(*steps, Link("signed_square") if "sqrt" in given else chain())
 
 
-PREDICTORS = entries(
-    "lightgbm",
-    "LGBMClassifier LGBMRegressor",
-    booster,
-    "boosting_type class_weight colsample_bytree importance_type learning_rate max_depth min_child_samples "
-    "min_child_weight min_split_gain n_estimators n_jobs num_leaves objective random_state reg_alpha "
-    "reg_lambda subsample subsample_for_bin subsample_freq",
-)
+PREDICTORS = entries("lightgbm", "LGBMClassifier LGBMRegressor", booster, None)

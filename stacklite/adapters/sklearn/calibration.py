@@ -5,19 +5,8 @@ from typing import Any
 import numpy as np
 
 from stacklite.adapters.flow import Flow, entries, predictor_form, private, unknown_option
-from stacklite.forms import Form, Link, chain
-from stacklite.forms.builders import (
-    affine,
-    at_least,
-    both_classes,
-    clipped,
-    columnwise,
-    combined,
-    interpolate,
-    logit,
-    rounded,
-    select,
-)
+from stacklite.forms import Form, Link, affine, chain, columnwise, combined, interpolate, select
+from stacklite.forms.builders import at_least, both_classes, clipped, label_if_asked, logit, rounded
 from stacklite.forms.compose import descend
 
 
@@ -57,7 +46,7 @@ def calibrated(estimator: Any, method: str, flow: Flow) -> Form:
         raise unknown_option(estimator, "method", estimator.method)
     forms = [_calibrated_classifier(pair, flow) for pair in estimator.calibrated_classifiers_]
     mean = columnwise("divide", len(forms)) if len(forms) > 1 else chain()
-    return chain(combined("add", *forms), mean, Link("argmax") if method == "predict" else chain())
+    return chain(combined("add", *forms), mean, label_if_asked(method))
 
 
 def _calibrated_classifier(pair: Any, flow: Flow) -> Form:

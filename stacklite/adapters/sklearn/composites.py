@@ -10,6 +10,7 @@ from stacklite.adapters.flow import (
     CannotConvert,
     Flow,
     class_name,
+    demand_indicators,
     entries,
     gives_frames,
     predictor_form,
@@ -48,7 +49,7 @@ def _through(steps: Sequence[Branch], flow: Flow) -> tuple[Form, Flow]:
     return chain(*forms), flow
 
 
-def side_by_side(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
+def joined_transformers(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     branches, flows = [], []
     for step, name, columns, *_ in branches_of(estimator):
         positions = range(len(flow)) if columns is None else columns
@@ -82,12 +83,11 @@ def one_per_output(estimator: Any, method: str, flow: Flow) -> Form:
     branches = []
     for inner in estimator.estimators_:
         form, classes = predictor_form(inner, method, flow), getattr(inner, "classes_", None)
-        if classes is not None and classes.tolist() not in ([0], [1], [0, 1]):
-            raise CannotConvert("it has several outputs with classes other than 0 and 1")
-        if classes is not None and method == "predict_proba":  # LightGBM gives two columns even for one class
-            form = chain(form, select(range(len(classes))), affine(classes[:, None]))
-        elif classes is not None:
-            form = chain(form, columnwise("add", classes[0]))
+        if classes is not None:
+            demand_indicators([classes])
+            # LightGBM gives two columns of probabilities even for one class.
+            present = chain(select(range(len(classes))), affine(classes[:, None]))
+            form = chain(form, present if method == "predict_proba" else columnwise("add", classes[0]))
         branches.append(form)
     return concat(*branches)
 
@@ -119,8 +119,8 @@ TRANSFORMERS = {
     **entries(
         "sklearn",
         "ColumnTransformer",
-        side_by_side,
+        joined_transformers,
         _JOINING + "force_int_remainder_cols remainder sparse_threshold transformers",
     ),
-    **entries("sklearn", "FeatureUnion", side_by_side, _JOINING + "transformer_list"),
+    **entries("sklearn", "FeatureUnion", joined_transformers, _JOINING + "transformer_list"),
 }

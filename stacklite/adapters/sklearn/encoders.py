@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from stacklite.adapters.flow import Flow, entries, unknown_option
-from stacklite.forms import Finite, Form, Link, OneHot, chain, concat
-from stacklite.forms.builders import Entries, columnwise, floats, lookup, on_columns, rounded, select
+from stacklite.forms import Finite, Form, Link, chain, columnwise, concat, lookup, select
+from stacklite.forms.builders import Entries, floats, on_columns, one_hot, rounded
 
 
 def imputer(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
@@ -51,8 +51,8 @@ def one_hot_encoder(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
         unknown.append(code[-1])
         sizes.append(size)
     form = chain(
-        _encode(flow, estimator.categories_, codes, unknown, estimator.handle_unknown == "error"),
-        OneHot(np.array(sizes, np.int32)),
+        _level_lookup(flow, estimator.categories_, codes, unknown, estimator.handle_unknown == "error"),
+        one_hot(*sizes),
     )
     return form, flow.numbers(sum(sizes), estimator.dtype, "sparse" if estimator.sparse_output else "array")
 
@@ -68,7 +68,7 @@ def ordinal_encoder(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     out = flow.numbers(len(flow), estimator.dtype)
     if out.dtype not in ("float64", "float32", "int64", "int32"):
         raise unknown_option(estimator, "dtype", out.dtype)
-    form = _encode(
+    form = _level_lookup(
         flow, estimator.categories_, codes, [unknown] * len(flow), estimator.handle_unknown == "error"
     )
     return rounded(out.dtype, form), out
@@ -79,7 +79,7 @@ def target_encoder(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
     means = np.atleast_1d(estimator.target_mean_)
     sources = np.arange(len(flow)).repeat(len(means)).tolist()
     categories = [estimator.categories_[source] for source in sources]
-    form = _encode(
+    form = _level_lookup(
         flow.take(sources), categories, estimator.encodings_, np.tile(means, len(flow)).tolist(), False
     )
     return chain(select(sources), form), flow.numbers(len(sources))
@@ -95,7 +95,7 @@ def _grouped(estimator: Any, position: int, counted: np.ndarray) -> tuple[np.nda
     return np.where(rare, frequent.sum(), np.cumsum(frequent) - 1), bool(rare.any())
 
 
-def _encode(
+def _level_lookup(
     flow: Flow, known: list[np.ndarray], codes: list[np.ndarray], unknown: list[float], strict: bool
 ) -> Form:
     tables: list[Entries] = []

@@ -10,7 +10,7 @@ from stacklite.adapters.flow import Flow, entries, predictor_form
 from stacklite.adapters.sklearn.composites import branches_of
 from stacklite.adapters.sklearn.forests import plain_tree, several_trees
 from stacklite.adapters.sklearn.parts import Branch
-from stacklite.forms import Finite, Form, Link, Median, OneHot, chain, concat
+from stacklite.forms import Finite, Form, Link, Median, chain, concat
 from stacklite.forms.builders import (
     affine,
     both_classes,
@@ -20,11 +20,13 @@ from stacklite.forms.builders import (
     constant,
     divided_by,
     floats,
+    label_if_asked,
+    one_hot,
     select,
 )
 
 
-def _answers(
+def _joined_answers(
     branches: Sequence[Branch], method: str, endings: Sequence[Form], flow: Flow, add: bool = True
 ) -> Form:
     """Pass each estimator's answer through its ending. Add the results in order, or put them side by side."""
@@ -46,7 +48,7 @@ def _by_class(inner: Any, method: str, classes: np.ndarray, own: float = 1.0, ot
     places = np.asarray(inner.classes_)[:, None] == classes
     spread = affine(np.where(places, own, others))
     if method == "predict":
-        return chain(OneHot(np.array([len(places)], np.int32)), spread)
+        return chain(one_hot(len(places)), spread)
     return columnwise("multiply", own) if np.array_equal(places, np.eye(len(classes))) else spread
 
 
@@ -55,47 +57,45 @@ def voting(estimator: Any, method: str, flow: Flow) -> Form:
     kept = [inner != "drop" for _, inner in estimator.estimators]
     weights = floats(np.ones(len(kept)) if given is None else given)[kept]
     if not hasattr(estimator, "classes_"):
-        total = _answers(branches, method, [columnwise("multiply", weight) for weight in weights], flow)
+        total = _joined_answers(
+            branches, method, [columnwise("multiply", weight) for weight in weights], flow
+        )
         return chain(total, columnwise("divide", weights.sum()))
     asked = "predict_proba" if estimator.voting == "soft" else "predict"
     codes = np.arange(len(estimator.classes_))  # It fits its estimators on these.
     endings = [_by_class(branch.estimator, asked, codes, weight) for branch, weight in zip(branches, weights)]
     mean = columnwise("divide", weights.sum()) if asked == "predict_proba" else chain()
-    return chain(_answers(branches, asked, endings, flow), mean, _label_if_asked(method))
+    return chain(_joined_answers(branches, asked, endings, flow), mean, label_if_asked(method))
 
 
 def bagging(estimator: Any, method: str, flow: Flow) -> Form:
     branches, flow = branches_of(estimator), flow.in_one_array()
     mean = columnwise("divide", len(branches))
     if method == "decision_function" or not hasattr(estimator, "classes_"):
-        return chain(_answers(branches, method, [chain()] * len(branches), flow), mean)
+        return chain(_joined_answers(branches, method, [chain()] * len(branches), flow), mean)
     asked = "predict_proba" if hasattr(branches[0].estimator, "predict_proba") else "predict"
     endings = [_by_class(branch.estimator, asked, np.arange(estimator.n_classes_)) for branch in branches]
-    return chain(_answers(branches, asked, endings, flow), mean, _label_if_asked(method))
-
-
-def _label_if_asked(method: str) -> Form:
-    return Link("argmax") if method == "predict" else chain()
+    return chain(_joined_answers(branches, asked, endings, flow), mean, label_if_asked(method))
 
 
 def ada_boost(estimator: Any, method: str, flow: Flow) -> Form:
     branches, flow = [Branch(inner) for inner in estimator.estimators_], flow.in_one_array()
     weights = estimator.estimator_weights_[: len(branches)]
     if not hasattr(estimator, "classes_"):
-        values = _answers(branches, method, [chain()] * len(branches), flow, add=False)
+        values = _joined_answers(branches, method, [chain()] * len(branches), flow, add=False)
         return chain(Finite(False), values, Median(floats(weights)))
     rivals = len(estimator.classes_) - 1
     endings = [
         _by_class(branch.estimator, "predict", estimator.classes_, weight, -1 / rivals * weight)
         for branch, weight in zip(branches, weights)
     ]
-    votes = _answers(branches, "predict", endings, flow)
+    votes = _joined_answers(branches, "predict", endings, flow)
     scores = chain(Finite(False), votes, columnwise("divide", estimator.estimator_weights_.sum()))
     if method == "predict_proba":
         return chain(scores, columnwise("divide", rivals), Link("softmax"))
     if rivals == 1:
         return chain(scores, affine([[-1], [1]]), classify(method, 1))
-    return chain(scores, _label_if_asked(method))
+    return chain(scores, label_if_asked(method))
 
 
 def one_vs_rest(estimator: Any, method: str, flow: Flow) -> Form:

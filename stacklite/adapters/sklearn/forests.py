@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from stacklite.adapters.flow import (
-    CannotConvert,
     Flow,
     class_name,
+    demand_indicators,
     entries,
     private,
     transformer_form,
@@ -19,6 +19,7 @@ from stacklite.adapters.tree_forms import Tree, ensemble, from_nodes, set_bits
 from stacklite.adapters.walk import opened
 from stacklite.forms import Finite, Form, Link, chain, concat
 from stacklite.forms.builders import affine, at_least, classify, columnwise, logistic, on_columns, select
+from stacklite.forms.trees.nodes import float32_below
 
 _SPLIT_BY_HASH = 2
 
@@ -30,11 +31,10 @@ def forest(estimator: Any, method: str, flow: Flow) -> Form:
     finish: Form = chain()
     values = [tree.tree_.value.reshape(tree.tree_.node_count, -1) for tree in fitted]
     if classes is not None and n_outputs > 1:
+        demand_indicators(classes)
         stride = fitted[0].tree_.value.shape[2]
         present = np.zeros((n_outputs * stride, n_outputs))
         for output, own in enumerate(classes):
-            if not set(own) <= {0, 1}:
-                raise CannotConvert("it has several outputs with classes other than 0 and 1")
             present[output * stride + np.arange(len(own)), output] = (
                 own if method != "predict" else 2 * own - 1
             )
@@ -109,7 +109,7 @@ def _tree_input(estimator: Any, flow: Flow, allow_nan: bool) -> tuple[Form, dict
         flow.as_numbers()
         return rounding, {}
     categories, encoder = np.flatnonzero(is_categorical).tolist(), private(estimator, "_categorical_encoder")
-    flow.take(np.flatnonzero(~is_categorical)).as_numbers()
+    flow.without(categories).as_numbers()
     encoding = on_columns(transformer_form(encoder, flow.take(categories))[0], categories, len(flow))
     return chain(encoding, rounding), dict(zip(categories, map(len, encoder.categories_)))
 
@@ -126,9 +126,7 @@ def _decision_tree(estimator: Any, values: np.ndarray, levels: dict[int, int] | 
     # A split by a set may have NaN for its threshold, which a form does not allow.
     exact = np.where(np.isnan(nodes.threshold), 0, nodes.threshold)
     # The inputs are float32, so rounding a threshold down to that changes no answer, and halves its bytes.
-    nearest = exact.astype(np.float32)
-    threshold = np.where(nearest > exact, np.nextafter(nearest, np.float32(-np.inf)), nearest)
-    tests = nodes.feature, threshold, nodes.missing_go_to_left
+    tests = nodes.feature, float32_below(exact), nodes.missing_go_to_left
     return from_nodes(
         nodes.children_left < 0, (nodes.children_left, nodes.children_right), tests, values, sets
     )

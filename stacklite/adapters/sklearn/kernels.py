@@ -6,9 +6,18 @@ from typing import Any
 import numpy as np
 
 from stacklite.adapters.flow import Flow, entries, private, unknown_option
-from stacklite.data.tables import is_sparse
+from stacklite.data.tables import to_dense
 from stacklite.forms import Combine, Coupling, Finite, Form, Kernel, Link, chain, concat, stored_rows
-from stacklite.forms.builders import affine, at_least, columnwise, combined, constant, floats, select
+from stacklite.forms.builders import (
+    affine,
+    at_least,
+    columnwise,
+    combined,
+    constant,
+    floats,
+    label_if_asked,
+    select,
+)
 from stacklite.forms.kernel import KERNELS
 
 # Up to so many classes, one table of weights for all pairs of classes is faster than a table for each class.
@@ -40,7 +49,7 @@ def support_vectors(estimator: Any, method: str, flow: Flow) -> Form:
         "divide", chain(), chain(Link("abs"), columnwise("add", 1), columnwise("multiply", 3))
     )
     ranking = combined("add", chain(at_least(0), votes), chain(affine(sides), squeezed))
-    return chain(scores, ranking, Link("argmax") if method == "predict" else chain())
+    return chain(scores, ranking, label_if_asked(method))
 
 
 def _pair_scores(estimator: Any) -> Form:
@@ -49,13 +58,13 @@ def _pair_scores(estimator: Any) -> Form:
     if not vectors.shape[0]:
         return constant(intercepts)
     if estimator.kernel == "linear":
-        return affine(_dense(estimator.coef_).T, intercepts)
+        return affine(to_dense(estimator.coef_).T, intercepts)
 
     def kernel(rows: slice, weights: np.ndarray) -> Form:
         parameters = map(float, (private(estimator, "_gamma"), estimator.coef0, estimator.degree))
         return Kernel(*stored_rows(vectors[rows]), floats(weights), estimator.kernel, *parameters)
 
-    duals, shift = _dense(estimator.dual_coef_).T, columnwise("add", intercepts)
+    duals, shift = to_dense(estimator.dual_coef_).T, columnwise("add", intercepts)
     if len(intercepts) == 1:
         return chain(kernel(slice(None), duals), shift)
     # The vectors come class by class, and each has a weight against every other class, in their order.
@@ -88,10 +97,6 @@ def kernel_ridge(estimator: Any, method: str, flow: Flow) -> Form:
     gamma = 1 / len(flow) if estimator.gamma is None else estimator.gamma
     parameters = map(float, (gamma, estimator.coef0, estimator.degree))
     return chain(Finite(False), Kernel(*stored_rows(rows), weights, name, *parameters))
-
-
-def _dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if is_sparse(matrix) else matrix
 
 
 PREDICTORS = {

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from stacklite.adapters.flow import CannotConvert, Flow, entries, private
-from stacklite.data.tables import is_sparse
+from stacklite.data.tables import to_dense
 from stacklite.forms import Finite, Form, Link, chain, concat
 from stacklite.forms.builders import affine, both_classes, classify, clipped, columnwise, constant, rounded
 
 
 def linear(estimator: Any, method: str, flow: Flow) -> Form:
-    coef = estimator.coef_.toarray() if is_sparse(estimator.coef_) else estimator.coef_
+    coef = to_dense(estimator.coef_)
     scores = affine(np.atleast_2d(coef).T, estimator.intercept_)
     return chain(Finite(False), rounded(_precision(flow, coef, estimator.intercept_), scores))
 
@@ -21,7 +21,7 @@ def _precision(flow: Flow, *fitted: Any) -> str:
     return np.result_type(flow.as_floats(), *fitted).name
 
 
-def _probabilities(link: str, dtype: str) -> Form:
+def _link_in(link: str, dtype: str) -> Form:
     return Link(link + "32" * (dtype == "float32"))
 
 
@@ -41,7 +41,7 @@ def linear_classifier(estimator: Any, method: str, flow: Flow) -> Form:
 
 
 def _probability(estimator: Any, n_scores: int, dtype: str) -> Form:
-    sigmoid = _probabilities("sigmoid", dtype)
+    sigmoid = _link_in("sigmoid", dtype)
     share = rounded(dtype, Link("normalize")) if n_scores > 1 else chain()
     loss, scheme = getattr(estimator, "loss", None), getattr(estimator, "multi_class", None)
     if loss == "modified_huber":
@@ -50,7 +50,7 @@ def _probability(estimator: Any, n_scores: int, dtype: str) -> Form:
         return chain(sigmoid, share)
     if scheme == "multinomial" and n_scores == 1:  # a softmax of (-score, score)
         return chain(columnwise("multiply", 2), sigmoid)
-    return sigmoid if n_scores == 1 else _probabilities("softmax", dtype)
+    return sigmoid if n_scores == 1 else _link_in("softmax", dtype)
 
 
 def _is_multilabel(estimator: Any) -> bool:
@@ -75,7 +75,7 @@ def perceptron(estimator: Any, method: str, flow: Flow) -> Form:
         Finite(False),
         *(chain(layer, _ACTIVATIONS[estimator.activation]) for layer in hidden),
         rounded(dtype, last),
-        _probabilities(link, dtype) if link else _ACTIVATIONS[ending],
+        _link_in(link, dtype) if link else _ACTIVATIONS[ending],
     )
     if not hasattr(estimator, "classes_"):
         return network
@@ -102,7 +102,7 @@ def gaussian_bayes(estimator: Any, method: str, flow: Flow) -> Form:
 
 
 def _bayes(scores: Form, method: str, dtype: str) -> Form:
-    finish = Link("argmax") if method == "predict" else _probabilities("posterior", dtype)
+    finish = Link("argmax") if method == "predict" else _link_in("posterior", dtype)
     return chain(Finite(False), rounded(dtype, scores), finish)
 
 

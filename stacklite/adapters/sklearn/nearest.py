@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacklite.adapters.flow import CannotConvert, Flow, entries, private, unknown_option
+from stacklite.adapters.flow import CannotConvert, Flow, demand_indicators, entries, private, unknown_option
 from stacklite.data.tables import is_sparse
 from stacklite.forms import Finite, Form, Link, chain, stored_rows
 from stacklite.forms.builders import columnwise, floats
@@ -67,8 +67,7 @@ def _values(estimator: Any, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray
     if hasattr(estimator, "classes_"):
         if not estimator.outputs_2d_:
             return np.eye(len(estimator.classes_)), targets
-        if any(not set(own) <= {0, 1} for own in estimator.classes_):
-            raise CannotConvert("it has several outputs with classes other than 0 and 1")
+        demand_indicators(estimator.classes_)
         targets = np.column_stack([own[codes] for own, codes in zip(estimator.classes_, targets.T)])
     values, labels = np.unique(targets, return_inverse=True, axis=0 if targets.ndim == 2 else None)
     return values.reshape(len(values), -1), labels.ravel()

@@ -58,10 +58,10 @@ def quantiles(estimator: Any, flow: Flow, inverse: bool = False) -> tuple[Form, 
     dtype, is_normal = flow.as_floats(), estimator.output_distribution == "normal"
     columns, shares, out = estimator.quantiles_.T, estimator.references_, flow.numbers(len(flow), dtype)
     if inverse:
-        values = interpolate([(shares, own) for own in columns])
-        return chain(
-            Finite(True), rounded(dtype, chain(_normal_shares() if is_normal else chain(), values))
-        ), out
+        values = chain(
+            _normal_shares() if is_normal else chain(), interpolate([(shares, c) for c in columns])
+        )
+        return chain(Finite(True), rounded(dtype, values)), out
     # A repeated quantile gets the mean of its highest and its lowest share.
     flip, low, high = columnwise("multiply", -1), columns[:, 0], columns[:, -1]
     upward = interpolate([(own, shares) for own in columns])
@@ -92,7 +92,7 @@ def _normal_scores() -> Form:
     reach = np.arcsinh(np.log((1 - inner) / inner) / 3)
 
     def ratio(square: np.ndarray) -> np.ndarray:
-        """The function is odd, so half the terms give its ratio to the argument, from its square."""
+        """Return quantile / argument by the argument's square. That needs half the terms, as it is odd."""
         argument = reach * np.sqrt((square + 1) / 2)
         return -ndtri(expit(-3 * np.sinh(argument))) / argument
 

@@ -37,11 +37,7 @@ def _scaling(estimator: Any) -> list[tuple[str, Any]]:
     kind = type(estimator).__name__
     if kind == "MinMaxScaler":
         return [("multiply", estimator.scale_), ("add", estimator.min_)]
-    center = (
-        estimator.mean_
-        if kind == "StandardScaler" and estimator.with_mean
-        else getattr(estimator, "center_", None)
-    )
+    center = getattr(estimator, "mean_" if getattr(estimator, "with_mean", False) else "center_", None)
     steps = [("add", -center)] if center is not None else []
     return steps + ([("divide", estimator.scale_)] if estimator.scale_ is not None else [])
 
@@ -58,10 +54,8 @@ def _rounds_its_statistics() -> bool:
 
 
 def function(estimator: Any, flow: Flow, inverse: bool = False) -> tuple[Form, Flow]:
-    func, given = (
-        (estimator.inverse_func, estimator.inv_kw_args) if inverse else (estimator.func, estimator.kw_args)
-    )
-    given = given or {}
+    func = estimator.inverse_func if inverse else estimator.func
+    given = (estimator.inv_kw_args if inverse else estimator.kw_args) or {}
     check: Form = chain()
     if estimator.validate:
         flow.as_numbers()
@@ -84,12 +78,8 @@ def function(estimator: Any, flow: Flow, inverse: bool = False) -> tuple[Form, F
         step = Link(_FUNCTIONS[func])
     else:
         raise unknown_option(estimator, "inverse_func" if inverse else "func", func)
-    if any(
-        column.dtype in ("bool", "int8", "uint8", "int16", "uint16", "float16") for column in flow.distinct
-    ):
-        raise CannotConvert(
-            "numpy applies its function to booleans or short integers, in their own low precision"
-        )
+    if any(np.dtype(column.dtype).itemsize < 4 for column in flow.distinct):
+        raise CannotConvert("numpy applies its function to booleans or short integers in low precision")
     # Each column of a frame keeps its own precision.
     singles = [p for p, column in enumerate(flow.columns) if column.dtype == "float32"]
     flow.survey.float32 |= bool(singles)

@@ -8,9 +8,9 @@ import numpy as np
 
 from stacklite.adapters.flow import CannotConvert, Flow, entries, unknown_option
 from stacklite.adapters.tree_forms import Tree, ensemble, from_nodes
-from stacklite.forms import Form, Link, Trees32
-from stacklite.forms.builders import affine, both_classes, columnwise, lookup, on_columns, rounded
-from stacklite.forms.compose import chain, steps_of
+from stacklite.forms import Form, Link, Trees32, affine, chain, columnwise, lookup
+from stacklite.forms.builders import both_classes, on_columns, rounded
+from stacklite.forms.compose import steps_of
 
 _PLAIN = "reg:squarederror reg:squaredlogerror reg:pseudohubererror reg:absoluteerror reg:quantileerror"
 _SIGMOID, _EXP = Link("sigmoid32"), rounded("float32", Link("exp"))
@@ -35,7 +35,7 @@ def booster(estimator: Any, method: str, flow: Flow) -> Form:
         flow.as_numbers()
         *weights, bias = _singles(model["model"]["weights"]).reshape(-1, len(start))
         linear = chain(columnwise("fill", 0), affine(weights, bias + start[0]))
-        scores = chain(_read(estimator), linear, Link("float32"))
+        scores = chain(_float32_input(estimator), linear, Link("float32"))
     else:
         inner = model.get("gbtree", model)["model"]
         shrinking = model.get("weight_drop") or inner.get("weight_drop")
@@ -44,7 +44,7 @@ def booster(estimator: Any, method: str, flow: Flow) -> Form:
         *narrowing, summing = steps_of(ensemble(trees, start, flow, Trees32))
         # An absent entry of a sparse matrix is missing, but a stored zero is zero.
         absent = [Link("mark_zeros"), columnwise("mask", 0)] * (flow.container == "sparse")
-        scores = chain(coding, *narrowing, *absent, _read(estimator), summing)
+        scores = chain(coding, *narrowing, *absent, _float32_input(estimator), summing)
     output = chain(scores, _LINKS[objective])
     if not hasattr(estimator, "classes_"):
         return output
@@ -67,7 +67,7 @@ def _start(settings: dict[str, str], link: Form) -> np.ndarray:
     return np.broadcast_to(_singles(base), max(int(settings["num_class"]), int(settings["num_target"])))
 
 
-def _read(estimator: Any) -> Form:
+def _float32_input(estimator: Any) -> Form:
     """Read the values in float32, with NaN for the value that the estimator takes for missing."""
     marker = np.float32(np.nan if estimator.missing is None else estimator.missing)
     return chain(Link("float32"), chain() if np.isnan(marker) else columnwise("mask", marker))
@@ -77,7 +77,7 @@ def _categories(recorded: list[dict[str, Any]] | None, flow: Flow) -> Form:
     """Turn our codes for the category columns into XGBoost's. Like it, refuse a level that it never saw."""
     places = [p for p, column in enumerate(flow.columns) if column.kind == "category"]
     places = places if flow.container == "frame" else []
-    flow.take(sorted(set(range(len(flow))) - set(places))).as_numbers()
+    flow.without(places).as_numbers()
     tables = []
     for place in places:
         levels = _levels(recorded[place]) if recorded else None

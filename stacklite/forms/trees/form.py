@@ -82,8 +82,7 @@ class Trees(Nodes, Form):
         """The number of leaves of the largest tree, or infinity if even the average tree is too deep."""
         if len(self.children) >= slicing.MOST_LEAVES * len(self.roots):
             return np.inf
-        owners = np.concatenate([np.zeros(0, np.intp), *(owners for _, owners in self.levels())])
-        return 1 + int(np.bincount(owners, minlength=1).max())
+        return 1 + int(np.bincount(self.owners(), minlength=1).max())
 
     @property
     def is_deep(self) -> bool:
@@ -141,7 +140,7 @@ class Trees(Nodes, Form):
 
 @dataclass(frozen=True, eq=False)
 class Trees32(Trees):
-    """`Trees` that add their leaves in float32, as XGBoost does, and so give its very bits."""
+    """`Trees` that add their leaves in float32, as XGBoost does, and so give exactly its numbers."""
 
     @cached_property
     def addends(self) -> tuple[np.ndarray, np.ndarray]:

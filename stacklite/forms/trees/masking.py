@@ -27,10 +27,8 @@ class Masks:
         on_left = count[children[:, 0]]
         for splits, owners in levels:
             owner[splits] = owners
-            first[children[splits, 0]], first[children[splits, 1]] = (
-                first[splits],
-                first[splits] + on_left[splits],
-            )
+            first[children[splits, 0]] = first[splits]
+            first[children[splits, 1]] = first[splits] + on_left[splits]
         first = first[:n]
         sizes = count[np.where(nodes.roots < 0, n, nodes.roots)]
         starts = starts_of(sizes)

@@ -33,6 +33,13 @@ class Nodes:
             yield splits, owners
             references, owners = self.children.take(splits, axis=0).ravel(), owners.repeat(2)
 
+    def owners(self) -> np.ndarray:
+        """Return the tree that each split belongs to."""
+        trees = np.empty(len(self.children), np.intp)
+        for splits, owners in self.levels():
+            trees[splits] = owners
+        return trees
+
     @cached_property
     def comparisons(self) -> "Comparisons":
         return Comparisons(self)
@@ -54,6 +61,12 @@ def add_in_order(total: np.ndarray, leaves: np.ndarray) -> None:
     rounds = leaves.reshape(-1, *total.shape)
     rounds[0] += total
     total[...] = np.add.reduce(rounds) if total.size > 1 else np.add.accumulate(rounds)[-1]
+
+
+def float32_below(thresholds: np.ndarray) -> np.ndarray:
+    """Round thresholds down to float32, which changes no comparison with a float32 value."""
+    nearest = thresholds.astype(np.float32)
+    return np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
 
 
 class Comparisons:

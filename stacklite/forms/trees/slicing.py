@@ -5,7 +5,9 @@ Two bitwise operations then divide the rows at a split between its children. Or-
 the bits of each row's leaf number. Only the last step, fetching that leaf's value, is done row by row.
 """
 
+from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,8 @@ SHORT_ROWS = 1024
 
 
 class Slices:
+    """Makes each distinct test once for a block of rows, and then goes through the trees grove by grove."""
+
     def __init__(self, trees: Nodes, most_leaves: int) -> None:
         self.trees, self.most_leaves = trees, most_leaves
         self.bias, self.tests = trees.addends[1], _Tests(trees)
@@ -38,17 +42,25 @@ class Slices:
         # Few rows leave room in the cache for larger groves, which take fewer calls.
         groves = self._groves_of(GROVE_LEAVES * (16 if len(x) <= SHORT_ROWS else 1))
         rows = min(ROWS, max(64, TEST_BITS // max(self.tests.count, *(grove.strings for grove in groves))))
-        n, (groups, v) = len(x), self.bias.shape
-        out = np.empty((n, groups, v), order="F")
-        step = -(-n // -(-n // rows) // 64) * 64  # equal blocks of whole words
-        for start in range(0, n, step):
-            block = x[start : start + step]
-            right = self.tests.apply(block, step)
-            total = np.repeat(self.bias[:, None], step, axis=1)
+
+        def add(block: np.ndarray, total: np.ndarray) -> None:
+            right = self.tests.apply(block, total.shape[1])
             for grove in groves:
                 grove.add(right, total)
-            out[start : start + step] = total[:, : len(block)].transpose(1, 0, 2)
-        return out.reshape(n, -1)
+
+        return sum_in_blocks(x, self.bias, rows, add)
+
+
+def sum_in_blocks(x: Any, bias: np.ndarray, rows: int, add: Callable[[Any, np.ndarray], None]) -> np.ndarray:
+    """Cut x into equal blocks of about so many rows, and let `add(block, total)` add each one's leaves."""
+    n = len(x)
+    out = np.empty((n, *bias.shape), order="F")
+    step = -(-n // -(-n // rows) // 64) * 64  # A block fills whole words.
+    for start in range(0, n, step):
+        block, total = x[start : start + step], np.repeat(bias[:, None], step, axis=1)
+        add(block, total)
+        out[start : start + step] = total[:, : len(block)].transpose(1, 0, 2)
+    return out.reshape(n, -1)
 
 
 def _bits(flags: np.ndarray) -> np.ndarray:
@@ -81,10 +93,8 @@ class _Tests:
             np.repeat(feature[trees.set_splits], trees.set_sizes).astype(np.int64) << 32 | trees.set_members
         )
         values, member = np.unique(pairs, return_inverse=True)
-        self.values, self.value_spans = (
-            (values & 0xFFFFFFFF).astype(np.float64)[:, None],
-            self._spans(values >> 32),
-        )
+        self.values = (values & 0xFFFFFFFF).astype(np.float64)[:, None]
+        self.value_spans = self._spans(values >> 32)
         sizes, starts = trees.set_sizes[order], starts_of(trees.set_sizes)[order]
         # `members[i]` has the i-th member of every set that has so many.
         longer = np.searchsorted(-sizes, -np.arange(sizes.max(initial=0)))

@@ -9,19 +9,17 @@ import numpy as np
 from stacklite.forms.base import starts_of
 from stacklite.forms.sparse import SparseRows
 from stacklite.forms.trees.nodes import Nodes
-from stacklite.forms.trees.slicing import Grove
+from stacklite.forms.trees.slicing import Grove, sum_in_blocks
 
 # The most leaves in a grove, and the most bits in the strings of a grove's nodes.
 _GROVE_LEAVES, _BITS = 2**16, 2**27
 
 
 class SparseSlices:
-    """`absent` is the value of an entry that is not stored: 0 or NaN."""
+    """Evaluates trees on sparse rows, in which an entry that is not stored has the value `absent`."""
 
     def __init__(self, trees: Nodes, absent: float) -> None:
-        self.bias, tree_of = trees.addends[1], np.empty(len(trees.feature), np.intp)
-        for splits, owners in trees.levels():
-            tree_of[splits] = owners
+        self.bias, tree_of = trees.addends[1], trees.owners()
         most_leaves = 1 + int(np.bincount(tree_of, minlength=1).max())
         together = len(self.bias) * max(1, _GROVE_LEAVES // (most_leaves * len(self.bias)))
         grove_of, test_of = tree_of // together, np.empty_like(tree_of)
@@ -37,15 +35,11 @@ class SparseSlices:
         self.rows = min(8192, max(64, _BITS // max(grove.strings for _, grove in self.groves)))
 
     def apply(self, x: SparseRows) -> np.ndarray:
-        n, (groups, v) = len(x), self.bias.shape
-        out = np.empty((n, groups, v), order="F")
-        step = -(-n // -(-n // self.rows) // 64) * 64  # equal blocks of whole words
-        for start in range(0, n, step):
-            block, total = x[start : start + step], np.repeat(self.bias[:, None], step, axis=1)
-            for tests, grove in self.groves:
-                grove.add(tests.apply(block, step // 64), total)
-            out[start : start + step] = total[:, : len(block)].transpose(1, 0, 2)
-        return out.reshape(n, -1)
+        return sum_in_blocks(x, self.bias, self.rows, self._add)
+
+    def _add(self, block: SparseRows, total: np.ndarray) -> None:
+        for tests, grove in self.groves:
+            grove.add(tests.apply(block, total.shape[1] // 64), total)
 
 
 class _SparseTests:
@@ -85,7 +79,7 @@ class _SparseTests:
         return right
 
     def _ends(self, places: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """For each value, the first of its column's tests that it does not pass: a binary search of each."""
+        """Find for each value, by a binary search, the first of its column's tests that it does not pass."""
         ends, left = self.first[places], self.counts[places]
         for _ in range(int(left.max(initial=1) - 1).bit_length()):
             half = left >> 1

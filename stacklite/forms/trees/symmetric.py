@@ -50,11 +50,11 @@ class SymmetricTrees(Form):
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         if len(x) == 1:
-            columns, thresholds, tests = self._tests
+            columns, thresholds, tests = self.distinct_tests
             numbers = self._bits @ (x[0].take(columns) > thresholds).take(tests)
             return np.add.reduce(self.leaves.take(self._first + numbers, axis=0), keepdims=True)
         out = np.empty((len(x), self.leaves.shape[1]), order="F")
-        n_tests, values = len(self._tests[0]), self.leaves.shape[1] * len(self.depths)
+        n_tests, values = len(self.distinct_tests[0]), self.leaves.shape[1] * len(self.depths)
         many = min(len(x), _TESTS // n_tests) >= _MANY_ROWS
         most = min(_ROWS, _TESTS // n_tests) if many else min(_TESTS // (8 * n_tests), _VALUES // values)
         size = -(-len(x) // -(-len(x) // max(most, 1))) if len(x) else 1
@@ -64,8 +64,8 @@ class SymmetricTrees(Form):
         return out
 
     @cached_property
-    def _tests(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The columns and thresholds of the distinct tests, and for each level and tree which of them it is.
+    def distinct_tests(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The columns and thresholds of the distinct tests, and which of them each level of each tree makes.
 
         The first test never holds. It fills the levels that a shallow tree lacks.
         """
@@ -82,17 +82,17 @@ class SymmetricTrees(Form):
 
     @cached_property
     def _bits(self) -> np.ndarray:
-        return 1 << np.arange(len(self._tests[2]))
+        return 1 << np.arange(len(self.distinct_tests[2]))
 
     @cached_property
     def _tests_by_column(self) -> list[tuple[int, slice]]:
         """Each column that is tested, with its run of the distinct tests."""
-        columns, starts, counts = np.unique(self._tests[0], return_index=True, return_counts=True)
+        columns, starts, counts = np.unique(self.distinct_tests[0], return_index=True, return_counts=True)
         return [(c, slice(s, s + n)) for c, s, n in zip(columns.tolist(), starts.tolist(), counts.tolist())]
 
     def _leaf_numbers(self, results: np.ndarray, trees: slice) -> np.ndarray:
         """The leaf of each of these trees for each row, from the results of the distinct tests."""
-        top, *lower = tests = self._tests[2][::-1, trees]
+        top, *lower = tests = self.distinct_tests[2][::-1, trees]
         numbers = results.take(top, axis=0).astype(np.uint8 if len(tests) <= 8 else np.uint16, copy=False)
         for level in lower:
             numbers += numbers
@@ -100,13 +100,13 @@ class SymmetricTrees(Form):
         return numbers
 
     def _all_trees(self, x: np.ndarray) -> np.ndarray:
-        columns, thresholds, _ = self._tests
+        columns, thresholds, _ = self.distinct_tests
         results = (x.T.take(columns, axis=0) > thresholds[:, None]).view(np.uint8)
         places = self._leaf_numbers(results, slice(None)) + self._first[:, None]
         return np.add.reduce(self.leaves.take(places, axis=0, mode="wrap"))
 
     def _tree_by_tree(self, x: np.ndarray) -> np.ndarray:
-        thresholds = self._tests[1][:, None]
+        thresholds = self.distinct_tests[1][:, None]
         results = np.empty((len(thresholds), len(x)), np.bool_)
         for column, run in self._tests_by_column:
             np.greater(np.ascontiguousarray(x[:, column]), thresholds[run], out=results[run])

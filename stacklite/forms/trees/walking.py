@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from stacklite.forms.trees.nodes import Nodes, add_in_order
+from stacklite.forms.trees.nodes import Nodes, add_in_order, float32_below
 
 # A walker is one row in one tree. These limit the walkers, the rows and the values of one block.
 _WALKERS, _ROWS, _VALUES = 2**16, 8192, 2**20
@@ -122,8 +122,7 @@ class Packed:
 
     def __init__(self, nodes: Nodes) -> None:
         self.nodes, self.bits = nodes, int(nodes.feature.max()).bit_length()
-        below = nodes.threshold.astype(np.float32)
-        below = np.where(below > nodes.threshold, np.nextafter(below, np.float32(-np.inf)), below)
+        below = float32_below(nodes.threshold)
         left = len(nodes.roots) + 2 * np.arange(len(below), dtype=np.int64)
         words = _sortable(below) | (2 * left + ~nodes.missing_left) << self.bits | nodes.feature
         references = np.concatenate([nodes.roots, nodes.children.ravel()])
@@ -140,9 +139,8 @@ class Packed:
         if not missing.any():
             return keys, False
         gap = np.empty((len(x), (1 << self.bits) - keys.shape[1]), np.int64)
-        return np.hstack(
-            [np.where(missing, _BELOW_ALL, keys), gap, np.where(missing, _ABOVE_ALL, keys)]
-        ), True
+        lowest, highest = np.where(missing, _BELOW_ALL, keys), np.where(missing, _ABOVE_ALL, keys)
+        return np.hstack([lowest, gap, highest]), True
 
     def _leaves(self, block: np.ndarray, has_nan: bool, trees: np.ndarray) -> np.ndarray:
         values, column = block.ravel(), (1 << (self.bits + has_nan)) - 1
