@@ -166,16 +166,13 @@ def members(only):
 
 
 def loaded_catboost(only):
-    """Show how many times faster a loaded CatBoost model is than CatBoost, to which it cannot hand over."""
+    """Show how many times faster a loaded stack of one CatBoost model is than CatBoost itself."""
     print_header("CatBoost, 300 rounds", "one row", f"{MANY:,} rows", f"{10 * MANY:,} rows")
     for table in (own for own in ("spambase", "dry-bean", "adult") if is_wanted("CatBoost", own, only)):
         data, file = with_categories(tables.split(table, most_rows=MOST_TRAINING_ROWS)), io.BytesIO()
         stack = fit(boosters("Classifier")[1:2], data.X, data.y, data.task)
         sl.save(stack, file, pickles=False)
-        ours, (theirs,) = (
-            partial(sl.blend_predict, sl.load(file).members["m0"]),
-            stack.members["m0"].estimators,
-        )
+        ours, (theirs,) = partial(sl.predict_proba, sl.load(file)), stack.members["m0"].estimators
         cells = []
         for rows in (many_rows(data, size) for size in (1, MANY, 10 * MANY)):
             times = side_by_side({"ours": partial(ours, rows), "theirs": partial(theirs.predict_proba, rows)})

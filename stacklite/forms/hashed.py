@@ -90,29 +90,30 @@ class _Index:
     """
 
     def __init__(self, keys: np.ndarray, sizes: np.ndarray) -> None:
-        bits = np.frexp(sizes)[1].astype(np.intp) + 2
+        bits = np.frexp(sizes)[1].astype(np.intp) + 3
         self.shifts, self.first_slots = (64 - bits).astype(np.uint64)[:, None], starts_of(1 << bits)[:, None]
-        self.sizes, self.firsts = sizes.astype(np.intp)[:, None], starts_of(sizes)[:, None]
         owners = np.repeat(np.arange(len(sizes)), sizes)
         slots = (keys >> self.shifts[owners, 0]).astype(np.intp) + self.first_slots[owners, 0]
-        # For each slot, where its keys start. Keys rise in a table, so those of one slot are adjacent.
-        self.starts = np.append(starts_of(np.bincount(slots, minlength=(1 << bits).sum())), len(keys))
-        self.keys = np.append(keys, np.uint64(0))
+        counts = np.bincount(slots, minlength=(1 << bits).sum())
+        # After each table comes a spare place, which stands for any other key.
+        counts[np.cumsum(1 << bits) - 1] += 1
+        self.keys, self.spares = np.insert(keys, np.cumsum(sizes), 0), np.cumsum(sizes + np.intp(1)) - 1
+        self.firsts = (self.spares - sizes)[:, None]
+        # For each slot, where its keys start. They rise in each table, so that a slot's are neighbours.
+        self.starts = np.append(0, np.cumsum(counts))
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         """The place of each key in the table of its row, or that table's size for a key that it lacks."""
         slots = (keys >> self.shifts).view(np.int64)
         slots += self.first_slots
-        low, end = self.starts.take(slots, mode="wrap"), self.starts[1:].take(slots, mode="wrap")
-        places, wanted = low.ravel(), keys.ravel()
-        searching = np.flatnonzero(end - low > 1)
-        high = end.ravel()[searching]
-        while len(searching):
-            middle = (places[searching] + high) // 2
+        places = self.starts.take(slots, mode="wrap")
+        rest = np.flatnonzero(self.keys.take(places, mode="wrap") != keys)
+        wanted, spare = keys.take(rest), self.spares[rest // keys.shape[1]]
+        low, high = places.take(rest), np.minimum(self.starts[slots.take(rest) + 1], spare)
+        while len(searching := np.flatnonzero(high - low > 1)):
+            middle = (low[searching] + high[searching]) // 2
             above = self.keys[middle] > wanted[searching]
-            high = np.where(above, middle, high)
-            places[searching] = np.where(above, places[searching], middle)
-            still = high - places[searching] > 1
-            searching, high = searching[still], high[still]
-        found = (self.keys.take(low, mode="wrap") == keys) & (low < end)
-        return np.where(found, low - self.firsts, self.sizes)
+            high[searching[above]], low[searching[~above]] = middle[above], middle[~above]
+        places.put(rest, np.where(self.keys[low] == wanted, low, spare))
+        places -= self.firsts
+        return places
