@@ -15,7 +15,7 @@ from sklearn.linear_model import Lasso, RidgeCV
 import stacklite as sl
 from benchmarks.harness import duration, peak_memory, print_header, print_row, side_by_side
 from benchmarks.workloads import boosted
-from stacklite import steps as oof
+from stacklite.fitting import plans
 
 
 def reuse():
@@ -37,11 +37,11 @@ def reuse():
 
 def fingerprints():
     work = boosted()
-    with mock.patch.object(oof, "reuse_keys", wraps=oof.reuse_keys) as keys:
+    with mock.patch.object(plans, "reuse_keys", wraps=plans.reuse_keys) as keys:
         folds = sl.fit_stack(work.spec(), work.X, work.y).folds
 
     def hash_all():
-        oof.reuse_keys(*keys.call_args.args)
+        plans.reuse_keys(*keys.call_args.args)
         sl.Folds(folds.splits, folds.n_rows)
 
     times = side_by_side({"fit": lambda: sl.fit_stack(work.spec(), work.X, work.y), "hash": hash_all}, 3)

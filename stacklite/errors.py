@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import json
+import numbers
 import sys
 import traceback
 import unicodedata
@@ -69,6 +70,13 @@ def check_choice(what: str, value: object, choices: tuple[object, ...]) -> None:
         guess = closest(value, choices)
         hint = f"; did you mean {guess}?" if guess else ""
         raise InputError(f"{what} must be one of {listing(choices, 20)}, not {quote(value)}{hint}")
+
+
+def checked_count(what: str, value: object) -> int:
+    """Return the value as an integer, and refuse one that is not a whole number above zero."""
+    if not isinstance(value, numbers.Integral) or int(value) < 1:
+        raise InputError(f"{what} must be a whole number, 1 or more, not {value!r}")
+    return int(value)
 
 
 @contextmanager

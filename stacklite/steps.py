@@ -23,7 +23,8 @@ from stacklite.frozen import FrozenMap
 from stacklite.metrics.objectives import metrics_for
 from stacklite.serving.predict import member_predictions
 from stacklite.types import CV, ColumnLike, Metrics, Selector, TableLike, TableT, Task
-from stacklite.values.artifact import Member, Meta, StackArtifact, assemble_stack
+from stacklite.values.artifact import StackArtifact, assemble_stack
+from stacklite.values.fitted import Member, Meta
 from stacklite.values.folds import Folds
 from stacklite.values.origins import origin_of_new_rows
 from stacklite.values.predictions import (
@@ -54,7 +55,7 @@ def fit_stack(
     X: TableLike,
     y: ColumnLike,
     *,
-    groups: ColumnLike | None = None,
+    groups: ColumnLike | str | int | None = None,
     sample_weight: ColumnLike | None = None,
     reuse: Earlier | Iterable[Earlier] = (),
     n_jobs: int | None = None,
@@ -70,7 +71,8 @@ def fit_stack(
         A pandas, Polars or Arrow table, an array, a list of rows or a sparse matrix.
     y : array-like of shape (n_rows,) or (n_rows, n_outputs)
     groups : array-like of shape (n_rows,), optional
-        Rows of one group never stand on both sides of a split. The spec can name a column of X instead.
+        Rows of one group never stand on both sides of a split. A name or position is a column of X that holds
+        the groups, as in `StackSpec`; no model then reads it.
     sample_weight : array-like of shape (n_rows,), optional
         Reaches every fit, the meta model's too.
     reuse : sequence of StackArtifact
@@ -185,8 +187,7 @@ def oof_predict(
     task : {"classification", "regression"}, optional
         By default classification if a model is a classifier or y is not numeric.
     groups : array-like of shape (n_rows,), optional
-        Not needed if the folds were made with them. A name or position is a column of X that holds the
-        groups, as in `StackSpec`; no model then reads it.
+        As for `fit_stack`. An array is not needed if the folds were made with it.
     sample_weight, seed, reuse, n_jobs, progress, errors
         As for `fit_stack` and `StackSpec`.
 
@@ -201,15 +202,15 @@ def oof_predict(
     models, seed = checked_models(models), checked_seed(seed)
     check_choice("errors", errors, ("raise", "skip"))
     _refuse_in_sample_features(models, X)
-    column, groups = (groups, None) if isinstance(groups, str | int) else (None, groups)
-    if not isinstance(X, training_set.TrainingSet):
+    row_groups = None
+    if not isinstance(X, training_set.TrainingSet):  # or `fit_stack` has dealt with the groups
         X = training_table(X)
-        spec, groups = group_column.take_groups(StackSpec(models, groups=column), X, groups)
+        spec, row_groups = group_column.take_groups(StackSpec(models), X, groups)
         models = spec.models
     task = training_set.decide_task(task, None, models, y)
     data = training_set.read_training_set(X, y, task, sample_weight)
-    if not isinstance(folds, Folds) or groups is not None or folds.n_rows != data.n_rows:
-        folds = splits.make_folds(folds, data, data, groups=groups, seed=seed, task=task)
+    if not isinstance(folds, Folds) or row_groups is not None or folds.n_rows != data.n_rows:
+        folds = splits.make_folds(folds, data, data, groups=row_groups, seed=seed, task=task)
     if folds.guessed_task not in (None, task):
         warn(
             f"make_folds took y for {folds.guessed_task}, but the task is {task}; "

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.compose import make_column_selector
+from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import (
     BaggingClassifier,
@@ -229,3 +231,13 @@ print(matrix.equals(sl.transform(stack, X)), {"sklearn", "scipy", "lightgbm", "j
         [sys.executable, "-c", script, tmp_path / "one.stack"], capture_output=True, text=True
     )
     assert done.stdout.strip() == "True set()", done.stderr
+
+
+@pytest.mark.parametrize(("before", "after"), [(None, "recall"), ("recall", None)])
+def test_the_spec_follows_the_metric_of_a_swapped_meta_model(before, after):
+    X, y = make_classification(120, 5, weights=[0.8], flip_y=0.3, random_state=0)
+    stack = sl.fit_stack(sl.StackSpec([sl.ModelSpec("line", LogisticRegression())], metric=before), X, y)
+    swapped = replace(stack, meta=sl.fit_meta(None, stack.meta.matrix, y, metric=after))
+    again = sl.fit_stack(swapped.spec, X, y)
+    assert again.metric == after
+    assert sl.predict(again, X).tolist() == sl.predict(swapped, X).tolist() != sl.predict(stack, X).tolist()

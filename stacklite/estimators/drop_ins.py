@@ -1,6 +1,7 @@
 """Replacements for scikit-learn's two stacks, and the translation of their parameters into a spec."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any, ClassVar, Self
 
@@ -22,7 +23,7 @@ from stacklite.estimators.wrapper import StackMixin, is_vector
 from stacklite.serving.predict import meta_matrix, predict
 from stacklite.steps import fit_meta, fit_stack
 from stacklite.types import ColumnLike, TableLike, Task
-from stacklite.values.artifact import StackArtifact, assemble_stack
+from stacklite.values.artifact import StackArtifact
 from stacklite.values.specs import ModelSpec, StackSpec
 
 STACKS = (ensemble.StackingClassifier, ensemble.StackingRegressor)
@@ -82,15 +83,8 @@ class _DropIn(StackMixin):
         )
         if routing and sample_weight is not None:  # scikit-learn always gives them to the meta model
             assert stack.meta.matrix is not None
-            meta = fit_meta(
-                spec.meta,
-                stack.meta.matrix,
-                y,
-                metric=spec.metric,
-                sample_weight=sample_weight,
-                n_jobs=self.n_jobs,
-            )
-            stack = assemble_stack(stack.members, meta, passthrough=spec.passthrough, spec=spec)
+            meta = fit_meta(spec.meta, stack.meta.matrix, y, sample_weight=sample_weight, n_jobs=self.n_jobs)
+            stack = replace(stack, meta=meta)
         return self._adopt(stack)
 
     def predict(self, X: TableLike, **predict_params: object) -> Any:
@@ -112,8 +106,7 @@ class _DropIn(StackMixin):
         for name, member in self._stack().members.items():
             width = len(member.outputs)
             names += [f"{prefix}_{name}{place if width > 1 else ''}" for place in range(width)]
-        raw = self._input_names(input_features)
-        return np.array([*names, *(raw if self.stack_.passthrough else ())], dtype=object)
+        return np.array([*names, *self._raw_names(input_features)], dtype=object)
 
     def get_metadata_routing(self) -> Any:
         """scikit-learn's routing to the members and the final estimator, and our own use of `groups`."""
@@ -134,9 +127,8 @@ class _DropIn(StackMixin):
     def _offers(self, method: str) -> bool:
         if hasattr(self, "stack_") and method in self.stack_.meta.methods:
             return True
-        getattr(
-            vars(self).get("final_estimator_", _final_of(self)), method
-        )  # its AttributeError is the cause
+        final = vars(self).get("final_estimator_", _final_of(self))
+        getattr(final, method)  # its AttributeError tells the user why the method is missing
         return is_classifier(self)
 
 

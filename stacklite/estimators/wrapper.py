@@ -21,6 +21,7 @@ from stacklite.serving.predict import checked_stack, decision_function, meta_mat
 from stacklite.steps import fit_stack
 from stacklite.types import ColumnLike, TableLike
 from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import without_rows
 from stacklite.values.predictions import meta_names
 from stacklite.values.specs import ModelSpec, OutOfBag, StackSpec
 
@@ -101,9 +102,12 @@ class StackMixin(TransformerMixin):
                 check_array(table, dtype=None, ensure_all_finite=False, ensure_min_samples=2)
         return table, y
 
-    def _input_names(self, input_features: Any) -> np.ndarray:
+    def _raw_names(self, input_features: Any) -> list[Any]:
+        """Return the names of the columns that pass through."""
+        raw = self._stack().passthrough
         with blaming("input_features"):
-            return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+            names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return names[list(raw.positions)].tolist() if raw else []
 
     @staticmethod
     def _as_output(table: Any, X: Any) -> Any:
@@ -115,8 +119,7 @@ class StackMixin(TransformerMixin):
 def for_serving(stack: StackArtifact) -> StackArtifact:
     """A copy of the stack without its values for each training row, which a pickle must not hold."""
     members = {name: replace(member, oof=None, spec=None) for name, member in stack.members.items()}
-    meta = replace(stack.meta, matrix=None, y=None, sample_weight=None)
-    return replace(stack, members=members, meta=meta, spec=None)
+    return replace(stack, members=members, meta=without_rows(stack.meta), spec=None)
 
 
 def is_vector(X: Any) -> bool:
@@ -190,10 +193,8 @@ class StackEstimator(StackMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: ColumnLike | None = None) -> np.ndarray:
         """The names of the columns of `transform`, as in `stacklite.transform`."""
-        stack = self._stack()
-        positions = list(stack.passthrough.positions) if stack.passthrough else []
-        raw = self._input_names(input_features)[positions]
-        return np.array(meta_names((m.outputs for m in stack.members.values()), raw.tolist()), dtype=object)
+        members = (member.outputs for member in self._stack().members.values())
+        return np.array(meta_names(members, self._raw_names(input_features)), dtype=object)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters. With `deep`, they include copies of those inside the spec."""

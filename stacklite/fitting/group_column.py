@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,20 @@ from stacklite.values.specs import ModelSpec, Outside, StackSpec
 
 
 def take_groups(
-    spec: StackSpec, table: Table, groups: ColumnLike | None
+    spec: StackSpec, table: Table, groups: ColumnLike | str | int | None
 ) -> tuple[StackSpec, ColumnLike | None]:
     """Return the same stack with the groups' column left out of all its selections, and the groups.
 
-    The column of a nested stack counts for the whole stack, or the outer folds would split its groups.
+    The spec or `groups` can name that column. The column of a nested stack counts for the whole stack, or the
+    outer folds would split its groups.
     """
-    if not (places := set(_group_columns(spec, table, range(table.shape[1])))):
-        return spec, groups
+    places = set(_group_columns(spec, table, range(table.shape[1])))
+    values: Any = groups
+    if isinstance(groups, str | Integral):
+        places.update(resolve(groups, table, "groups"))
+        values = None
+    if not places:
+        return spec, values
     names = [names_of(table)[place] for place in sorted(places)]
     if len(places) > 1:
         raise InputError(f"a stack and those inside it must have the same groups, not {listing(names)}")
@@ -32,13 +39,13 @@ def take_groups(
     own = column.toarray() if is_sparse(column) else column
     own = own.iloc[:, 0] if isinstance(own, pd.DataFrame) else own[:, 0]
     # scikit-learn's tools may route the groups of their own splitter here too.
-    if groups is not None and not np.array_equal(_partition(groups, table), _partition(own, table)):
+    if values is not None and not np.array_equal(_partition(values, table), _partition(own, table)):
         raise InputError(f"the spec takes its groups from column {quote(names[0])}, but groups= gives others")
     return _without(spec, table, place, shifts=False), own
 
 
 def _group_columns(spec: StackSpec, table: Table, given: Sequence[int]) -> Iterator[int]:
-    """The positions that this stack and those inside it name as groups. It reads the `given` columns."""
+    """Yield each position that a stack, or one inside it, names as groups. It is `given` these columns."""
     if isinstance(spec.groups, str):
         yield resolve(spec.groups, table, "groups")[0]
     elif spec.groups is not None:
@@ -64,15 +71,12 @@ def _without(spec: StackSpec, table: Table, place: int | None, shifts: bool) -> 
 
     def rest(features: Any, chosen: Sequence[int]) -> list[int] | int:
         kept = [p - (shifts and place is not None and p > place) for p in chosen if p != place]
-        return (
-            kept[0] if kept and type(features) in (str, int) else kept
-        )  # one column may be read as a vector
+        is_one = kept and type(features) in (str, int)  # such a column may be read as a vector
+        return kept[0] if is_one else kept
 
     def select(features: Any, who: str) -> list[int] | int:
-        chosen, listed = (
-            resolve(features, table, who),
-            features if isinstance(features, tuple) else [features],
-        )
+        chosen = resolve(features, table, who)
+        listed = features if isinstance(features, tuple) else [features]
         if place is not None and place in chosen and type(listed[0]) in (str, int):
             name = quote(names_of(table)[place])
             raise InputError(f"{who} lists column {name}, which holds the groups and so is no feature")
@@ -86,10 +90,10 @@ def _without(spec: StackSpec, table: Table, place: int | None, shifts: bool) -> 
             if shifts:
                 raise
             return model  # its recipe raises the same error, at a point where the model can be skipped
+        if isinstance(inner, Outside):
+            return model
         if not isinstance(inner, StackSpec):
-            return (
-                model if isinstance(inner, Outside) else replace(model, features=select(model.features, who))
-            )
+            return replace(model, features=select(model.features, who))
         own = chosen.index(place) if place in chosen else None
         inner = _without(inner, take_columns(table, chosen), own, shifts=True)
         return replace(model, estimator=inner, features=rest(model.features, chosen))

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 
-from stacklite.errors import InputError, quote
+from stacklite.errors import InputError, checked_count, quote
 from stacklite.fitting.refit import plan_refit
 from stacklite.fitting.scheduler import run_plan
+from stacklite.fitting.skipping import spec_of_survivors
 from stacklite.metrics.answers import Answers, outcomes, spreads, sure_answers
 from stacklite.metrics.names import by_label
 from stacklite.metrics.scoring import Metric, read_metric
@@ -20,7 +21,7 @@ from stacklite.values.artifact import StackArtifact, assemble_stack
 from stacklite.values.fitted import Meta
 from stacklite.values.predictions import MetaMatrix
 
-ROUNDING = 1e-3  # an error of this many standard deviations of y is none
+ROUNDING = 1e-3  # an error below this many standard deviations of y counts as none
 _ALWAYS_TRIED = 10
 
 
@@ -44,8 +45,8 @@ def prune(
         The lightest members go, as long as together they make at most this share of the meta model's
         output, and account for at most this share of the smaller stack's error. The heaviest always stays.
     max_members : int, optional
-        If more members than this are left, so many are chosen, whatever that costs: first the best, then each
-        time the one that adds most.
+        If more members than this are left, only this many are kept, whatever that costs. The best is chosen
+        first, and then each time the one that adds most.
     metric : str, scorer or function, optional
         What measures the error, as its distance from a perfect score. By default the stack's own metric, or
         else the root mean squared error of the values or probabilities.
@@ -70,8 +71,8 @@ def prune(
     meta = meta_with_metrics(checked_stack(stack), metric)
     if not isinstance(tolerance, Real) or not 0 <= tolerance < 1:
         raise InputError(f"tolerance must be a share, at least 0 and below 1, not {quote(tolerance)}")
-    if max_members is not None and (not isinstance(max_members, Integral) or max_members < 1):
-        raise InputError(f"max_members must be a whole number, 1 or more, not {quote(max_members)}")
+    if max_members is not None:
+        checked_count("max_members", max_members)
     if (matrix := meta.matrix) is None or meta.y is None:
         raise InputError(
             "prune needs the out-of-fold results: this stack was loaded or imported without them"
@@ -101,11 +102,7 @@ def prune(
     if pruned is meta:
         return stack
     kept = {block.name for block in _matrix_of(pruned).predictions}
-    spec = stack.spec and replace(
-        stack.spec,
-        models=[model for model in stack.spec.models if model.name in kept],
-        meta=pruned.spec and pruned.spec.estimator,
-    )
+    spec = stack.spec and spec_of_survivors(stack.spec, kept, stack.task)
     members = [member for member in stack.members.values() if member.name in kept]
     return assemble_stack(
         members, pruned, passthrough=stack.passthrough and stack.passthrough.positions, spec=spec

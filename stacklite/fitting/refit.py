@@ -1,6 +1,7 @@
 """Fitting a meta model again on some of its members or rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -23,6 +24,7 @@ from stacklite.values.fitted import META_TITLE, Meta, without_rows
 from stacklite.values.folds import Split
 from stacklite.values.predictions import MetaMatrix
 from stacklite.values.snapshots import fresh
+from stacklite.values.specs import StackSpec
 
 
 def refit_obstacle(meta: Meta) -> str:
@@ -47,6 +49,8 @@ def plan_refit(
     if obstacle := refit_obstacle(meta):
         raise InputError(f"the meta model cannot be fitted again: {obstacle}")
     model = meta.spec.estimator if meta.spec else None
+    if isinstance(model, StackSpec):
+        model = replace(model, groups=None)  # the matrix has the groups that this column gave
     if meta.matrix is not None and len(matrix.predictions) < len(meta.matrix.predictions):
         model = for_fewer_members(model, [block.name for block in matrix.predictions])
     data = rows_of_matrix(matrix, meta.target, meta.y, meta.sample_weight)
@@ -71,13 +75,9 @@ def quick_answers_without_each(
 ) -> list[list[Answers]] | None:
     """Return `cross_answers` with all members and then without each, if the meta model has a short cut."""
     model = meta.spec.estimator if meta.spec else None
-    if refit_obstacle(meta) or not (
-        model is None or (type(model) in (LogPool, NonNegativeBlend) and not model.members)
-    ):
+    has_short_cut = model is None or (type(model) in (LogPool, NonNegativeBlend) and not model.members)
+    if refit_obstacle(meta) or not has_short_cut or (matrix := meta.matrix) is None or meta.y is None:
         return None
-    matrix = meta.matrix
-    assert matrix is not None
-    assert meta.y is not None
     rows = rows_of_matrix(matrix, meta.target, meta.y, meta.sample_weight)
     metric, jobs = main_metric(meta.metrics, model, rows), []
     for number, (train, test) in enumerate(splits, 1):

@@ -28,7 +28,7 @@ class Failure:
 
 
 def or_failure(plan: Plan[T]) -> Plan[T | Failure]:
-    """The same plan, but an error in it or in one of its jobs becomes its result."""
+    """Return the same plan, but an error in it or in one of its jobs becomes its result."""
     try:
         jobs = next(plan)
         while True:
@@ -56,7 +56,7 @@ def survivors(results: dict[str, T | Failure]) -> list[T]:
 
 
 def spec_of_survivors(spec: StackSpec, names: Collection[str], task: Task) -> StackSpec:
-    """The spec with only these members. It names the task, which a member that failed may have decided."""
+    """Return the spec with only these members. It names the task, which another member may have decided."""
     if len(names) == len(spec.models):
         return spec
     models = [model for model in spec.models if model.name in names]
@@ -65,7 +65,7 @@ def spec_of_survivors(spec: StackSpec, names: Collection[str], task: Task) -> St
 
 @dataclass(frozen=True)
 class _Caught:
-    """A job's work, which returns its error. It does nothing if a sibling in this process has failed."""
+    """Runs a job and returns its error. It does nothing if another job of the member has failed here."""
 
     run: Callable[[TrainingSet, int], Any]
     failures: list[Failure]

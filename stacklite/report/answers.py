@@ -1,6 +1,5 @@
 """What the reports judge: the rows, each model's answers for them, and those answers' scores by fold."""
 
-import numbers
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -198,9 +197,3 @@ def labelled(table: pd.DataFrame, metric: Metric, **more: Any) -> pd.DataFrame:
 def stack_label(members: Container[str], label: str = "stack") -> str:
     """Return a name for the stack's own row that no member has."""
     return stack_label(members, f"({label})") if label in members else label
-
-
-def checked_count(what: str, value: Any) -> int:
-    if not isinstance(value, numbers.Integral) or int(value) < 1:
-        raise InputError(f"{what} must be a whole number, 1 or more, not {value!r}")
-    return int(value)

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from stacklite.data.labels import Target
-from stacklite.errors import InputError, check_choice, quote
+from stacklite.errors import InputError, check_choice, checked_count, quote
 from stacklite.report.answers import (
     OR_HELD_OUT,
-    checked_count,
     held_out_sample,
     joined,
     member_answers,

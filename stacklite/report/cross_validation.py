@@ -32,7 +32,7 @@ def cross_validate_stack(
     *,
     cv: CV | None = None,
     metric: Metrics | None = None,
-    groups: ColumnLike | None = None,
+    groups: ColumnLike | str | int | None = None,
     sample_weight: ColumnLike | None = None,
     n_jobs: int | None = None,
     progress: bool = False,

@@ -11,10 +11,10 @@ import pandas as pd
 from stacklite.data.casting import read
 from stacklite.data.selection import locate, resolve
 from stacklite.data.tables import Table, is_sparse, names_of, take_rows
+from stacklite.errors import checked_count
 from stacklite.metrics.answers import Answers
 from stacklite.report.answers import (
     Sample,
-    checked_count,
     labelled,
     mean_and_std,
     read_held_out,
@@ -24,7 +24,8 @@ from stacklite.report.answers import (
 from stacklite.serving.meta_answers import meta_answers
 from stacklite.serving.predict import OutsideColumns, member_predictions, meta_matrix
 from stacklite.types import ColumnLike, Metrics, Selector, TableLike
-from stacklite.values.artifact import Member, StackArtifact
+from stacklite.values.artifact import StackArtifact
+from stacklite.values.fitted import Member
 from stacklite.values.predictions import MetaMatrix
 from stacklite.values.specs import checked_seed
 

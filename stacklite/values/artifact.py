@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from stacklite.data.labels import Target
 from stacklite.data.schema import Inputs, Schema
 from stacklite.errors import StackliteError, listing
 from stacklite.frozen import FrozenMap, Value
-from stacklite.types import Selector, Task
+from stacklite.types import Metrics, Selector, Task
 from stacklite.values.assembly import listed_members, meta_over, on_one_table, raw_inputs
 from stacklite.values.diagrams import Card, Columns, Diagram, Drawn, counted
 from stacklite.values.fitted import Member, Meta
@@ -87,8 +87,13 @@ class StackArtifact(Value, Drawn):
         super().__post_init__()
 
     def _keep_spec_true(self) -> None:
-        models = [*self.members.items(), (None, self.meta)]
-        sources = {name: model.stored.forms if model.stored else model.spec for name, model in models}
+        """Bring the spec up to date if `dataclasses.replace` has swapped a member or the meta model."""
+        # What stands for each model's fit. A default meta model has no spec, but each has its own metrics.
+        sources: dict[str | None, object] = {
+            name: member.stored.forms if member.stored else member.spec
+            for name, member in self.members.items()
+        }
+        sources[None] = self.meta.stored.forms if self.meta.stored else self.meta.spec or self.meta.metrics
         spec, stored_spec, before = self._described or (None, None, sources)
         swapped = {name for name, source in sources.items() if source is not before.get(name, self)}
         if swapped and spec is self.spec and stored_spec is self.stored_spec:
@@ -209,10 +214,15 @@ def assemble_stack(
 def _spec_with(
     spec: StackSpec, swapped: Set[str | None], members: Mapping[str, Member], meta: Meta
 ) -> StackSpec | None:
-    """The spec after these members, and for None the meta model, were swapped. None if one has no spec."""
+    """Return the spec with the swapped models, among which None is the meta model. Each needs a spec."""
     before = {model.name: model for model in spec.models}
     models = [member.spec if name in swapped else before.get(name) for name, member in members.items()]
-    if not all(models) or (None in swapped and not (meta.spec or meta.default)):
+    if not all(models):
         return None
-    new_meta = spec.meta if None not in swapped else meta.spec.estimator if meta.spec else None
-    return replace(spec, models=list(filter(None, models)), meta=new_meta)
+    spec = replace(spec, models=list(filter(None, models)))
+    if None not in swapped:
+        return spec
+    if not (meta.spec or meta.default) or None in meta.metrics.values():
+        return None
+    estimator = meta.spec.estimator if meta.spec else None
+    return replace(spec, meta=estimator, metric=cast(Metrics, meta.metrics) or None)

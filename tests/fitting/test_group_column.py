@@ -13,7 +13,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict
 
 import stacklite as sl
-from stacklite.estimators import StackEstimator
+from stacklite.estimators import StackEstimator, StackingRegressor
 from tests.support import spec_of, table
 
 PLAIN, y = table(n_classes=0)
@@ -109,3 +109,27 @@ def test_the_same_groups_may_also_be_passed():
 def test_slips(call, message):
     with pytest.raises(sl.StackliteError, match=message):
         call()
+
+
+@pytest.mark.parametrize("column", ["site", 1, np.int64(1)])
+def test_the_argument_can_name_the_column_too(column):
+    spec, wanted = replace(SPEC, groups=None), expected()
+    assert_same(sl.fit_stack(spec, X, y, groups=column), wanted)
+    (member,) = sl.oof_predict(spec.models, X, y, spec.cv, groups=column).values()
+    assert member.columns == tuple(PLAIN)
+    assert member.oof.folds == wanted.folds
+    with pytest.raises(sl.InputError, match="same groups"):
+        sl.fit_stack(replace(SPEC, groups="a"), X, y, groups=column)
+
+
+def test_a_drop_in_does_not_pass_the_column_through():
+    model = StackingRegressor([("ridge", Ridge())], passthrough=True).fit(X, y, groups="site")
+    assert model.get_feature_names_out()[1:].tolist() == list(PLAIN)
+    assert model.transform(X).shape == (120, 5)
+
+
+def test_a_meta_stack_that_names_the_column_can_be_fitted_again_after_loading():
+    stack = sl.fit_stack(replace(SPEC, meta=spec_of(Ridge(), groups="site"), cv=3), X, y)
+    sl.save(stack, file := io.BytesIO(), oof=True)
+    loaded = sl.load(io.BytesIO(file.getvalue()), allow_pickle=True)
+    assert_allclose(sl.oof_stack_predict(loaded), sl.oof_stack_predict(stack))

@@ -47,7 +47,7 @@ def test_it_gives_the_stack_that_the_smaller_spec_gives(n_classes, meta):
     pruned = sl.prune(stack)
     assert list(pruned.members) == ["first", "second"]
     assert all(member is stack.members[name] for name, member in pruned.members.items())
-    assert pruned.spec == sl.StackSpec(MODELS[1::2], meta, passthrough=["a"])
+    assert pruned.spec == sl.StackSpec(MODELS[1::2], meta, passthrough=["a"], task="classification")
     expected = sl.predict_proba(sl.fit_stack(pruned.spec, X, y, **given), X)
     assert sl.predict_proba(pruned, X[list("abcd")]) == pytest.approx(expected, abs=1e-9)
     assert len(stack.members) == 4
@@ -189,3 +189,13 @@ def test_the_metric_decides_whether_a_light_member_may_go():
     assert list(sl.prune(stack, metric="root_mean_squared_error").members) == ["a"]
     with pytest.raises(sl.StackliteError, match="max_members must be"):
         sl.prune(stack, max_members=0)
+
+
+def test_the_spec_keeps_the_task_that_a_dropped_member_decided():
+    X, labels = table()
+    y = (labels == "x").astype(int)
+    spec = sl.StackSpec([sl.ModelSpec("line", LinearRegression()), sl.ModelSpec("guess", DummyClassifier())])
+    pruned = sl.prune(sl.fit_stack(spec, X, y))
+    assert list(pruned.members) == ["line"]
+    again = sl.fit_stack(pruned.spec, X, y)
+    np.testing.assert_allclose(sl.predict_proba(again, X), sl.predict_proba(pruned, X))
