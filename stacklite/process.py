@@ -1,4 +1,4 @@
-"""Everything that we do to state which all threads of a process share.
+"""Everything that changes state which is shared by all threads of the process.
 
 docs/reference/fitting.md lists these effects for users, under "Effects on the process".
 """
@@ -159,7 +159,7 @@ class Workers:
         return self._lost > self._START_SECONDS
 
     def start(self, count: int, preload: str) -> None:
-        """Start at least so many workers, which import the module `preload`. It does not wait for them."""
+        """Start at least `count` workers, which import the module `preload`. It does not wait for them."""
         from joblib.externals.loky import ProcessPoolExecutor  # here, as a saved stack serves without joblib
 
         with self._lock:

@@ -37,7 +37,7 @@ class Layers:
 
 
 def peeled(model: Any, layers: Layers) -> tuple[Any, Layers]:
-    """The estimator at the core of a model, and `layers` with the model's own added inside them.
+    """Return the estimator at the core of a model, and `layers` with the model's own layers added inside.
 
     Classes count by exact type, since a subclass may predict in its own way.
     """

@@ -76,7 +76,7 @@ class StackMixin(TransformerMixin):
         return self
 
     def _stack(self) -> StackArtifact:
-        if not hasattr(self, "stack_"):  # asked first: scikit-learn's check costs more than a prediction
+        if not hasattr(self, "stack_"):  # scikit-learn's own check takes longer than a prediction
             check_is_fitted(self)
         return self.stack_
 

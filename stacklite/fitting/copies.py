@@ -45,7 +45,7 @@ def _repeat_by_chance(X: Table, alike: np.ndarray, copies: np.ndarray) -> bool:
     """Whether chance explains a good part of the repeats. `alike` codes the rows that are equal in X."""
     distinct = np.unique(copies, return_index=True)[1]
     sizes = np.bincount(alike)[alike]
-    # Independent columns with these values would make a good part of the repeats.
+    # This share of the rows would repeat if the columns were independent.
     expected = -np.expm1(-len(alike) * _chance_of_equal_rows(X, distinct))
     # Columns that depend on each other repeat more often. Then many rows are equal in X, and differ in y.
     crowded = (sizes > 2) & (np.bincount(alike[distinct])[alike] > 1)
@@ -56,7 +56,7 @@ def _chance_of_equal_rows(X: Table, rows: np.ndarray) -> float:
     """The chance that two of these rows are equal, if the columns were independent."""
     width = X.nnz // X.shape[0] + 1 if is_sparse(X) else X.shape[1]
     generator, size = np.random.default_rng(0), np.clip(_SAMPLE_CELLS // width, 64, 4096)
-    # Among few rows a row may meet itself, since a few values are coarse even if they all differ.
+    # In a small table a row may be paired with itself, since so few rows cannot show that values are unique.
     first = generator.integers(len(rows), size=size)
     second = (first + generator.integers(len(rows) > _FEW_ROWS, len(rows), size=size)) % len(rows)
     differences = count_differences(take_rows(X, rows[first]), take_rows(X, rows[second]))

@@ -90,7 +90,7 @@ def guess_cost(recipe: Recipe, data: TrainingSet, n_rows: int) -> Cost:
 
 
 def cost_class(model: Any) -> str:
-    """The kind of model, told by its parameters and by those of the models inside it."""
+    """Tell the kind of model from its parameters and from those of the models inside it."""
     pieces = pieces_of(model)
     if any(adapter_of(piece).boosts for piece in pieces):
         return "boosted"

@@ -65,7 +65,7 @@ class DecisionRule(ClassifierMixin, BaseEstimator):
 def parts_for_rule(recipe: Recipe, data: TrainingSet, metric: Metric | None) -> list[Part]:
     """Return the folds on which to try the meta model, if it needs a rule from us.
 
-    Its answers for its own training rows may be far surer than those for new ones, which only folds show.
+    A model may be far surer of its training rows than of new ones, so the rule is chosen on held-out answers.
     """
     model = last_step(recipe.given)[1]
     decides = type(recipe.given) in (LogPool, StackSpec) or _OWN_RULES & set(lineage(model))
@@ -92,7 +92,7 @@ def with_rule(whole: Fit, folds: Sequence[Fit], recipe: Recipe, data: TrainingSe
     in_sample = finish_part(recipe, everything, data, 1, whole.estimator, whole.class_order).values
     if in_sample is not None and min(_likeness(in_sample[at], said) for at, said in held_out) > _STEADY:
         values = in_sample
-    # Hardly any penalty, since the probabilities may be far too timid.
+    # The penalty is small, because the pool may have to sharpen the probabilities a great deal.
     pool = LogPool([("meta", recipe.kind, values.shape[1])], data.target.n_classes or None, penalty=0.01)
     pool.fit(values[rows], own.y, own.weights, own.units, own.time_ordered, own.gap, metric)
     return DecisionRule(whole.estimator, recipe.method, pool)

@@ -18,7 +18,7 @@ from stacklite.process import muted
 from stacklite.serving.encoding import Encoder
 from stacklite.serving.responses import respond
 
-# From so many held-out rows on, a kernel model's form saves more time than it takes to make.
+# With at least this many held-out rows, a kernel model's form saves more time than it takes to make.
 _FEWEST_ROWS = 200
 _CHECKED_ROWS, _TOLERANCE = 8, 1e-10
 
@@ -32,7 +32,7 @@ def held_out_answer(
     def ask(rows: Table) -> np.ndarray:
         return respond(estimator, recipe.method, rows, class_order, **adapter.predict_options(threads))
 
-    # A label could differ by a last bit of its score, and a frozen estimator predicts only once.
+    # A rounding error can change a label. A frozen estimator predicts only once, so its form would not pay.
     is_smooth = recipe.kind in ("probability", "score", "value") and not recipe.opaque
     if X.shape[0] >= _FEWEST_ROWS and is_smooth and cost_class(model) == "pairwise":
         with suppress(Exception):  # whatever stops the form, the estimator answers or says what is wrong

@@ -56,7 +56,7 @@ class Done:
 def execute(
     label: str, run: Callable[..., Any], data: TrainingSet, threads: int, config: dict[str, Any]
 ) -> Done:
-    """Run a job with so many threads and under this configuration of scikit-learn, wherever it is."""
+    """Run a job in this thread, with the given number of threads and configuration of scikit-learn."""
     with (
         blaming(label),
         filters_repaired(threads),

@@ -1,4 +1,4 @@
-"""Preparing a meta model's fit: its rows, the table that it reads, and what our own are told about it."""
+"""Preparing a meta model's fit: its rows, the table that it reads, and the settings of our own models."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -53,7 +53,7 @@ def read_meta_rows(
     rows = rows_of_matrix(matrix, target, encoded, read_weights(sample_weight, n_rows, index))
     if groups is not None:
         return replace(rows, groups=read_groups(groups, n_rows, index), copies=None)
-    # Of scikit-learn's models only those with a `cv` get inner splits. Our own, boosters and stacks may.
+    # Only a scikit-learn model without a `cv` is sure to make no splits, and so to need no groups.
     unsplit = [library_of(p) == "sklearn" and not adapter_of(p).own_folds(p) for p in pieces_of(meta)]
     if known.get("grouped") and rows.groups is None and not (unsplit and all(unsplit)):
         raise InputError("the folds were grouped; pass groups= for the meta model's own splits")
@@ -126,7 +126,7 @@ def _origins_of(matrix: MetaMatrix | Table) -> dict[str, Origin | None]:
 
 
 def _origin_of_frame(frame: Table) -> Origin | None:
-    """The fingerprints of y and of the members' columns when a frame of out-of-fold predictions was made."""
+    """Return the fingerprints that y and the members' columns had when this out-of-fold frame was made."""
     if not (known := provenance_of(frame)).get("fingerprints"):
         return None
     names = tuple(column for _, _, columns in known["members"] for column in columns)

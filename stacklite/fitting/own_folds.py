@@ -1,6 +1,6 @@
 """Folds for the estimators inside a model that cross-validate by themselves, such as a search.
 
-With their `cv` an integer or None they would split groups, train on the future, or be scored on copies of
+If their `cv` is an integer or None, they would split groups, train on the future, or be scored on copies of
 their training rows. So we supply the folds.
 """
 
@@ -89,7 +89,7 @@ def _splitting(estimator: Any, skip: int = 0) -> list[tuple[Any, OwnFolds]]:
 
 
 def _splits(own: OwnFolds, data: TrainingSet, rows: np.ndarray, seed: int) -> list[Split]:
-    """Splits of these rows, as positions among them. Empty if no model could be fitted on such splits."""
+    """Split these rows, as positions among them. The list is empty if no model could fit such splits."""
     blocks, splits = own.partition and data.time_ordered, []
     n_splits = own.n_splits - blocks
     if data.groups is not None and not data.time_ordered:

@@ -125,9 +125,8 @@ def make_recipe(
         method = resolve_method(given, spec.method, data.target.task)
         kind = output_kind(given, method, data.target.task)
         if isinstance(given, Outside):
-            return Recipe(
-                spec, title, given, given, Inputs(data.schema, (), data.schema.select(())), method, kind, seed
-            )
+            no_columns = Inputs(data.schema, (), data.schema.select(()))
+            return Recipe(spec, title, given, given, no_columns, method, kind, seed)
         if not positions:
             raise InputError("its features select no columns")
         estimator = given.estimator if isinstance(given, OutOfBag) else given
@@ -150,7 +149,7 @@ def make_recipe(
             key: np.asarray(by_row[key]) * data.weights if key in by_row else data.weights for key in keywords
         }
         reader = first_step(estimator)
-        if any(piece is reader for piece in pieces_of(estimator)):  # or it is inside a frozen one
+        if any(piece is reader for piece in pieces_of(estimator)):  # a frozen model's steps must not change
             whole = adapter_of(reader).for_inputs(reader, inputs, whole)
         whole = with_last_step(
             estimator, whole, lambda last, own: adapter_of(last).with_stopping_settled(last, own)
@@ -190,7 +189,7 @@ def resolve_method(estimator: Any, method: str, task: str) -> str:
 
 
 def output_kind(estimator: Any, method: str, task: str) -> OutputKind | None:
-    """What the method's numbers mean; None where only the numbers themselves can tell."""
+    """Return what the method's numbers mean, or None if only the numbers themselves can tell."""
     if method in _KINDS:
         return _KINDS[method]
     if task == "regression" or declared_task(estimator) == "regression":
@@ -199,7 +198,7 @@ def output_kind(estimator: Any, method: str, task: str) -> OutputKind | None:
 
 
 def _as_it_was_fitted(frozen: Any, names: Sequence[Hashable], positions: Sequence[int]) -> Sequence[int]:
-    """The columns in a frozen model's own order, which not every library checks."""
+    """Put the columns in a frozen model's own order, which not every library checks."""
     model, chosen = frozen.estimator, [str(names[p]) for p in positions]
     own = list(map(str, needed_names(model))) or adapter_of(first_step(model)).fitted_names(model, chosen)
     if not own:

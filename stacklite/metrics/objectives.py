@@ -80,13 +80,8 @@ def agreed(objectives: Iterable[Objective | None]) -> Objective | None:
     """Return the loss that all models share. Tweedie deviances agree, on their lowest power."""
     distinct = set(objectives)
     known = [own for own in distinct if own is not None]
-    if (
-        known
-        and len(known) == len(distinct)
-        and (len(known) == 1 or {own.family for own in known} == {"tweedie"})
-    ):
-        return min(known)
-    return None
+    agree = len(known) == 1 or {own.family for own in known} == {"tweedie"}
+    return min(known) if agree and None not in distinct else None
 
 
 def metrics_for(metric: Metrics | None, matrix: Any, y: np.ndarray) -> dict[str, MetricLike]:
@@ -95,10 +90,10 @@ def metrics_for(metric: Metrics | None, matrix: Any, y: np.ndarray) -> dict[str,
         return by_label(metric)
     shared = agreed(map(objective_of, provenance_of(matrix).get("losses", ())))
     # Boosters, and members that were fitted on other rows, put up with targets that these metrics do not.
-    if shared and shared.family in ("tweedie", "log"):
-        shared = (
-            shared if (y.min() >= 0 if shared.family == "tweedie" else y.min() > -shared.parameter) else None
-        )
+    if shared and shared.family == "tweedie" and y.min() < 0:
+        return {}
+    if shared and shared.family == "log" and y.min() <= -shared.parameter:
+        return {}
     if shared == GAMMA and y.min() <= 0:
         shared = POISSON
     if shared == PERCENTAGE and np.abs(y).min() < 1:

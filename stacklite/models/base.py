@@ -137,7 +137,7 @@ class DefaultMeta(MemberReader):
         )
         solutions = next(candidates)
         if searches:
-            with muted():  # of the metric, about trials that are thrown away
+            with muted():  # the metric may warn about trials that are thrown away
                 solutions = max(
                     [solutions, *candidates], key=lambda own: rows.merit(self._answers(finished(own, rows)))
                 )

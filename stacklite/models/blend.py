@@ -124,7 +124,7 @@ def _empty_head(
     small = np.quantile(y[y > bound] - bound, 0.05) if y.max() > bound else tiny
 
     def floor(values: np.ndarray) -> float:
-        """An impossible value stands for what y is in such rows. Without one, bound the logarithm."""
+        """Choose what replaces values that have no logarithm: about the mean of y in such rows."""
         if (impossible := values <= bound).any():
             return bound + (np.sum(y[impossible] - bound) + small) / (impossible.sum() + 1)
         return bound + (values.min() - bound) / 10

@@ -20,7 +20,7 @@ _ROUNDS = 5
 _FEW = 12  # classes or labels, up to which each gets trials of its own
 _MOST_ROWS = 50_000
 _STEP = 0.05  # in log odds, between the thresholds that are considered
-_TRUST = 20  # rows, below which their errors say little against the probabilities
+_TRUST = 20  # the errors of fewer rows than this say little about the calibration
 _REACH = 4.0  # in log odds, for a search
 
 

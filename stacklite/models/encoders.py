@@ -1,4 +1,4 @@
-"""The starter's steps from raw columns to numbers. They keep no rare value, and no cell can upset them."""
+"""The starter's steps from raw columns to numbers. They store no rare value, and withstand outliers."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -173,11 +173,11 @@ class BoundedNumbers(TransformerMixin, BaseEstimator):
         return tags
 
 
-def frequent_levels(column: pd.Series) -> list[Any]:
-    """Return the values that at least three rows have, commonest first."""
+def frequent_levels(column: pd.Series, fewest: int = FEWEST_ROWS) -> list[Any]:
+    """Return the values that at least `fewest` rows have, commonest first."""
     codes, levels = pd.factorize(column)
     counts = np.bincount(codes[codes >= 0], minlength=len(levels))
-    return levels[np.argsort(-counts, kind="stable")[: (counts >= FEWEST_ROWS).sum()]].tolist()
+    return levels[np.argsort(-counts, kind="stable")[: (counts >= fewest).sum()]].tolist()
 
 
 def input_names(transformer: Any, given: Sequence[str] | None) -> Sequence[str]:

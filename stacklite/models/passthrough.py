@@ -15,6 +15,7 @@ from stacklite.data.schema import Schema
 from stacklite.data.tables import Table, take_columns
 from stacklite.errors import blaming, quote
 from stacklite.models.dates import seconds
+from stacklite.models.encoders import frequent_levels
 from stacklite.models.losses import Coefficients, Loss
 
 MOST_LEVELS = 256
@@ -25,7 +26,7 @@ MOST_TESTED = 100_000
 MOST_COLUMNS = 256
 BLOCK_ROWS = 2048
 PENALTIES = np.array([1e-3, 0.3, 10.0, 300.0])
-CONFIDENCE = 0.99  # that the held-out loss falls
+CONFIDENCE = 0.99  # how sure we must be that the held-out loss falls
 
 Splits = list[tuple[np.ndarray, np.ndarray]]
 
@@ -80,10 +81,7 @@ def fit_encoder(table: Table) -> RawEncoder:
     levels = {}
     for place in sorted(set(range(len(schema))) - set(numbers)):
         with blaming(f"column {quote(schema.names[place])}"):
-            codes, uniques = pd.factorize(table.iloc[:, place])
-        seen = np.bincount(codes[codes >= 0])
-        commonest = np.argsort(-seen, kind="stable")[:MOST_LEVELS]
-        levels[place] = tuple(uniques[commonest[seen[commonest] > 1]].tolist())
+            levels[place] = tuple(frequent_levels(table.iloc[:, place], fewest=2)[:MOST_LEVELS])
     return RawEncoder(schema, numbers, means, scales, np.flatnonzero(np.isnan(values).any(axis=0)), levels)
 
 
@@ -103,7 +101,7 @@ def _one_hot(column: pd.Series, levels: tuple[Any, ...]) -> Any:
 
 
 def inner_splits(n_rows: int, groups: np.ndarray | None, time_ordered: bool, gap: int = 0) -> Splits:
-    """Make folds that keep time order and its gap, or else several groups. Too few rows give none."""
+    """Make folds that keep time order and its gap, or else keep groups whole. Too few rows give no folds."""
     rows = np.empty((n_rows, 0))
     if n_rows < FEWEST_ROWS:
         return []

@@ -131,11 +131,8 @@ class LogPool(ClassifierMixin, DefaultMeta):
 
     def _choices(self, rows: MetaRows) -> tuple[Sequence[bool], bool]:
         """The loss is always log loss. The choice is whether to calibrate members' probabilities first."""
-        if (
-            (metric := rows.metric) is None
-            or metric.of_labels
-            or (metric.call and metric.call.function.endswith(_PROPER))
-        ):
+        metric = rows.metric
+        if metric is None or metric.of_labels or (metric.call and metric.call.function.endswith(_PROPER)):
             return [False], False
         return [True], metric.call is None
 
@@ -167,7 +164,7 @@ class LogPool(ClassifierMixin, DefaultMeta):
         rates = np.bincount(y.astype(np.intp), row_weights, n_classes) + 0.5
         rates /= rates.sum()
         base = np.log(rates) if width > 1 else np.log(rates[1:] / rates[0])
-        # So many rows cannot tell a smaller probability from zero. A rare class gets a lower floor.
+        # These rows cannot tell a probability below the floor from zero. A rare class gets a lower one.
         floor = 2 * rates / row_weights.sum()
         sources = tuple(part for source in sources for part in self._readable(source, width, columns))
 
@@ -189,12 +186,8 @@ class LogPool(ClassifierMixin, DefaultMeta):
             # Probabilities that rank well but are far too timid or too bold would get too little weight.
             if choice and reading.calibration is None:
                 other = read(source, True)
-                reading = (
-                    other
-                    if reading.losses.sum() - other.losses.sum()
-                    > RECALIBRATE * (ignorant - other.losses.sum())
-                    else reading
-                )
+                gain, skill = reading.losses.sum() - other.losses.sum(), ignorant - other.losses.sum()
+                reading = other if gain > RECALIBRATE * skill else reading
             if reading.helps:
                 pairs[len(kept)] = reading.pair
                 kept.append((source, reading._replace(pair=pairs[len(kept)])))

@@ -36,10 +36,8 @@ class Problem:
         return self.loss.minimise(self.terms, *self.prior(np.ones(len(self.head.sources), bool)))
 
     def head_for(self, fit: Coefficients, raw_coef: np.ndarray | None) -> Head:
-        weights, intercept = (
-            fit.weights.reshape(self.head.weights.shape),
-            fit.intercept - fit.weights @ self.centres,
-        )
+        weights = fit.weights.reshape(self.head.weights.shape)
+        intercept = fit.intercept - fit.weights @ self.centres
         return replace(self.head, weights=weights, intercept=intercept, raw_coef=raw_coef)
 
     def terms_of(self, columns: np.ndarray) -> np.ndarray:
@@ -60,7 +58,7 @@ class Problem:
             yield Coefficients(weights, fit.intercept + whole.intercept - near.intercept)
 
     def _continue_without_each(self, whole: Coefficients, n_members: int) -> Iterator[Coefficients]:
-        """One member of many changes the Hessian little, so Newton's steps from the whole fit can keep it."""
+        """Take Newton's steps from the whole fit, and keep its Hessian, which one member changes little."""
         width, flat = len(whole.intercept), self.terms.reshape(len(self.terms), self.loss.targets.size)
         # With no penalty on the weights, since theirs changes with the members.
         base = self.prior(np.ones(len(self.head.sources), bool))[0]
@@ -115,9 +113,8 @@ def favour_the_best(losses: np.ndarray) -> Callable[[np.ndarray], tuple[np.ndarr
     def prior(kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not kept.any():
             return np.empty(0), np.empty(0)
-        shares = np.exp(
-            -(standard_errors_behind(int(np.where(kept, totals, np.inf).argmin()))[kept] ** 2) / 2
-        )
+        best = int(np.where(kept, totals, np.inf).argmin())
+        shares = np.exp(-(standard_errors_behind(best)[kept] ** 2) / 2)
         shares /= shares.sum()
         return shares, shares + 0.5 / len(shares)
 

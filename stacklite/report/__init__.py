@@ -1,1 +1,1 @@
-"""Reading a stack: tables, plots and HTML. Nothing is imported here, so that `html` stays light."""
+"""Tables and plots about a fitted stack."""

@@ -69,11 +69,9 @@ def oof_stack_predict(
     answer = values[known] if classes is None else classes[values[known].round().astype(np.intp)]
     table = pd.DataFrame(answer, known).reindex(range(len(values)))
     table = table if sample.matrix.index is None else table.set_axis(sample.matrix.index)
-    return (
-        table[0].rename(None)
-        if table.shape[1] == 1
-        else table.set_axis(target.outputs or stack.classes, axis=1)
-    )
+    if table.shape[1] == 1:
+        return table[0].rename(None)
+    return table.set_axis(target.outputs or stack.classes, axis=1)
 
 
 def contributions(
@@ -114,11 +112,8 @@ def contributions(
         title = meta.title + ("" if name is None else f" without {quote(name)}")
         return cross_answers(meta, _silenced(name, sample.matrix, meta), splits, title, n_jobs)
 
-    quick = (
-        quick_answers_without_each(meta, splits, n_jobs)
-        if len(stack.members) > _FEW and not stack.passthrough
-        else None
-    )
+    may_be_quick = len(stack.members) > _FEW and not stack.passthrough
+    quick = quick_answers_without_each(meta, splits, n_jobs) if may_be_quick else None
     variants, tests = quick or map(answers_without, [None, *stack.members]), [test for _, test in splits]
     whole, *others = (fold_scores(judge, answers, tests, sample) for answers in variants)
     table = pd.DataFrame(

@@ -93,44 +93,36 @@ def leaderboard(
     {'score': 0.33, 'weight': 0.0}
     """
     if isinstance(stack, Mapping):
+        if outside is not None:
+            raise InputError("outside needs a fitted stack; without one, leave out the Outside members")
         return _of_members(stack, X, y, metric, sample_weight)
     held_out, trained = held_out_sample(stack, X, y, sample_weight, outside), has_training_sample(stack)
     sample = held_out if held_out and not trained else training_sample(stack, OR_HELD_OUT)
     meta = meta_with_metrics(stack, metric)
     judges = read_judges(by_label(metric) or own_metrics(meta), stack.members.values(), meta, sample.y)
     tests, own = out_of_fold(meta, sample, n_jobs) if trained else ([], [])
-    tested = (
-        None
-        if held_out is None
-        else (
-            held_out,
-            [*map(member_answers, held_out.matrix.predictions), meta_answers(meta, held_out.matrix)],
-        )
-    )
+    tested = None
+    if held_out:
+        matrix = held_out.matrix
+        tested = held_out, [*map(member_answers, matrix.predictions), meta_answers(meta, matrix)]
     extras = {"weight": [*weights_on(stack, sample), np.nan], "fit_seconds": fit_seconds(stack)}
     return ranking(stack.members, judges, [*_by_fold(sample, tests), own], tests, sample, extras, tested)
 
 
 def _of_members(
-    members: Mapping[str, Member],
-    X: Any,
-    y: Any,
-    metric: Metrics | None,
-    sample_weight: Any,
+    members: Mapping[str, Member], X: Any, y: Any, metric: Metrics | None, sample_weight: Any
 ) -> pd.DataFrame:
     matrix, listed = build_meta_matrix(members), list(members.values())
     if (first := matrix.predictions[0]).y is None or first.folds is None:
         raise InputError("a leaderboard needs a fitted stack, or the members that oof_predict returns")
     sample, tested = Sample(matrix, first.y, first.sample_weight), None
     judges = read_judges(metrics_for(metric, matrix, sample.y), listed, None, sample.y)
-    if X is not None or y is not None:
+    if X is not None or y is not None or sample_weight is not None:
         if X is None or y is None:
-            raise InputError("held-out rows need both X and y")
+            raise InputError("held-out rows need both X and y; sample_weight belongs to those rows")
         new = build_meta_matrix(blend_predict(members, X))
-        encoded, weights = (
-            encode_as(first.target, y, len(new), new.index),
-            read_weights(sample_weight, len(new), new.index),
-        )
+        encoded = encode_as(first.target, y, len(new), new.index)
+        weights = read_weights(sample_weight, len(new), new.index)
         tested = Sample(new, encoded, weights), [*map(member_answers, new.predictions)]
     tests = [test for _, test in usable_splits(sample, trains=False)]
     extras = {"fit_seconds": [member.fit_seconds or np.nan for member in listed]}

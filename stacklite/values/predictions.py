@@ -19,7 +19,7 @@ from stacklite.values.origins import Origin, common_origin
 
 OutputKind = Literal["probability", "score", "label", "value"]
 
-#: The key in `DataFrame.attrs` under which a frame of meta-features says where its columns came from.
+#: The key in `DataFrame.attrs` under which a meta matrix's frame says where its columns came from.
 PROVENANCE = "stacklite"
 
 
@@ -119,9 +119,8 @@ class MetaMatrix(Value):
             raise InputError("a meta matrix needs at least one model's predictions")
         first, index = self.predictions[0], self.index
         for block in self.predictions[1:]:
-            if len(block) != len(first) or (
-                block.target is not first.target and block.target != first.target
-            ):
+            same_target = block.target is first.target or block.target == first.target
+            if len(block) != len(first) or not same_target:
                 raise InputError(
                     f"models {quote(first.name)} and {quote(block.name)} differ in rows or classes"
                 )
@@ -228,7 +227,7 @@ class MetaMatrix(Value):
             frame.index = self.index
         frame.attrs[PROVENANCE] = self.provenance
         if self.out_of_fold and (origin := common_origin(self.origins)):
-            # A frame can be changed. These tell later whether it still has the members' rows and values.
+            # A frame can be changed, and these fingerprints show later whether it was.
             columns = [value for b in self.predictions for value in column_fingerprints(b.values).tolist()]
             frame.attrs[PROVENANCE]["fingerprints"] = {"rows": origin.rows, "columns": columns}
         return frame
@@ -245,7 +244,7 @@ class MetaMatrix(Value):
 
 
 def provenance_of(matrix: MetaMatrix | Predictions | Table) -> dict[str, Any]:
-    """What a meta matrix, or a frame that was made from one, knows of its columns. Else it is empty."""
+    """Return what a meta matrix, or a frame made from one, knows of its columns. Other tables give {}."""
     if isinstance(matrix, MetaMatrix | Predictions):
         return (matrix if isinstance(matrix, MetaMatrix) else MetaMatrix((matrix,))).provenance
     return getattr(matrix, "attrs", {}).get(PROVENANCE, {})

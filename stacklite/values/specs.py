@@ -172,9 +172,8 @@ class StackSpec(Spec):
         self._set("meta", checked_meta(given["meta"]))
         with blaming("passthrough"):
             raw = given["passthrough"]
-            self._set(
-                "passthrough", () if raw is None or raw is False else raw is True or freeze_selector(raw)
-            )
+            raw = () if raw is None or raw is False else raw
+            self._set("passthrough", raw is True or freeze_selector(raw))
         self._set("cv", checked_cv(given["cv"]))
         self._set("seed", checked_seed(self.seed))
         check_choice("shuffle", self.shuffle, (True, False))
@@ -268,7 +267,7 @@ def checked_spec(spec: Any) -> StackSpec:
 
 
 def checked_models(models: Any) -> tuple[ModelSpec, ...]:
-    """The models as a tuple: at least one, each a `ModelSpec` with a name of its own."""
+    """Return the models as a tuple, if there is at least one and each is a `ModelSpec` with its own name."""
     if isinstance(models, Mapping):
         raise InputTypeError("models must be a list of ModelSpec; for a dict, see spec_from_config")
     models = tuple(models) if isinstance(models, Iterable) else (models,)

@@ -393,3 +393,10 @@ def test_rows_that_no_fold_can_predict_are_missing():
     assert list(shares) == ["no", "yes"]
     assert labels.isna().tolist() == shares["yes"].isna().tolist() == [True] * 100 + [False] * 50
     assert labels[100:].tolist() == shares[100:].idxmax(axis=1).tolist()
+
+
+@pytest.mark.parametrize("option", [{"sample_weight": np.arange(20.0)}, {"outside": {"a": np.zeros(20)}}])
+def test_a_table_of_members_ignores_no_argument(option):
+    members = sl.oof_predict([sl.ModelSpec("a", Ridge())], np.eye(20), np.arange(20.0), 2)
+    with pytest.raises(sl.InputError, match=next(iter(option))):
+        sl.leaderboard(members, **option)

@@ -43,7 +43,7 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """What came of a part: an estimator that serves, predictions for held-out rows, or both."""
+    """The result of one part: an estimator that serves, predictions for held-out rows, or both."""
 
     estimator: Any = None
     class_order: tuple[int, ...] = ()
@@ -53,7 +53,8 @@ class Fit:
     stopped_at: dict[str, float] | None = None
 
 
-#: Stands in for `fit`. It is given the estimator, its rows and their classes, and says where it stopped.
+#: A function to call in place of `fit`. It takes the estimator, its rows and their classes, and returns
+#: where the training stopped.
 Train = Callable[[Any, Rows, tuple[int, ...]], dict[str, float]]
 
 
@@ -63,12 +64,13 @@ def learn_generic(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> P
 
 
 def job_for(recipe: Recipe, data: TrainingSet, part: Part, run: Callable[[TrainingSet, int], Any]) -> Job:
-    """A job that costs about one fit of the recipe on the part."""
+    """Make a job that costs about as much as one fit of the recipe on the part."""
     n_rows = data.n_rows if part.train is None else len(part.train)
     return Job(recipe.title, part.name, run, data, guess_cost(recipe, data, n_rows))
 
 
 def timed(done: Sequence[Done]) -> list[Fit]:
+    """Return the jobs' fits, each with the time that it took."""
     return [replace(one.value, seconds=one.seconds) for one in done]
 
 
@@ -119,7 +121,7 @@ def finish_part(
 
 
 def as_columns(recipe: Recipe, data: TrainingSet, raw: np.ndarray, class_order: Sequence[int]) -> np.ndarray:
-    """An estimator's raw answer as the model's meta-feature columns."""
+    """An estimator's raw answer as the member's columns of the meta matrix."""
     return member_columns(
         align(raw, recipe.method, class_order, data.target), recipe.kind or "value", data.target
     )

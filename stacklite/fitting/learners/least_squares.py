@@ -86,7 +86,7 @@ def _suits(recipe: Recipe, data: TrainingSet) -> bool:
 
 
 def _cells(parts: Sequence[Part], n_rows: int, width: int) -> tuple[np.ndarray, list[list[int]]] | None:
-    """Each row's cell (0 if it trains in no part) and each part's cells; None where sharing does not pay."""
+    """Return each row's cell (0 if it never trains) and each part's cells, or None if sharing is no gain."""
     if len(parts) > 62:
         return None
     pattern = np.zeros(n_rows, dtype=np.int64)
@@ -148,7 +148,10 @@ def _solve_parts(
 def _solve(
     recipe: Recipe, data: TrainingSet, moments: Moments, serves: bool
 ) -> tuple[Any, np.ndarray, np.ndarray] | None:
-    """The fitted estimator, and its slope and offset on the unscaled columns; None if ill-conditioned."""
+    """Return the fitted estimator, and its slope and offset on the unscaled columns.
+
+    The result is None if the equations are too ill-conditioned to give a plain fit's numbers.
+    """
     width, rows = len(recipe.inputs.positions), moments.weighted
     deviation = np.sqrt(moments.plain.products[:width] / moments.plain.weight)
     far = (np.abs(moments.plain.mean[:width]) > _MOST_OFFSET * deviation) & (deviation > 0)
@@ -205,7 +208,7 @@ def _solve_normal_equations(gram: np.ndarray, cross: np.ndarray, alphas: np.ndar
 
 
 def _two_rows(recipe: Recipe, moments: Moments, deviation: np.ndarray, named: bool) -> Any:
-    """A table on which a scaler learns the columns' names, and what it would from the real rows."""
+    """Make two rows from which a scaler learns the same names and statistics as from the real ones."""
     schema = recipe.inputs.schema
     mean = moments.plain.mean[: len(schema)]
     rows = np.array([mean - deviation, mean + deviation]) if moments.extremes is None else moments.extremes

@@ -25,7 +25,9 @@ from stacklite.models.dates import DateNumbers
 from stacklite.models.encoders import BoundedNumbers, CommonLevels
 from stacklite.serving.responses import respond
 
-_BLIND_TO_Y = ("compose", "decomposition", "feature_extraction", "impute", "pipeline", "preprocessing")
+# Steps that do not look at y, by their package in scikit-learn and by class.
+_BLIND_PACKAGES = ("compose", "decomposition", "feature_extraction", "impute", "pipeline", "preprocessing")
+_BLIND_CLASSES = (VarianceThreshold, BoundedNumbers, CommonLevels, DateNumbers)
 _BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
 
 
@@ -59,12 +61,7 @@ def _check(estimator: Any, data: TrainingSet) -> None:
         raise InputError("OutOfBag needs bootstrap=True; without it every tree sees every row")
     pieces = pieces_of(estimator)
     for step in pieces[: next(place for place, piece in enumerate(pieces) if piece is bag)]:
-        blind = package_of(step) in _BLIND_TO_Y or type(step) in (
-            VarianceThreshold,
-            BoundedNumbers,
-            CommonLevels,
-            DateNumbers,
-        )
+        blind = package_of(step) in _BLIND_PACKAGES or type(step) in _BLIND_CLASSES
         if not blind or isinstance(step, TargetEncoder):
             raise InputError(
                 f"OutOfBag could leak through {type(step).__name__}, which is fitted on all rows and sees y"
@@ -89,7 +86,7 @@ def _fit_once(recipe: Recipe, part: Part, data: TrainingSet, threads: int) -> Fi
 
 
 def _mean_out_of_bag(bag: Any, X: Any, units: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows some model did not draw, and the mean answer of those models for each of these rows."""
+    """Return a mask of the rows that some model did not draw, and those models' mean answer for each."""
 
     def answer(number: int, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # A tree that drew a copy of a row has seen that row.
