@@ -25,6 +25,9 @@ X = np.random.default_rng(0).normal(size=(40, 2))
 VALUES = testing.Dataset(X[:30], X[:30].sum(axis=1), X[30:], "regression")
 CLASSES = replace(VALUES, y=np.arange(30) % 3, task="classification")
 CHECKS = [getattr(testing, name) for name in testing.__all__ if name.startswith("check_")]
+CHECKS.remove(
+    testing.check_array_form
+)  # A sound estimator needs no form; adapters/test_supplied.py tests it.
 
 
 class Sound(RegressorMixin, BaseEstimator):

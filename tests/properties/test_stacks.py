@@ -19,7 +19,7 @@ from sklearn.svm import LinearSVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import stacklite as sl
-from stacklite.fitting import scheduler
+from stacklite.fitting import lanes
 from stacklite.testing import (
     answers,
     assert_same,
@@ -151,7 +151,7 @@ def test_the_same_for_any_n_jobs(case, n_jobs):
     """Invariant 11."""
     spec, data = case
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(scheduler, "_POOL_SECONDS", 0)  # or jobs this small would never go to a pool
+        patch.setattr(lanes, "_THREAD_SECONDS", 0)  # or jobs this small would never run side by side
         assert_same_stack(data.fit(spec, n_jobs), data.fit(spec, 1), data)
 
 
