@@ -19,6 +19,7 @@ from stacklite.values.fitted import FittedModel
 from stacklite.values.stored import Check, NoForm, Stored
 
 _MOST_ROWS, _LONGEST_CELL, _LONGEST_LINE = 12, 48, 240
+_PARTS = {"manifest": "manifest", "out_of_fold": "out-of-fold results"}
 
 
 def main() -> None:
@@ -77,14 +78,8 @@ def _facts(
     yield "spec", f"none, as {spec}" if isinstance(spec, str) else "comes back with allow_pickle=True"
     parts = dict.fromkeys(("array forms", "pickles", "out-of-fold results", "manifest"), 0)
     for name, size in sizes.items():
-        kind = (
-            "pickles"
-            if name.endswith(".gz")
-            else "manifest"
-            if name.startswith("manifest")
-            else "array forms"
-        )
-        parts["out-of-fold results" if name.startswith("out_of_fold") else kind] += size
+        part = _PARTS.get(name.partition(".")[0], "array forms")
+        parts["pickles" if name.endswith(".gz") else part] += size
     shares = ", ".join(f"{part} {_size(size)}" for part, size in parts.items() if size)
     yield "size", f"{_size(sum(sizes.values()))}: {shares}"
     environment = manifest["environment"]

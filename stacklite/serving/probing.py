@@ -55,7 +55,7 @@ def array_forms(model: FittedModel, method: str) -> tuple[ArrayModel | NoForm, .
     """For each of the model's serving estimators, its verified form of `method`, or why there is none."""
     if (stored := model.stored) is None or method not in served_methods(model):
         return probed(model, method).forms
-    forms = NoForm(f"it {stored.form_fault}") if stored.form_fault else stored.forms
+    forms = stored.sound_forms
     return (forms,) * len(model.class_order) if isinstance(forms, NoForm) else forms[method]
 
 

@@ -19,7 +19,7 @@ from stacklite.storage.strict_json import Node, read_json
 MANIFEST = "manifest.json"
 
 
-def listed(entries: Mapping[str, bytes]) -> dict[str, Any]:
+def sizes_and_hashes(entries: Mapping[str, bytes]) -> dict[str, Any]:
     """Give each entry's size and hash, as the manifest lists them."""
     return {name: {"size": len(data), "sha256": sha256(data).hexdigest()} for name, data in entries.items()}
 
@@ -81,9 +81,8 @@ class Archive:
             raise FileFormatError("it is damaged: it repeats an entry, or has other bytes before its own")
         allowance = Allowance(size)
         allowance.spend("inflated bytes", sum(info.file_size for info in infos), "its content")
-        Allowance(size).spend(
-            "bytes of JSON", self._infos[MANIFEST].file_size, MANIFEST
-        )  # before inflating it
+        # `read_json` counts these bytes too, but only once they have been inflated.
+        Allowance(size).spend("bytes of JSON", self._infos[MANIFEST].file_size, MANIFEST)
         self.manifest = read_json(self._read(MANIFEST), MANIFEST, allowance)
         if type(self.manifest.value) is not dict or self.manifest.value.get("format") != FORMAT:
             raise FileFormatError(f"it is a zip, but not a stack file: its {MANIFEST} is something else's")

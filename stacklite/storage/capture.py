@@ -16,8 +16,8 @@ from stacklite.process import muted
 from stacklite.serving.predict import member_predictions
 from stacklite.serving.probing import alone, array_forms, probed, readers_of, served_methods
 from stacklite.serving.synthetic import check_rows
+from stacklite.storage.descriptions import describe_estimator
 from stacklite.storage.errors import PickleError
-from stacklite.storage.model_json import describe_estimator
 from stacklite.storage.pickles import make_pickle
 from stacklite.storage.verifying import difference, record
 from stacklite.values.artifact import StackArtifact
@@ -42,7 +42,7 @@ def meta_rows(stack: StackArtifact, rows: Table) -> Table:
 
 
 def capture(model: FittedModel, stack: StackArtifact, rows: Table | None, pickles: bool) -> Stored:
-    """What to write of a model in this stack. A loaded one keeps all that the user's `rows` do not renew."""
+    """Collect what a file holds of a model. A loaded one keeps what it has, but `rows` renew its checks."""
     if model.stored and rows is None:
         return model.stored
     forms = _forms(model)
@@ -60,7 +60,7 @@ def capture(model: FittedModel, stack: StackArtifact, rows: Table | None, pickle
 
 
 def _checks_from_probe(model: FittedModel) -> tuple[Check | Unchecked, Check | Unchecked] | None:
-    """The probe covers one method. That is too little for a member of labels, and for most meta models."""
+    """Reuse the probe's answers as checks, unless the model needs more methods checked than the one."""
     method, *others = served_methods(model)
     if others or getattr(model, "kind", "") == "label":
         return None
@@ -95,7 +95,7 @@ def _made_up_rows(model: FittedModel, stack: StackArtifact, forms: Forms | NoFor
 
 
 def _typical(model: FittedModel) -> Any:
-    """One of its estimators, and not the placeholder of a fold with a single class."""
+    """Return the estimator that saw the most classes, since a fold of one class has only a placeholder."""
     if not model.estimators:
         raise InputError(f"{model.title} has no estimators, and is not from a file")
     return max(zip(model.class_order, model.estimators), key=lambda pair: len(pair[0]))[1]
@@ -115,7 +115,7 @@ def _is_assisted(model: ArrayModel | NoForm) -> bool:
 
 
 def _for_a_file(model: Any) -> ArrayModel | NoForm:
-    """In a file, a form has no estimator beside it that it could ask about tied neighbors."""
+    """Detach a form from its estimator, which it cannot ask about tied neighbors once it is in a file."""
     try:
         return replace(model, form=unassisted(model.form)) if _is_assisted(model) else model
     except FormError as error:

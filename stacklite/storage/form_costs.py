@@ -1,4 +1,4 @@
-"""Upper estimates of what array forms cost, by which a reader refuses a small file that asks for much."""
+"""Upper estimates of the cost of array forms. With them, a reader refuses a small file that asks for much."""
 
 import numpy as np
 

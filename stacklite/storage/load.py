@@ -127,7 +127,7 @@ class _Reviver:
         opened = replace(
             model,
             estimators=estimators,
-            spec=_meta_spec(model, template),
+            spec=_spec_from_template(model, template),
             stored=replace(stored, estimators=estimators),
         )
         # If the check started OpenMP's threads, a worker that is forked later would hang on its first row.
@@ -143,7 +143,7 @@ class _Reviver:
         return opened, ""
 
 
-def _meta_spec(model: FittedModel, template: Any) -> ModelSpec | None:
+def _spec_from_template(model: FittedModel, template: Any) -> ModelSpec | None:
     """The meta model's spec, with which `prune` and the reports fit it again."""
     if template is None or not isinstance(model, Meta):
         return None

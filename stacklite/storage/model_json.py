@@ -4,8 +4,7 @@ A form's dataclass fields say what is written and read of it.
 """
 
 import dataclasses
-import math
-import numbers
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -19,7 +18,6 @@ from stacklite.serving.responses import align
 from stacklite.storage.archive import Entries
 from stacklite.storage.arrays import ArrayReader, ArrayWriter
 from stacklite.storage.form_costs import array_weight, operations
-from stacklite.storage.names import public_path
 from stacklite.storage.pickles import read_environment
 from stacklite.storage.strict_json import Node, dump_json
 from stacklite.storage.verifying import read_check, write_check
@@ -36,7 +34,7 @@ def write_stored(stored: Stored, stem: str, entries: dict[str, bytes], blob: Arr
     if isinstance(stored.forms, NoForm):
         written["form"] = {"present": False, "reason": stored.forms.reason}
     else:
-        data["forms"] = write_forms(stored.forms, blob)
+        data["forms"] = {m: [_write_array_model(one, blob) for one in own] for m, own in stored.forms.items()}
         summary, data["form_check"] = write_check(stored.form_check, blob)
         written["form"] = {"present": True, "holds_rows": holds_rows(stored.forms), "check": summary}
     if stored.pickle:
@@ -71,7 +69,12 @@ def read_stored(node: Node, entries: Entries, model: FittedModel) -> Stored:
             form.demand(len(check.answers) == len(served_methods(model)), "checks a method that it lacks")
             n_rows = check.rows.shape[0]
         characters = len(str(data["form_check"].value)) / max(n_rows, 1)
-        stored = Stored(about, read_forms(data["forms"], blob, model, n_rows, characters), check)
+        forms = {
+            m: tuple(_read_array_models(data["forms"][m], blob, model, m)) for m in served_methods(model)
+        }
+        work = sum(operations(one.form, one.width, characters) for own in forms.values() for one in own)
+        data["forms"].spend("operations on the check rows", int(max(n_rows, 1) * work))
+        stored = Stored(about, forms, check)
         declared = "holds_rows" in form and form["holds_rows"].flag()
         form.demand(declared == holds_rows(stored.forms), "must say truly whether it holds training rows")
     else:
@@ -82,67 +85,9 @@ def read_stored(node: Node, entries: Entries, model: FittedModel) -> Stored:
     return replace(stored, pickle=read_pickle(own, entries), pickle_check=check)
 
 
-_MAX_DEPTH = 16
-_MAX_ITEMS = 64
-
-
-def describe_estimator(estimator: Any, depth: int = 0) -> dict[str, Any]:
-    """An estimator's class and parameters as JSON, for people to read."""
-    try:
-        given = dict(estimator.get_params(deep=False))
-    except Exception:  # an estimator needs no get_params, and a description must not stop a save
-        given = {}
-    parameters = {str(name): _describe_value(value, depth + 1) for name, value in given.items()}
-    return {"class": public_path(type(estimator)), "parameters": parameters}
-
-
-def _describe_value(value: Any, depth: int) -> Any:
-    # Arrays and long lists may be training rows or their positions, and a repr may hold those or an address.
-    if value is None or isinstance(value, str | bool):
-        return value
-    if isinstance(value, np.bool_):
-        return bool(value)
-    if isinstance(value, numbers.Integral):
-        return int(value) if abs(int(value)) <= 2**53 else "<int>"
-    if isinstance(value, float | np.floating):
-        return float(value) if math.isfinite(value) else f"<{value}>"
-    if callable(value) and isinstance(getattr(value, "__name__", None), str):
-        return f"<{value.__name__}>"
-    if depth < _MAX_DEPTH:
-        if hasattr(value, "get_params"):
-            return describe_estimator(value, depth)
-        if isinstance(value, list | tuple) and len(value) <= _MAX_ITEMS:
-            return [_describe_value(item, depth + 1) for item in value]
-        if isinstance(value, dict) and len(value) <= _MAX_ITEMS:
-            return [[_describe_value(part, depth + 1) for part in pair] for pair in value.items()]
-    return f"<{type(value).__name__}>"
-
-
-def write_forms(forms: Forms, blob: ArrayWriter) -> dict[str, Any]:
-    return {method: [_write_array_model(model, blob) for model in models] for method, models in forms.items()}
-
-
-def read_forms(
-    node: Node, blob: ArrayReader, model: FittedModel, n_check_rows: int, characters: float
-) -> Forms:
-    """Read a model's forms, and check that each is sound and has the right widths."""
-    return {
-        method: tuple(
-            _read_array_model(entry, blob, model, method, class_order, n_check_rows, characters)
-            for entry, class_order in zip(node[method].items(len(model.class_order)), model.class_order)
-        )
-        for method in served_methods(model)
-    }
-
-
 def _write_array_model(model: ArrayModel, blob: ArrayWriter) -> dict[str, Any]:
-    return {
-        "vocabularies": [
-            {"column": own.column, "words": blob.add_values(own.words)} for own in model.vocabularies
-        ],
-        "by_value": list(model.by_value),
-        "form": _write_form(model.form, blob),
-    }
+    words = [{"column": own.column, "words": blob.add_values(own.words)} for own in model.vocabularies]
+    return {"vocabularies": words, "by_value": list(model.by_value), "form": _write_form(model.form, blob)}
 
 
 def _write_form(form: Any, blob: ArrayWriter) -> dict[str, Any]:
@@ -157,27 +102,20 @@ def _write_form(form: Any, blob: ArrayWriter) -> dict[str, Any]:
     return written
 
 
-def _read_array_model(
-    node: Node,
-    blob: ArrayReader,
-    owner: FittedModel,
-    method: str,
-    class_order: tuple[int, ...],
-    n_rows: int,
-    characters: float,
-) -> ArrayModel:
+def _read_array_models(
+    node: Node, blob: ArrayReader, owner: FittedModel, method: str
+) -> Iterator[ArrayModel]:
+    """Read the array model of each serving estimator, and check that it is sound and has the right widths."""
     schema = owner.inputs.schema
-    words = (
-        Vocabulary(own["column"].integer(), blob.values(own["words"])) for own in node["vocabularies"].items()
-    )
-    by_value = tuple(column.integer() for column in node["by_value"].items())
-    model = ArrayModel(_read_form(node["form"], blob, 0), len(schema), tuple(words), by_value)
-    with node.constructing():
-        align(np.empty((0, model.check(schema))), method, class_order, owner.target)
-    node.spend(
-        "operations on the check rows", int(max(n_rows, 1) * operations(model.form, model.width, characters))
-    )
-    return model
+    for own, class_order in zip(node.items(len(owner.class_order)), owner.class_order):
+        words = (
+            Vocabulary(v["column"].integer(), blob.values(v["words"])) for v in own["vocabularies"].items()
+        )
+        by_value = tuple(column.integer() for column in own["by_value"].items())
+        model = ArrayModel(_read_form(own["form"], blob, 0), len(schema), tuple(words), by_value)
+        with own.constructing():
+            align(np.empty((0, model.check(schema))), method, class_order, owner.target)
+        yield model
 
 
 def _read_form(node: Node, blob: ArrayReader, nesting: int) -> Form:

@@ -63,7 +63,7 @@ def lasting_reference(thing: Any) -> Any:
 
 
 def from_version_1(name: str) -> Any:
-    """What a pickle of format version 1 means by this name of ours, whatever module it gives; or None."""
+    """Find a class or function of ours by its name alone, since version 1 gives modules that have moved."""
     if name in MOVED:
         return pickled_part(name)
     gone = {"_rebuild": _value_of_version_1, "Cache": dict, "Kept": SimpleNamespace}
@@ -75,7 +75,7 @@ def _exporter(name: str) -> Any:
 
 
 def _value_of_version_1(kind: type, fields: dict[str, Any]) -> Any:
-    """A spec, or a part of a fitted stack that an estimator held. Models had two other fields then."""
+    """Rebuild a value from a pickle of version 1, in which two fields of a model had other names."""
     if "seen" in fields:
         kept, fields["class_order"] = fields.pop("_cache").get("stored"), fields.pop("seen")
         if kept and kept.stored:

@@ -59,7 +59,7 @@ def write_out_of_fold(stack: StackArtifact, blob: ArrayWriter) -> dict[str, Any]
 
 
 def read_out_of_fold(node: Node, blob: ArrayReader, stack: StackArtifact) -> StackArtifact:
-    """The stack with these results."""
+    """Read the out-of-fold results, and return the stack with them."""
     # A row takes at least one float64, which bounds what the folds' masks can ask for.
     n_rows, members = node["rows"].integer(1, blob.size // 8), list(stack.members.values())
     folds = [_read_folds(own, blob, n_rows) for own in node["folds"].items()]
@@ -81,11 +81,7 @@ def read_out_of_fold(node: Node, blob: ArrayReader, stack: StackArtifact) -> Sta
     if given := node["matrix"]:
         blocks = tuple(map(block, given["predictions"].items(len(members)), members))
         given.demand(bool(given["raw"]) == bool(stack.passthrough), "must have raw columns if the stack has")
-        raw = (
-            read_table(given["raw"], blob, n_rows, len(stack.passthrough.schema))
-            if stack.passthrough
-            else None
-        )
+        raw = stack.passthrough and read_table(given["raw"], blob, n_rows, len(stack.passthrough.schema))
         if isinstance(raw, pd.DataFrame) and given["raw_index"]:
             raw.index = _pick(given["raw_index"], indexes)
         matrix = MetaMatrix(blocks, raw, _read_dtypes(given, raw))
@@ -101,7 +97,7 @@ def read_out_of_fold(node: Node, blob: ArrayReader, stack: StackArtifact) -> Sta
 
 
 def _write_dtypes(matrix: MetaMatrix) -> list[str | None]:
-    """The raw columns' dtypes in X, by which a meta model's selectors choose when it is fitted again."""
+    """List the raw columns' dtypes in X. A meta model's selectors choose by them when it is fitted again."""
     given = {name: str(dtype) for name, _, dtype in matrix.recast}
     return [given.get(name) for name in matrix.columns[sum(b.shape[1] for b in matrix.predictions) :]]
 
@@ -114,7 +110,7 @@ def _read_dtypes(node: Node, raw: Any) -> Recast:
 
 
 def _place(thing: Any, pool: list[Any]) -> int | None:
-    """Where folds or an index are among those that the models share; new ones join."""
+    """Return the position of some folds or an index in the pool that models share. A new one is added."""
     if thing is None:
         return None
     for place, other in enumerate(pool):

@@ -61,7 +61,7 @@ def make_pickle(**content: Any) -> Pickle:
         Watcher(buffer, _PROTOCOL).dump(content)
     except Exception as error:
         raise PickleError(f"it cannot be pickled ({type(error).__name__}: {error})") from error
-    # By the module's spec, as compiled modules go by aliases: scikit-learn has one called "_loss".
+    # A module's spec has its true name. A compiled one may go by an alias, as scikit-learn's "_loss" does.
     specs = (getattr(sys.modules.get(name), "__spec__", None) for name in modules - {"__main__"})
     packages = {spec.name.partition(".")[0] for spec in specs if spec} - sys.stdlib_module_names
     return Pickle(

@@ -12,9 +12,10 @@ from stacklite.data.tables import Table, as_table
 from stacklite.errors import InputError, InputTypeError, blaming, warn
 from stacklite.serving.input_schema import columns_read
 from stacklite.serving.predict import checked_stack
-from stacklite.storage.archive import MANIFEST, listed, own_entries, pack
+from stacklite.storage.archive import MANIFEST, own_entries, pack, sizes_and_hashes
 from stacklite.storage.arrays import ArrayWriter
 from stacklite.storage.capture import capture, meta_rows
+from stacklite.storage.descriptions import metadata_text
 from stacklite.storage.errors import FileFormatError
 from stacklite.storage.files import PathOrFile, is_path, write_at, write_into
 from stacklite.storage.limits import FORMAT, MAX_CHECK_ROWS, MAX_STACK_DEPTH, VERSION
@@ -25,7 +26,7 @@ from stacklite.storage.schema_json import write_inputs, write_origin, write_sche
 from stacklite.storage.spec_pickle import write_spec
 from stacklite.storage.strict_json import dump_json
 from stacklite.storage.structure import read_file
-from stacklite.storage.value_json import metadata_text, write_value
+from stacklite.storage.value_json import write_value
 from stacklite.types import TableLike
 from stacklite.values.artifact import StackArtifact
 from stacklite.values.fitted import FittedModel, Meta
@@ -159,7 +160,10 @@ class _Writer:
             "out_of_fold": results,
         }
         self.entries[MODEL_ARRAYS] = bytes(self.arrays.data)
-        return {MANIFEST: dump_json(manifest | {"files": listed(self.entries)}, indent=2), **self.entries}
+        return {
+            MANIFEST: dump_json(manifest | {"files": sizes_and_hashes(self.entries)}, indent=2),
+            **self.entries,
+        }
 
     def out_of_fold(self, stack: StackArtifact) -> dict[str, str]:
         blob, names = ArrayWriter(), {"json": "out_of_fold.json", "arrays": "out_of_fold.bin"}
@@ -171,9 +175,7 @@ class _Writer:
         if len(within) > MAX_STACK_DEPTH:
             raise FileFormatError(f"it is nested more than {MAX_STACK_DEPTH} stacks deep")
         meta = stack.meta
-        weights = (
-            [[write_value(name), float(w)] for name, w in meta.weights.items()] if meta.weights else None
-        )
+        weights = [[write_value(name), float(w)] for name, w in (meta.weights or {}).items()] or None
         metrics = [
             [write_value(label), own if isinstance(own, str) else None] for label, own in meta.metrics.items()
         ]
@@ -206,8 +208,8 @@ class _Writer:
                 stacks = [self.stack(inner, rows, (*within, model.title)) for inner in model.estimators]
         elif model.class_order:
             stored = capture(model, stack, rows, self.pickles)
-            if isinstance(stored.forms, NoForm):
-                fault = f"{model.title} has no array form ({stored.forms.reason})"
+            if isinstance(forms := stored.sound_forms, NoForm):
+                fault = f"{model.title} has no array form ({forms.reason})"
                 if not self.pickles:
                     raise InputError(f"{fault}, so a file without pickles could not serve")
                 self.without_form.append(" > ".join([*within, fault]))

@@ -125,11 +125,9 @@ def write_inputs(inputs: Inputs) -> dict[str, Any]:
         columns = {"ranges": list(_ranges(positions))}
     schema = None if inputs.schema == source.select(positions) else write_schema(inputs.schema)
     flags = {flag: bool(getattr(inputs, flag)) for flag in _FLAGS}
-    return (
-        {"columns": columns, "schema": schema}
-        | flags
-        | ({"refuses_float32": True} if inputs.refuses_float32 else {})
-    )
+    if inputs.refuses_float32:
+        flags["refuses_float32"] = True
+    return {"columns": columns, "schema": schema} | flags
 
 
 def read_inputs(node: Node, source: Schema) -> Inputs:

@@ -7,13 +7,14 @@ from stacklite.data.labels import Target
 from stacklite.data.schema import Schema
 from stacklite.frozen import FrozenMap
 from stacklite.storage.archive import Entries
+from stacklite.storage.descriptions import metadata_text
 from stacklite.storage.limits import COLUMNS_PER_NAME, MAX_STACK_DEPTH
 from stacklite.storage.model_json import read_stored
 from stacklite.storage.out_of_fold import read_out_of_fold
 from stacklite.storage.schema_json import read_inputs, read_origin, read_schema, read_stored_target
 from stacklite.storage.spec_pickle import read_spec
 from stacklite.storage.strict_json import Node
-from stacklite.storage.value_json import metadata_text, read_text
+from stacklite.storage.value_json import read_text
 from stacklite.values.artifact import StackArtifact
 from stacklite.values.fitted import Member, Meta, Model
 from stacklite.values.predictions import output_names

@@ -82,10 +82,10 @@ def read_index(node: Node, blob: ArrayReader, n_rows: int) -> pd.Index:
         if node["multi"].flag():
             return pd.MultiIndex.from_arrays(levels, names=names)
         (level,) = levels
-        return _as_index(level, names[0])
+        return _column_as_index(level, names[0])
 
 
-def _as_index(column: pd.Series | np.ndarray, name: Any = None) -> pd.Index:
+def _column_as_index(column: pd.Series | np.ndarray, name: Any = None) -> pd.Index:
     values = column.array if isinstance(column, pd.Series) else column
     return pd.Index(values, dtype=column.dtype, name=name, tupleize_cols=False)
 
@@ -110,7 +110,7 @@ def _read_column(node: Node, blob: ArrayReader, n_rows: int | None) -> pd.Series
     if "codes" in node:
         codes = blob.get(node["codes"], "int(8|16|32|64)", (n_rows,))
         node.demand("codes" not in node["levels"], "has categories for levels")
-        levels = _as_index(_read_column(node["levels"], blob, None))
+        levels = _column_as_index(_read_column(node["levels"], blob, None))
         return pd.Series(pd.Categorical.from_codes(codes.copy(), levels, node["ordered"].flag()))
     if "array" in node:
         array = blob.get(node["array"], f"{NUMBERS}|{TIMES}", (n_rows,)).copy()

@@ -5,24 +5,23 @@ What JSON holds exactly stands for itself. Anything else is an object with one k
 
 import datetime as dt
 import decimal
-import json
 import math
 import re
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stacklite.data.casting import zone_name
-from stacklite.errors import InputError, InputTypeError, quote
+from stacklite.errors import InputTypeError
 from stacklite.storage.limits import MAX_DIGITS, MAX_VALUE_DEPTH
 from stacklite.storage.strict_json import Node
 
 # A name of the time zone database, or a fixed offset. Pandas would read a file for "dateutil/...".
 ZONE = r"(?!dateutil/)[A-Za-z][A-Za-z0-9_+:/-]{0,63}"
-_SURROGATE = re.compile("[\ud800-\udfff]")
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def write_values(values: Iterable[Any], depth: int = 0) -> list[Any]:
@@ -37,9 +36,7 @@ def write_value(value: Any, depth: int = 0) -> Any:
             return value
         case str():
             plain = str.__str__(value)
-            return (
-                {"str": plain.encode("utf-8", "surrogatepass").hex()} if _SURROGATE.search(plain) else plain
-            )
+            return {"str": plain.encode("utf-8", "surrogatepass").hex()} if SURROGATE.search(plain) else plain
         case np.datetime64():
             return write_value(pd.Timestamp(value))
         case np.timedelta64():
@@ -110,38 +107,6 @@ def read_value(node: Node, depth: int = 0) -> Any:
 def read_text(node: Node) -> str:
     node.demand(type(text := read_value(node)) is str, "must be text")
     return text
-
-
-def metadata_text(metadata: Mapping[str, Any]) -> str:
-    """The user's metadata as JSON. Whatever would not come back equal is refused, with its place."""
-    if not isinstance(metadata, Mapping):
-        raise InputTypeError(f"metadata must be a dict, not a {type(metadata).__name__}")
-    return json.dumps(_plain_json(metadata, "metadata", 0))
-
-
-def _plain_json(value: Any, place: str, depth: int) -> Any:
-    if depth > MAX_VALUE_DEPTH:
-        raise InputError(f"metadata is nested more than {MAX_VALUE_DEPTH} deep")
-    value = (
-        value.item()
-        if isinstance(value, np.bool_ | np.integer | np.floating) and value.dtype.kind != "m"
-        else value
-    )
-    if isinstance(value, Mapping):
-        if odd := [key for key in value if not isinstance(key, str) or _SURROGATE.search(key)]:
-            raise InputTypeError(f"{place} has the key {odd[0]!r}, but JSON's keys are valid text")
-        return {key: _plain_json(part, f"{place}[{quote(key)}]", depth + 1) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain_json(part, f"{place}[{number}]", depth + 1) for number, part in enumerate(value)]
-    if not isinstance(value, str | int | float | None):
-        raise InputTypeError(
-            f"{place} is a {type(value).__name__}; use text, numbers, booleans, None, lists and dicts"
-        )
-    if (isinstance(value, float) and not math.isfinite(value)) or (
-        isinstance(value, str) and _SURROGATE.search(value)
-    ):
-        raise InputError(f"{place} is {value!r}, which JSON cannot hold")
-    return value
 
 
 def _timestamp(text: str, zone: str | None, unit: Any) -> pd.Timestamp:

@@ -1,12 +1,11 @@
 """Checks that treat their subject as a black box."""
 
+import io
 import os
 import random
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -158,7 +157,6 @@ def check_purity(subject: Subject, data: Dataset) -> None:
 def check_round_trip(subject: Subject, data: Dataset, *, allow_pickle: bool = True) -> None:
     """A stack that was saved and loaded gives the same answers.
 
-
     Parameters
     ----------
     subject, data
@@ -168,10 +166,10 @@ def check_round_trip(subject: Subject, data: Dataset, *, allow_pickle: bool = Tr
     """
     stack = data.fit(as_spec(subject, data))
     expected = answers(stack, data.X_new)
-    with tempfile.TemporaryDirectory() as folder, as_failure(sl.StackliteError):
+    with as_failure(sl.StackliteError):
         with muted("this file will open only with allow_pickle"):
-            sl.save(stack, Path(folder, "checked.stack"))
-        loaded = sl.load(Path(folder, "checked.stack"), allow_pickle=allow_pickle)
+            sl.save(stack, file := io.BytesIO())
+        loaded = sl.load(file, allow_pickle=allow_pickle)
         actual = answers(loaded, data.X_new)
     require(loaded.target == stack.target, "saving and loading changed the classes")
     assert_same(actual, expected, "the answers before and after saving")
@@ -191,9 +189,9 @@ def check_array_form(subject: Subject, data: Dataset, *, tolerance: float = 1e-9
         An estimator that computes in float32 needs a wider one.
     """
     stack = data.fit(as_spec(subject, data))
-    with tempfile.TemporaryDirectory() as folder, as_failure(sl.StackliteError):
-        sl.save(stack, Path(folder, "checked.stack"), pickles=False, allow_training_rows=True)
-        loaded = sl.load(Path(folder, "checked.stack"))
+    with as_failure(sl.StackliteError):
+        sl.save(stack, file := io.BytesIO(), pickles=False, allow_training_rows=True)
+        loaded = sl.load(file)
         for rows, method in product((data.X_new, data.X), (None, *stack.meta.methods)):
             by_forms = engine_for(loaded, method).run(rows, {})
             by_estimators = engine_for(stack, method, forms=False).run(rows, {})

@@ -10,7 +10,7 @@ import pandas as pd
 
 import stacklite as sl
 from stacklite.adapters.label_codes import encode_labels
-from stacklite.data.tables import is_sparse
+from stacklite.data.tables import to_dense
 from stacklite.errors import InputTypeError, ModelError
 from stacklite.types import ColumnLike, Estimator, Shaped, TableLike, Task
 
@@ -91,8 +91,7 @@ def assert_same(
     if isinstance(actual, pd.DataFrame) and isinstance(expected, pd.DataFrame):
         require(actual.columns.equals(expected.columns), f"{what} differ in their column names")
         require(actual.index.equals(expected.index), f"{what} differ in their index")
-    tables: tuple[Any, Any] = actual, expected
-    ours, theirs = (np.asarray(table.toarray() if is_sparse(table) else table) for table in tables)
+    ours, theirs = np.asarray(to_dense(actual)), np.asarray(to_dense(expected))
     require(ours.shape == theirs.shape, f"{what} differ in shape: {ours.shape} against {theirs.shape}")
     for left, right in zip(*(table.reshape(len(table), -1).T for table in (ours, theirs))):
         left, right = (pd.Series(column).infer_objects().to_numpy() for column in (left, right))

@@ -86,6 +86,11 @@ class Stored:
     form_fault: str = ""
     estimators: tuple[Any, ...] = ()
 
+    @property
+    def sound_forms(self) -> Forms | NoForm:
+        """The forms, unless they failed their check."""
+        return NoForm(f"it {self.form_fault}") if self.form_fault else self.forms
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StoredSpec:

@@ -1,5 +1,7 @@
 """Files of each format version, as its first release wrote them. Every later release must open them."""
 
+import dataclasses
+import re
 import shutil
 from pathlib import Path
 
@@ -47,6 +49,18 @@ def test_golden_files_cover_every_form():
     assert any(own["set_splits"]["shape"][0] for own in parts if own.get("type") == "Trees")
     assert any(own.get("vocabularies") for own in parts)
     assert any(own.get("by_value") for own in parts)
+
+
+def test_the_specs_name_every_form_and_every_key():
+    specs = "".join((FOLDER.parents[2] / "specs" / name).read_text() for name in ("format.md", "forms.md"))
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", specs))))
+    keys = {field.name for form in FORMS.values() for field in dataclasses.fields(form)}
+    # The manifest's schema allows no other keys than its own, and the other entries have no schema.
+    keys |= {key for own in objects_in(validator().schema) for key in own.get("properties", ())}
+    for name in VERSION_2:
+        entries = unzipped((FOLDER / f"{name}.stack").read_bytes()) | {"manifest.json": None}
+        keys |= {key for entry in entries.values() for own in objects_in(entry) for key in own}
+    assert {*FORMS, *OPERATIONS, *LINKS, *keys} - named == set()
 
 
 def test_golden_types():

@@ -193,6 +193,8 @@ def test_a_form_that_differs_is_never_used():
         again = loaded(zipped(entries), allow_pickle=True)
     np.testing.assert_allclose(sl.predict_proba(again, X), sl.predict_proba(stack, X), rtol=1e-12)
     assert unzipped(saved(again))["models.bin"] == entries["models.bin"]
+    with pytest.raises(sl.InputError, match="is off by.*without pickles could not serve"):
+        saved(again, pickles=False)
 
 
 @pytest.mark.parametrize("column", range(6))
