@@ -106,7 +106,7 @@ def fit_stack(
     """
     from stacklite.fitting import group_column, plans, skipping, splits, training_set
 
-    # Read the input once. Each step then takes `data` in place of both X and y.
+    # Read the input once. The steps then take `data` in place of X and y.
     given = checked_spec(spec)
     unseen = _refuse_in_sample_features(given.models, X)
     X = training_table(X)
@@ -117,7 +117,7 @@ def fit_stack(
     shared: dict[str, Any] = {"task": task, "seed": spec.seed}
 
     # Make the folds, and find any mistake in the meta model before the long work starts.
-    folds = splits.make_folds(spec.cv, data, data, groups=groups, shuffle=spec.shuffle, **shared)
+    folds = splits.make_folds(spec.cv, X, data, groups=groups, shuffle=spec.shuffle, **shared)
     data = data.split_by(folds)
     plans.rehearse_meta(spec, data.columns(passthrough), folds)
 
@@ -210,7 +210,7 @@ def oof_predict(
     task = training_set.decide_task(task, None, models, y)
     data = training_set.read_training_set(X, y, task, sample_weight)
     if not isinstance(folds, Folds) or row_groups is not None or folds.n_rows != data.n_rows:
-        folds = splits.make_folds(folds, data, data, groups=row_groups, seed=seed, task=task)
+        folds = splits.make_folds(folds, X, data, groups=row_groups, seed=seed, task=task)
     if folds.guessed_task not in (None, task):
         warn(
             f"make_folds took y for {folds.guessed_task}, but the task is {task}; "

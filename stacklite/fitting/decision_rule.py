@@ -1,7 +1,7 @@
 """A decision rule for a meta model that does not choose its own."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -16,7 +16,7 @@ from stacklite.metrics.scoring import Metric
 from stacklite.models import LogPool
 from stacklite.models.passthrough import inner_splits
 from stacklite.serving.responses import combine, respond
-from stacklite.types import TableLike
+from stacklite.types import ColumnLike, TableLike
 from stacklite.values.specs import StackSpec
 
 _OWN_RULES = {"sklearn.FixedThresholdClassifier", "sklearn.TunedThresholdClassifierCV"}
@@ -44,6 +44,13 @@ class DecisionRule(ClassifierMixin, BaseEstimator):
     @property
     def classes_(self) -> Any:
         return self.estimator.classes_
+
+    def fit(self, X: TableLike, y: ColumnLike) -> Self:
+        """Do nothing, as a `FrozenEstimator` does. scikit-learn's wrappers require this method."""
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
 
     def predict(self, X: TableLike) -> np.ndarray:
         """Return the classes that the rule chooses."""

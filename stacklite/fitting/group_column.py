@@ -19,11 +19,11 @@ from stacklite.values.specs import ModelSpec, Outside, StackSpec
 
 def take_groups(
     spec: StackSpec, table: Table, groups: ColumnLike | str | int | None
-) -> tuple[StackSpec, ColumnLike | None]:
+) -> tuple[StackSpec, ColumnLike | int | None]:
     """Return the same stack with the groups' column left out of all its selections, and the groups.
 
-    The spec or `groups` can name that column. The column of a nested stack counts for the whole stack, or the
-    outer folds would split its groups.
+    If the spec or `groups` names such a column, the groups are returned as its position. The column of a
+    nested stack counts for the whole stack, or the outer folds would split its groups.
     """
     places = set(_group_columns(spec, table, range(table.shape[1])))
     values: Any = groups
@@ -35,13 +35,18 @@ def take_groups(
     names = [names_of(table)[place] for place in sorted(places)]
     if len(places) > 1:
         raise InputError(f"a stack and those inside it must have the same groups, not {listing(names)}")
-    column = take_columns(table, [place := places.pop()])
-    own = column.toarray() if is_sparse(column) else column
-    own = own.iloc[:, 0] if isinstance(own, pd.DataFrame) else own[:, 0]
+    own = column_at(table, place := places.pop())
     # scikit-learn's tools may route the groups of their own splitter here too.
     if values is not None and not np.array_equal(_partition(values, table), _partition(own, table)):
         raise InputError(f"the spec takes its groups from column {quote(names[0])}, but groups= gives others")
-    return _without(spec, table, place, shifts=False), own
+    return _without(spec, table, place, shifts=False), place
+
+
+def column_at(table: Table, place: int) -> ColumnLike:
+    """Return one column of a table as a vector."""
+    column = take_columns(table, [place])
+    column = column.toarray() if is_sparse(column) else column
+    return column.iloc[:, 0] if isinstance(column, pd.DataFrame) else column[:, 0]
 
 
 def _group_columns(spec: StackSpec, table: Table, given: Sequence[int]) -> Iterator[int]:

@@ -1,17 +1,20 @@
 """Making folds, and the inner splits that keep the outer ones' groups and time order."""
 
 from itertools import pairwise
-from typing import Any
+from numbers import Integral
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold, TimeSeriesSplit
 
 from stacklite.adapters.clones import fill_seeds
-from stacklite.data.tables import Table, index_of, take_rows
+from stacklite.data.selection import resolve
+from stacklite.data.tables import Table, index_of, take_columns, take_rows, training_table
 from stacklite.data.vectors import read_groups
 from stacklite.errors import InputError, blaming
 from stacklite.fitting.copies import find_copies
+from stacklite.fitting.group_column import column_at
 from stacklite.fitting.training_set import TrainingSet, decide_task, read_training_set
 from stacklite.process import muted
 from stacklite.types import CV, ColumnLike, TableLike, Task
@@ -24,7 +27,7 @@ def make_folds(
     X: TableLike,
     y: ColumnLike,
     *,
-    groups: ColumnLike | None = None,
+    groups: ColumnLike | str | int | None = None,
     shuffle: bool = True,
     seed: int = 0,
     task: Task | None = None,
@@ -39,7 +42,8 @@ def make_folds(
     X : table of shape (n_rows, n_columns)
     y : array-like of shape (n_rows,) or (n_rows, n_outputs)
     groups : array-like of shape (n_rows,), optional
-        Folds that split a group are an error, unless they are time-ordered.
+        Folds that split a group are an error, unless they are time-ordered. A name or position is a column of
+        X that holds the groups; give it to `oof_predict` too, so that no model reads it.
     shuffle : bool
         Whether an integer `cv` shuffles. Without it the folds are exactly scikit-learn's.
     seed : int
@@ -56,13 +60,19 @@ def make_folds(
     """
     cv, data = checked_cv(cv), read_training_set(X, y, decide_task(task, None, None, y))
     n_rows, index = data.n_rows, index_of(data.X)
-    codes = read_groups(groups, n_rows, index)
+    features, values = data.X, cast(ColumnLike | None, groups)
+    if isinstance(groups, str | Integral):
+        place = resolve(groups, table := training_table(X), "groups")[0]
+        values = column_at(table, place)
+        # A row may have a copy in another group, so this column must not tell the two apart.
+        features = take_columns(data.X, [p for p in range(table.shape[1]) if p != place] or [place])
+    codes = read_groups(values, n_rows, index)
     if isinstance(cv, Folds):
         if cv.n_rows != n_rows:
             raise InputError(f"the folds were made for {cv.n_rows} rows, but X has {n_rows}")
         if codes is None:
             return cv
-    copies = find_copies(data.X, data.y, codes)
+    copies = find_copies(features, data.y, codes)
     if (
         isinstance(cv, TimeSeriesSplit)
         and isinstance(index, pd.DatetimeIndex)
@@ -77,7 +87,7 @@ def make_folds(
     if isinstance(cv, Folds | tuple):
         return Folds(tuple(cv), n_rows, codes, getattr(cv, "guessed_task", None), copies)
     # A splitter of the user's own may read meaning into the groups, such as their dates.
-    given = np.array(groups) if np.ndim(groups) == 1 else codes  # type: ignore[arg-type]
+    given = np.array(values) if np.ndim(values) == 1 else codes  # type: ignore[arg-type]
     return Folds(_ask_splitter(cv, data.X, data.y, given, seed), n_rows, codes, None, copies)
 
 

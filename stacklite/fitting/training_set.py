@@ -111,9 +111,9 @@ def rows_of_matrix(
 def read_training_set(
     X: TableLike, y: ColumnLike, task: Task, sample_weight: ColumnLike | None = None
 ) -> TrainingSet:
-    """Check and convert X, y and the weights. A set that has been read already is returned as it is."""
-    if isinstance(X, TrainingSet):
-        return X
+    """Check and convert X, y and the weights. A set that was read already, given as y, is returned."""
+    if isinstance(y, TrainingSet):
+        return y
     table = training_table(X)
     n_rows, index = table.shape[0], index_of(table)
     target, encoded = read_target(y, task, n_rows, index)

@@ -229,3 +229,10 @@ def test_float32_is_refused_without_rows_if_the_final_estimator_would_scale_it()
     model = ensemble.StackingRegressor(REGRESSORS[:1], final, cv=2, passthrough=True).fit(table, VALUES)
     with pytest.raises(sl.InputError, match="float32"):
         sl.predict(sl.from_sklearn(model), table)
+
+
+def test_a_threshold_around_a_stack_with_a_decision_rule():
+    spec = sl.StackSpec([sl.ModelSpec(*CLASSIFIERS[0])], LogisticRegression(), cv=3, metric="f1")
+    model = FixedThresholdClassifier(estimators.StackEstimator(spec), threshold=0.2).fit(X, LABELS)
+    sl.save(sl.from_sklearn(model), file := io.BytesIO())
+    assert sl.predict(sl.load(io.BytesIO(file.getvalue())), X).tolist() == model.predict(X).tolist()

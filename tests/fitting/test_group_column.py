@@ -133,3 +133,11 @@ def test_a_meta_stack_that_names_the_column_can_be_fitted_again_after_loading():
     sl.save(stack, file := io.BytesIO(), oof=True)
     loaded = sl.load(io.BytesIO(file.getvalue()), allow_pickle=True)
     assert_allclose(sl.oof_stack_predict(loaded), sl.oof_stack_predict(stack))
+
+
+def test_copies_in_two_groups_stay_in_one_fold():
+    twice = pd.concat([X, X[:1].assign(site=12)], ignore_index=True)
+    for seed in range(4):
+        folds = sl.fit_stack(replace(SPEC, seed=seed), twice, np.append(y, y[0])).folds
+        assert all((0 in test) == (120 in test) for _, test in folds)
+    assert folds == sl.make_folds(SPEC.cv, twice, np.append(y, y[0]), groups="site", seed=seed)
