@@ -34,6 +34,7 @@ from stacklite.values.predictions import (
     provenance_of,
     refuse_in_sample,
 )
+from stacklite.values.snapshots import peek
 from stacklite.values.specs import (
     MetaModel,
     ModelSpec,
@@ -226,7 +227,7 @@ def _refuse_in_sample_features(models: Sequence[ModelSpec], X: TableLike) -> boo
     """Refuse another stack's in-sample predictions as input. Return whether every model says `unseen`."""
     for model in models:
         if not model.unseen:
-            given = model.estimator
+            given = peek(model, "estimator")
             what, table = (
                 (f"model {quote(model.name)}", given.predictions) if isinstance(given, Outside) else ("X", X)
             )

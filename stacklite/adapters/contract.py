@@ -219,10 +219,10 @@ def capped(asked: int | None, threads: int) -> int:
 
 def text_as_categories(schema: Schema, values: Values) -> tuple[ColumnType, ...]:
     """The schema's types, with each text column of a frame as a category of the values that it holds."""
+    if schema.container != "frame":
+        return schema.types
     return tuple(
-        ColumnType("category", levels=tuple(values(position)))
-        if column.kind == "text" and schema.container == "frame"
-        else column
+        ColumnType("category", levels=tuple(values(position))) if column.kind == "text" else column
         for position, column in enumerate(schema.types)
     )
 

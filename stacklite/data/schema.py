@@ -67,6 +67,8 @@ class Schema:
     @cached_property
     def distinct(self) -> frozenset[ColumnType]:
         """The types that occur. A wide table repeats a few objects, and each is hashed only once."""
+        if self.types == self.types[:1] * len(self.types):
+            return frozenset(self.types[:1])
         return frozenset(dict(zip(map(id, self.types), self.types)).values())
 
     def with_columns_of(self, other: "Schema") -> "Schema":

@@ -98,7 +98,8 @@ def _inferred(estimator: Any) -> tuple[Schema, bool]:
     found: dict[int, ColumnType] = {}
     for position, kind in _readings(estimator, names):
         # Of several readers the most particular counts: one that needs categories, then one of text.
-        found[position] = max(found.get(position, kind), kind, key=lambda t: (bool(t.levels), t != NUMBER))
+        if (known := found.setdefault(position, kind)) is not kind:
+            found[position] = max(known, kind, key=lambda t: (bool(t.levels), t != NUMBER))
     if width is None and found.get(0) != TEXT:
         raise InputError(f"it does not say how many columns it was fitted on; {_ASK}")
     # A column that no member reads may hold anything, except in an array of numbers.

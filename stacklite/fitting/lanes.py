@@ -55,7 +55,8 @@ class Lanes:
         self.over = False
 
     def run(self) -> None:
-        while self.queue and self._is_best_alone(self.queue[0]):
+        in_turn = all(self._is_bound_here(job.cost) for job in self.queue)
+        while self.queue and (in_turn or self._is_best_alone(self.queue[0])):
             job = self.queue.pop(0)
             self.record(job, execute(*self._arguments(job, self.cores)))
         if not (lanes := min(self.cores, len(self.queue))):
@@ -73,6 +74,11 @@ class Lanes:
                 self._cancel()
         if self.errors:
             raise self.errors[0]
+
+    def _is_bound_here(self, cost: Cost) -> bool:
+        """Whether such short jobs could only take turns at the GIL, with no prospect of a worker."""
+        is_python = cost.blocks(cost._replace(draws=None))
+        return is_python and cost.threads(self.cores) == 1 and not (cost.portable or cost.opaque)
 
     def _is_best_alone(self, longest: Job) -> bool:
         """Whether lanes are no use, or the longest job can use all cores and would otherwise end last."""

@@ -13,7 +13,7 @@ from stacklite.adapters.finished import needed_names
 from stacklite.adapters.inputs import shape_inputs
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.selectors import selector_as_given, with_selectors_as_given
-from stacklite.adapters.sklearn.adapter import weight_keywords
+from stacklite.adapters.sklearn.adapter import ignores_column_names, weight_keywords
 from stacklite.adapters.traits import declared_task, methods_of, tags
 from stacklite.adapters.walk import first_step, is_frozen, last_step, pieces_of
 from stacklite.data.casting import read
@@ -87,6 +87,14 @@ class Recipe:
         """Whether a fit on all rows needs no copy of X. A sparse one does, as scipy tidies it in place."""
         is_safe = not self.inputs.may_write and self.inputs.schema.container != "sparse"
         return is_safe and all(adapter_of(piece).forgets_rows(piece) for piece in pieces_of(self.estimator))
+
+    @cached_property
+    def needs_no_frame(self) -> bool:
+        """Whether an array in place of its frame gives the same fit."""
+        schema = self.inputs.schema
+        are_numbers = all(column.dtype in ("float64", "int64") for column in schema.distinct)
+        is_plain = schema.container == "frame" and are_numbers and not self.fit_params
+        return is_plain and ignores_column_names(self.estimator)
 
     @property
     def classifies(self) -> bool:

@@ -47,7 +47,8 @@ def influence(meta: Meta, matrix: MetaMatrix, sample_weight: np.ndarray | None) 
 
     def output(moved: str | None) -> np.ndarray:
         blocks = (
-            replace(b, values=np.roll(b.values, int(b.name == moved), axis=0)) for b in sample.predictions
+            replace(b, values=np.roll(b.values, 1, axis=0)) if b.name == moved else b
+            for b in sample.predictions
         )
         table = replace(sample, predictions=tuple(blocks)).to_table()
         values = model_outputs(meta, method, table, forms=not meta.estimators)[0]

@@ -80,7 +80,8 @@ def synthetic_rows(schema: Schema, n_rows: int, readers: Sequence[Reader] = (), 
     """
     random = np.random.default_rng(0)
     near: dict[int, list[float]] = defaultdict(list)
-    choices = {p: t.levels or (0, 1) for p, t in enumerate(schema.types) if t.levels or t.dtype == "bool"}
+    types = () if schema.container == "sparse" else schema.types
+    choices = {p: t.levels or (0, 1) for p, t in enumerate(types) if t.levels or t.dtype == "bool"}
     for model, inputs in readers:
         hints = _form_hints if isinstance(model, ArrayModel) else _estimator_hints
         for column, values, exact in hints(model, inputs):
@@ -186,7 +187,8 @@ def _sentences(terms: Sequence[str], stop_words: Sequence[str] = ()) -> list[str
 
 def _form_hints(model: ArrayModel, inputs: Inputs) -> Iterator[Hint]:
     types, words = inputs.schema.types, {entry.column: entry.words for entry in model.vocabularies}
-    for column, (fitted, place) in enumerate(zip(types, inputs.positions)):
+    are_numbers = all(own.kind == "number" for own in inputs.schema.distinct)
+    for column, (fitted, place) in enumerate(() if are_numbers else zip(types, inputs.positions)):
         if fitted.levels:
             yield column, list(fitted.levels), True
         elif fitted.kind == "datetime" and inputs.source.types[place].kind == "text":

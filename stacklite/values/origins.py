@@ -53,7 +53,8 @@ class Origin(Value):
 def origin_of_new_rows(X: TableLike) -> Origin | None:
     """The fingerprints of a table that has no y. None if no model could be fitted on it."""
     try:
-        table = training_table(X)
+        if (table := training_table(X)).shape[0] < 2:
+            return None
         table = cast(table, schema := describe(table), schema.names)
     except StackliteError:
         return None

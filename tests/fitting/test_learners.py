@@ -15,7 +15,13 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import KFold, RepeatedKFold, ShuffleSplit, TimeSeriesSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MaxAbsScaler,
+    MinMaxScaler,
+    OneHotEncoder,
+    StandardScaler,
+)
 from sklearn.svm import SVC, SVR
 
 import stacklite as sl
@@ -223,3 +229,24 @@ def test_many_held_out_rows_of_a_kernel_model_get_its_numbers_without_its_slow_p
     assert sizes.count(300) == 2 * isinstance(model, CalibratedClassifierCV)  # the refit's own two folds
     expected = cross_val_predict(model, X, y, cv=list(folds), method=member.method).reshape(600, -1)
     assert_allclose(member.oof.values, expected[:, -member.oof.shape[1] :], rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        make_pipeline(SimpleImputer(), StandardScaler().set_output(transform="pandas"), SVR()),
+        ensemble.ExtraTreesRegressor(3, random_state=0),
+        ensemble.HistGradientBoostingRegressor(max_iter=3, categorical_features=("code",)),
+        ensemble.HistGradientBoostingRegressor(max_iter=3, monotonic_cst={"size": -1}),
+        make_pipeline(OneHotEncoder(handle_unknown="ignore"), SVR()),
+        make_pipeline(FunctionTransformer(pd.DataFrame.rank), SVR()),
+    ],
+)
+def test_the_folds_of_a_frame_of_numbers_give_what_the_estimator_makes_of_the_frame(estimator):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"size": random.normal(size=90), "code": 2**60 + random.integers(3, size=90)})
+    X["code"] -= 0 if "OneHot" in repr(estimator) else 2**60  # as floats, such codes would merge
+    y = X["size"] + X["code"] % 2
+    member = sl.oof_predict(sl.ModelSpec("m", estimator), X, y, KFold(3))["m"]
+    assert_array_equal(member.oof.values[:, 0], cross_val_predict(estimator, X, y, cv=KFold(3)))
+    assert list(member.estimators[0].feature_names_in_) == ["size", "code"]

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ from stacklite.adapters.contract import (
     text_as_categories,
 )
 from stacklite.adapters.traits import tags
-from stacklite.adapters.walk import is_pipeline, last_step, parameters, pieces_of, wrapped
+from stacklite.adapters.walk import is_frozen, is_pipeline, last_step, parameters, pieces_of, wrapped
 from stacklite.data.casting import describe
 from stacklite.data.schema import ColumnType, Schema
 from stacklite.data.tables import library_of
@@ -210,6 +210,25 @@ def weight_keywords(estimator: Any) -> tuple[str, ...]:
             f"{type(last).__name__}.fit cannot take sample_weight to its end; drop the weights or this model"
         )
     return (f"{prefix}sample_weight",)
+
+
+def ignores_column_names(estimator: Any) -> bool:
+    """Whether it is known to make the same of a frame of numbers as of the frame's array.
+
+    Its parameters must be so plain that none can pick a column. An encoder reads each column by its dtype.
+    """
+
+    def is_plain(value: Any) -> bool:
+        if isinstance(value, tuple):
+            return all(isinstance(item, Real) for item in value)
+        return isinstance(value, str | Real | None) or hasattr(value, "fit")
+
+    return all(
+        library_of(piece) == "sklearn"
+        and not (isinstance(piece, FunctionTransformer) or is_frozen(piece) or hasattr(piece, "categories"))
+        and (is_pipeline(piece) or all(map(is_plain, parameters(piece).values())))
+        for piece in pieces_of(estimator)
+    )
 
 
 def draws_from_svm_generator(estimator: Any) -> bool | None:

@@ -92,6 +92,9 @@ def fit_part(recipe: Recipe, part: Part, data: TrainingSet, threads: int, train:
     with folds_supplied(estimator, data, part.train, recipe.seed), thread_budget(estimator, threads):
         fill_seeds(estimator, recipe.seed, stratified=data.target.n_classes > 0)
         X, arguments = recipe.table(data, part.train, part.train), recipe.arguments(data, part.train)
+        # scikit-learn's checks of a frame can take longer than the fit, so only a model that serves gets one.
+        as_array = recipe.needs_no_frame and not part.serves and train is None
+        X = np.asarray(X) if as_array else X
         draws = draws_from_svm_generator(estimator)
         with nullcontext() if draws is None else svm_generator(draws):
             if train is None:
@@ -103,19 +106,24 @@ def fit_part(recipe: Recipe, part: Part, data: TrainingSet, threads: int, train:
         del X  # before the held-out rows are copied
         if class_order and hasattr(estimator, "classes_"):
             class_order = tuple(class_order[spelled.index(own)] for own in estimator.classes_)
-        fit = finish_part(recipe, part, data, threads, estimator, class_order)
+        fit = finish_part(recipe, part, data, threads, estimator, class_order, as_array)
     return replace(fit, stopped_at=stopped_at)
 
 
 def finish_part(
-    recipe: Recipe, part: Part, data: TrainingSet, threads: int, estimator: Any, class_order: tuple[int, ...]
+    recipe: Recipe,
+    part: Part,
+    data: TrainingSet,
+    threads: int,
+    estimator: Any,
+    class_order: tuple[int, ...],
+    as_array: bool = False,
 ) -> Fit:
     """The `Fit` of an estimator that is already fitted, with its predictions for the held-out rows."""
     values = None
     if part.test is not None:
-        raw = held_out_answer(
-            recipe, estimator, recipe.table(data, part.test, part.train), class_order, threads
-        )
+        X = recipe.table(data, part.test, part.train)
+        raw = held_out_answer(recipe, estimator, np.asarray(X) if as_array else X, class_order, threads)
         values = as_columns(recipe, data, raw, class_order)
     return Fit(estimator if part.serves else None, class_order, part.test, values)
 
