@@ -170,7 +170,7 @@ def bulk(threads):
         print_row(name, duration(t["ours"]), *others, *errors)
 
 
-SIZES = (1, 100, 10_000, 1_000_000)
+SIZES = (1, 100, 10_000, 100_000)
 # Members, columns, classes, training rows, boosting rounds.
 SHAPES = {
     "narrow": ("linear boosted", 8, 2, 8000, 100),
@@ -195,11 +195,7 @@ def shape(name, threads):
         runs = {
             forms: partial(stack_output, stack, "predict_proba", rows, forms=forms) for forms in (True, False)
         }
-        t = (
-            side_by_side(runs, calls=max(1, 2000 // (n + 100)))
-            if n < 10**6
-            else {k: once(f) for k, f in runs.items()}
-        )
+        t = side_by_side(runs, repeats=5 if n < SIZES[-1] else 1, calls=max(1, 2000 // (n + 100)))
         cells.append(f"{duration(t[True])} ({times(t[False] / t[True])})")
     print_row(kinds, columns, classes, n_train, *cells)
 
