@@ -67,7 +67,7 @@ def cell_reader(source: ColumnType, fitted: ColumnType, codes: Codes | None) -> 
     if codes is not None:
         return codes.of_text if source.kind == "text" else codes.of_category
     if fitted.kind == "datetime":
-        return partial(_read_seconds, aware="," in fitted.dtype)
+        return partial(_read_seconds, aware=fitted.has_zone)
     return _read_number if fitted.kind == "number" else lambda value: None
 
 

@@ -26,7 +26,7 @@ Distinct = dict[int, list[Any]]
 
 
 class Batch:
-    """Rows to predict: as `values` if they could be read so, and as a table that is made on first use.
+    """Holds rows to predict as an array of `values`, if possible, and makes a table of them on first use.
 
     `values` has the columns in use, as float64 or as the user's own objects. If `distinct` is not None, they
     are all floats: dates are seconds, and a column that `distinct` lists has positions in its list, or -1.
@@ -84,9 +84,8 @@ class Layout:
         elif self._is_small(*X.shape):
             values = self._of_small_frame(X, index)
         else:
-            chosen = (
-                X if isinstance(index, slice) and len(self.positions) == len(X.columns) else X.iloc[:, index]
-            )
+            is_whole = isinstance(index, slice) and len(self.positions) == len(X.columns)
+            chosen = X if is_whole else X.iloc[:, index]
             if self._numeric or chosen.size > _FEW_CELLS:
                 return self._by_column(chosen, make_table)
             values = chosen.to_numpy(object)
@@ -133,7 +132,7 @@ class Layout:
         for place in np.flatnonzero(~numbers).tolist():
             column, own = X.iloc[:, place], types[place]
             if own.kind == "datetime" and column.dtype.kind == "M":
-                if (column.dt.tz is not None) != ("," in own.dtype):
+                if (column.dt.tz is not None) != own.has_zone:
                     return None
                 values[:, place] = seconds_of(column)
                 continue

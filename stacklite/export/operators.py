@@ -27,7 +27,7 @@ _MOST_SPREAD = 1e3
 @singledispatch
 def translate(form: forms.Form, graph: Graph, x: Tensor, width: int) -> Tensor:
     """Add the nodes that apply a form to x, a matrix of `width` columns, and return their result."""
-    what = next(what for kind, what in _NOT_EXPORTED.items() if isinstance(form, kind))
+    what = next((what for kind, what in _NOT_EXPORTED.items() if isinstance(form, kind)), "its forms")
     raise InputError(f"{what} are not exported to ONNX")
 
 

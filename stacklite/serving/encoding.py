@@ -18,23 +18,23 @@ class Encoder:
 
     def __init__(self, inputs: Inputs, model: ArrayModel) -> None:
         self.inputs, self.types, self.texts = inputs, inputs.schema.types, list(model.text_columns)
-        words = {entry.column: entry.words for entry in model.vocabularies}
         self.numeric = all(column.kind == "number" for column in inputs.schema.distinct)
         self.codes = {
-            p: Codes(column, words.get(p, ()), p in model.by_value, inputs.known_levels_only)
+            p: Codes(column, model.words.get(p, ()), p in model.by_value, inputs.known_levels_only)
             for p, column in enumerate(() if self.numeric else self.types)
             if column.kind in ("category", "text")
         }
         source = inputs.source.select(inputs.positions)
         dtypes = {column.dtype for column in source.distinct | inputs.schema.distinct}
-        pairs = enumerate(zip(source.types, self.types)) if "float32" in dtypes else ()
+        # A wide table of plain numbers needs no entry for each column.
+        needs_pairs = not self.numeric or "float32" in dtypes
+        pairs = list(enumerate(zip(source.types, self.types))) if needs_pairs else []
         self.singles = [p for p, (given, fitted) in pairs if "float32" in (given.dtype, fitted.dtype)]
-        pairs = enumerate(() if self.numeric else zip(source.types, self.types))
+        pairs = [] if self.numeric else pairs
         self.readers = [cell_reader(given, fitted, self.codes.get(p)) for p, (given, fitted) in pairs]
         self.needs_table = "float16" in dtypes
         self.integer_codes = [p for p in self.codes if source.types[p].kind == "number"]
         # The columns that are not floats of the same meaning in the user's table and in the estimator's.
-        pairs = enumerate(() if self.numeric else zip(source.types, self.types))
         self.translated = {p for p, (given, fitted) in pairs if p in self.codes or given.kind != fitted.kind}
 
     def from_table(self, table: Table) -> Any:
@@ -82,13 +82,11 @@ class Encoder:
 
     def _of_cells(self, values: np.ndarray) -> np.ndarray:
         if self.readers and len(values) <= 2:
-            return np.array(
-                [[read(v) for read, v in zip(self.readers, row)] for row in values.tolist()], float
-            )
+            rows = [[read(v) for read, v in zip(self.readers, row)] for row in values.tolist()]
+            return np.array(rows, float)
         if self.readers:
-            return np.array(
-                [self._read_column(p, cells) for p, cells in enumerate(values.T.tolist())], float
-            ).T
+            columns = [self._read_column(p, cells) for p, cells in enumerate(values.T.tolist())]
+            return np.array(columns, float).T
         if values.dtype == object and not NUMBER_TYPES.issuperset(map(type, values.flat)):
             raise NeedsTable
         return values.astype(np.float64, copy=bool(self.singles))

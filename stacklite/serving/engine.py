@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from stacklite.data.casting import read
-from stacklite.data.levels import Levels
 from stacklite.data.rows import Batch, Layout
 from stacklite.data.schema import Inputs, Schema, as_index
 from stacklite.data.selection import locate
@@ -26,7 +25,7 @@ from stacklite.serving.runner import FormRunner
 from stacklite.serving.servers import Server
 from stacklite.serving.spelling import Speller, known_levels
 from stacklite.values.artifact import StackArtifact
-from stacklite.values.fitted import FittedModel, Member
+from stacklite.values.fitted import FittedModel, Member, Meta
 from stacklite.values.predictions import MetaMatrix
 
 # A block is what one thread works on. In shorter ones, threads mostly wait for the interpreter.
@@ -44,25 +43,14 @@ Given = Mapping[str, np.ndarray]
 
 def engine_for(stack: StackArtifact, method: str | None, forms: bool = True) -> "Engine":
     """The stack's engine for a method of its meta model. For None, it stops at the members' columns."""
-
-    def build() -> Engine:
-        members = tuple(stack.members.values())
-        meta = None if method is None else model_server(stack.meta, method, forms)
-        return Engine(
-            members,
-            stack.passthrough,
-            meta,
-            forms,
-            known_levels(members, stack.passthrough, stack.meta, forms),
-        )
-
-    return stack._engines.get((method, forms), build)
+    return stack._engines.get(
+        (method, forms),
+        lambda: Engine([*stack.members.values()], stack.passthrough, stack.meta, method, forms),
+    )
 
 
 def member_engine(member: Member) -> "Engine":
-    return member._engines.get(
-        None, lambda: Engine([member], None, None, True, known_levels([member], None, None, True))
-    )
+    return member._engines.get(None, lambda: Engine([member], None, None, None, True))
 
 
 def model_server(model: FittedModel, method: str, forms: bool, layout: Layout | None = None) -> Server:
@@ -78,21 +66,22 @@ class Engine:
         self,
         members: Sequence[Member],
         raw: Inputs | None,
-        meta: Server | None,
+        meta: Meta | None,
+        method: str | None,
         forms: bool,
-        known: dict[int, Levels],
     ) -> None:
-        self.members, self.raw, self.meta = members, raw, meta
+        self.members, self.raw = members, raw
+        self.meta = model_server(meta, method, forms) if meta and method else None
         self.readers = [(m.inputs, m.title) for m in members] + ([(raw, "passthrough")] if raw else [])
         self.layout = layout = Layout(members[0].inputs.source, (own.positions for own, _ in self.readers))
-        self.speller = Speller(layout, known)
+        self.speller = Speller(layout, known_levels(members, raw, meta, forms))
         self.refuses_float32 = any(member.inputs.refuses_float32 for member in members)
         self.raw_index = layout.index_of(raw.positions if raw else ())
         self.outside = [member for member in members if member.serve == "outside"]
         self.servers = {
             m.name: model_server(m, m.method, forms, layout) for m in members if m.serve != "outside"
         }
-        servers = [*self.servers.values(), *([meta] if meta else [])]
+        servers = [*self.servers.values(), *([self.meta] if self.meta else [])]
         self.work = sum(server.work for server in servers)
         self.most_rows = min((server.most_rows for server in servers), default=np.inf)
         self._runners: dict[tuple[str, ...], FormRunner] = {}
@@ -102,7 +91,7 @@ class Engine:
         self.small = min(self.block, self.one_thread)
 
     def run(self, X: Any, given: Given, warns: bool = False) -> np.ndarray:
-        """The meta model's aligned answer, or else the members' columns. `given` has outside members'."""
+        """Return the meta model's answer, or else the members' columns. Outside members' are `given`."""
         if self.refuses_float32:
             _refuse_float32(X, self.layout.source)
         small = type(X) is dict or (type(X) in (pd.DataFrame, list, np.ndarray) and len(X) <= self.small)
@@ -111,7 +100,7 @@ class Engine:
         return self._run_checked(self.checked(X, warns), given)
 
     def _run_checked(self, table: Table, given: Given) -> np.ndarray:
-        """`run`, for a table that `checked` gave."""
+        """Do as `run` does, for a table that `checked` gave."""
         if not table.shape[0]:
             return np.empty((0, self.meta.width if self.meta else sum(self.widths)))
         stays_sparse = is_sparse(table) and self.layout.source.container == "sparse"

@@ -14,7 +14,7 @@ from stacklite.process import muted
 from stacklite.serving.engine import Engine, Given, engine_for, member_engine, model_server
 from stacklite.serving.probing import array_forms, served_methods
 from stacklite.serving.responses import align, combine, labels_at, member_columns
-from stacklite.serving.servers import row_limit
+from stacklite.serving.workload import row_limit
 from stacklite.types import ColumnLike, TableLike
 from stacklite.values.artifact import StackArtifact
 from stacklite.values.fitted import FittedModel, Member

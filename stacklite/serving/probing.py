@@ -14,7 +14,7 @@ from stacklite.data.casting import cast, read
 from stacklite.data.schema import Inputs
 from stacklite.data.tables import Table, is_sparse, take_rows
 from stacklite.errors import StackliteError
-from stacklite.forms import Affine, ArrayModel, Select, chain
+from stacklite.forms import ArrayModel, constant
 from stacklite.process import muted
 from stacklite.serving.encoding import Encoder
 from stacklite.serving.responses import align, respond
@@ -57,15 +57,6 @@ def array_forms(model: FittedModel, method: str) -> tuple[ArrayModel | NoForm, .
         return probed(model, method).forms
     forms = stored.sound_forms
     return (forms,) * len(model.class_order) if isinstance(forms, NoForm) else forms[method]
-
-
-def estimators_may_serve(model: FittedModel, method: str) -> bool:
-    """Whether the estimators may take over a large batch from their forms.
-
-    They may not if they compute in float32 or came from a file, since a row's answer could then depend on
-    the size of its batch.
-    """
-    return model.stored is None and not probed(model, method).float32
 
 
 def probed(model: FittedModel, method: str) -> Probed:
@@ -118,8 +109,7 @@ def _converted(
     if isinstance(estimator, StackArtifact):
         return NoForm("it is a stack, whose models have forms of their own"), False
     if len(class_order) == 1:  # a fold with a single class has one answer
-        zero = chain(Select(np.empty(0, np.int32)), Affine(np.empty((0, 1)), np.zeros(1)))
-        return ArrayModel(zero, len(inputs.schema)), False
+        return ArrayModel(constant([0]), len(inputs.schema)), False
     if estimator is None:
         return NoForm("it came without one"), False
     # Imported here, because a stack that was loaded with its forms needs no converter.
@@ -197,13 +187,12 @@ def _probe(
     close = (error <= allowed).all(axis=1)
     # Made-up rows can be so wild that the estimator's own rounding shows, but never most of them.
     wild = (error > np.maximum(allowed, 1e-5)).any(axis=1)
-    if close.mean() >= 0.5 and not (
-        wild.any() and _exceeds_rounding(model, x[rows[wild]], (error - allowed)[wild], nudge)
-    ):
-        answers = np.full((2, len(accepted), found.shape[1]), np.nan)
-        answers[:, rows[close]] = found[close], expected[close]
-        return answers
-    return NoForm(f"its form is off by {error.max():.2g} on probe rows")
+    is_off = wild.any() and _exceeds_rounding(model, x[rows[wild]], (error - allowed)[wild], nudge)
+    if is_off or close.mean() < 0.5:
+        return NoForm(f"its form is off by {error.max():.2g} on probe rows")
+    answers = np.full((2, len(accepted), found.shape[1]), np.nan)
+    answers[:, rows[close]] = found[close], expected[close]
+    return answers
 
 
 def _exceeds_rounding(model: ArrayModel, x: Any, error: np.ndarray, nudge: float) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.walk import first_step
 from stacklite.data.labels import Target
-from stacklite.data.tables import Table, is_sparse
+from stacklite.data.tables import Table, to_dense
 from stacklite.errors import ModelError, listing
 from stacklite.forms.base import all_finite
 from stacklite.values.predictions import OutputKind
@@ -30,7 +30,7 @@ def respond(
         output = np.column_stack(
             [p[:, : len(own)] @ (np.asarray(own) == 1) for p, own in zip(output, classes)]
         )
-    output = np.asarray(output.toarray() if is_sparse(output) else output)
+    output = np.asarray(to_dense(output))
     if output.ndim not in (1, 2) or len(output) != table.shape[0]:
         raise ModelError(f"{method} returned shape {output.shape} for {table.shape[0]} rows")
     output = output[:, None] if output.ndim == 1 else output

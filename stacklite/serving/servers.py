@@ -6,79 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.adapters.libraries import adapter_of
-from stacklite.adapters.walk import pieces_of
 from stacklite.data.casting import read
 from stacklite.data.rows import Batch
 from stacklite.data.schema import Index
 from stacklite.data.tables import Table, has_large_numbers
 from stacklite.errors import InputError, blaming, quote
-from stacklite.forms import (
-    Affine,
-    ArrayModel,
-    Coupling,
-    Form,
-    Interpolate,
-    RejectedValue,
-    SymmetricTrees,
-    Terms,
-    Trees,
-)
+from stacklite.forms import ArrayModel, RejectedValue
 from stacklite.forms.base import all_finite
 from stacklite.forms.compose import descend
-from stacklite.forms.distances import TrainingRows
-from stacklite.serving.probing import array_forms, estimators_may_serve
+from stacklite.serving.probing import array_forms
 from stacklite.serving.responses import align, respond
 from stacklite.serving.runner import FormRunner
+from stacklite.serving.workload import row_limit, work_of
 from stacklite.values.fitted import FittedModel
 from stacklite.values.stored import NoForm
 
-_MOST_DEEP_ROWS, _MOST_SYMMETRIC_ROWS = 4096, 256
-_MOST_SPARSE_SPLITS, _MOST_SPARSE_ROWS = 2000, 16
-
-
-def row_limit(model: FittedModel, method: str) -> float:
-    """The largest batch that the model's forms serve. It follows from the model, and is never timed."""
-    forms = array_forms(model, method)
-    if not forms or any(isinstance(form, NoForm) for form in forms):
-        return 0
-    if not model.estimators or not estimators_may_serve(model, method):
-        return np.inf
-    parts = [part for form in forms if isinstance(form, ArrayModel) for part in descend(form.form)]
-    # Coupling runs in Python. With many classes and few support vectors, it takes longer than all of LIBSVM.
-    vectors = sum(part.n_rows for part in parts if isinstance(part, TrainingRows))
-    if sum(part.classes**2 - 400 for part in parts if isinstance(part, Coupling)) > vectors / 10:
-        return 0
-    if any(isinstance(part, SymmetricTrees) for part in parts):  # CatBoost's own code is made for them
-        return _MOST_SYMMETRIC_ROWS
-    # On sparse rows, a form's time grows with the size of its trees, and an estimator's with their depth.
-    is_sparse = model.inputs.schema.container == "sparse" or any(isinstance(part, Terms) for part in parts)
-    sizes = (len(part.children) / len(part.roots) for part in parts if isinstance(part, Trees))
-    if is_sparse and max(sizes, default=0) > _MOST_SPARSE_SPLITS:
-        return _MOST_SPARSE_ROWS
-    # On deep trees numpy only just beats compiled code, and gains less from threads.
-    is_deep = any(isinstance(part, Trees) and part.is_deep for part in parts)
-    return _MOST_DEEP_ROWS if is_deep and any(map(_has_threads, model.estimators)) else np.inf
-
-
-def _work(form: Form, dense: bool) -> int:
-    if isinstance(form, Trees):
-        return len(form.roots) * (16 if form.is_deep else 1)
-    if isinstance(form, SymmetricTrees):
-        return len(form.depths)
-    if isinstance(form, Interpolate):
-        return 32 * len(form.sizes)
-    if isinstance(form, TrainingRows):
-        return (16 * form.n_rows + len(form.entries)) // 32
-    return 1 + min(form.weights.size, 2**16) // 32 if dense and isinstance(form, Affine) else 1
-
-
-def _has_threads(estimator: Any) -> bool:
-    return any(adapter_of(piece).predicts_on_threads(piece) for piece in pieces_of(estimator))
-
 
 class Server:
-    """One method of one model. Unless `forms` is true, estimators that are present serve.
+    """Answers one method of one model. If `forms` is false, it uses estimators wherever they are present.
 
     `index` says where the model's columns are among a batch's values. `nested` has an engine for each stack
     among its estimators.
@@ -109,10 +54,8 @@ class Server:
         """Roughly what its forms do for one row, counted in walks down a small tree."""
         dense = self.model.inputs.schema.container != "sparse"
         # Reading text holds the interpreter, so that other threads would only wait.
-        own = sum(
-            _work(form, dense) for own in self.forms if not own.text_columns for form in descend(own.form)
-        )
-        return own + sum(engine.work for engine in self.nested)
+        steps = (step for own in self.forms if not own.text_columns for step in descend(own.form))
+        return sum(work_of(step, dense) for step in steps) + sum(engine.work for engine in self.nested)
 
     @property
     def width(self) -> int:

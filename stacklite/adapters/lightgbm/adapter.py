@@ -51,7 +51,7 @@ class LightGBM(Booster):
 
     def for_classes(self, estimator: Any, kept: Sequence[int], n_classes: int) -> Settings:
         given = estimator.get_params()
-        objective = next((given[key] for key in reversed(_OBJECTIVE) if given.get(key)), None)
+        objective = _objective_in(given)
         counts = [key for key in ("num_class", "num_classes") if given.get(key)]
         if not counts and not _FOR_MANY_CLASSES.search(str([objective, *map(given.get, _METRIC)])):
             return {}
@@ -60,12 +60,6 @@ class LightGBM(Booster):
 
     def objective(self, estimator: Any) -> Objective | None:
         given = estimator.get_params()
-        name = str(
-            next(
-                filter(None, map(given.get, ("loss", "application", "app", "objective_type", "objective"))),
-                "",
-            )
-        )
         return {
             **dict.fromkeys(("regression_l1", "l1", "mean_absolute_error", "mae"), ABSOLUTE),
             **dict.fromkeys(("mape", "mean_absolute_percentage_error"), PERCENTAGE),
@@ -73,7 +67,7 @@ class LightGBM(Booster):
             "tweedie": convex("tweedie", given.get("tweedie_variance_power") or 1.5),
             "poisson": POISSON,
             "gamma": GAMMA,
-        }.get(name.lower())
+        }.get(str(_objective_in(given)).lower())
 
     def refuses(self, estimator: Any) -> set[Refused]:
         return {"dates", "several targets"}
@@ -151,6 +145,10 @@ class LightGBM(Booster):
             if isinstance(schedules := getattr(callback, "kwargs", None), dict):
                 callback.kwargs = {k: v[:rounds] if isinstance(v, list) else v for k, v in schedules.items()}
         return arguments
+
+
+def _objective_in(given: Settings) -> Any:
+    return next((given[key] for key in reversed(_OBJECTIVE) if given.get(key)), None)
 
 
 def _without_stopping(estimator: Any, arguments: Settings) -> Settings:
