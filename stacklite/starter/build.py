@@ -59,7 +59,7 @@ def starter_spec(
     >>> from sklearn.datasets import load_wine
     >>> spec = starter_spec(*load_wine(return_X_y=True, as_frame=True))
     >>> spec.task, [model.name for model in spec.models]
-    ('classification', ['linear', 'trees', 'boosted', 'network', 'piecewise', 'randomized'])
+    ('classification', ['linear', 'trees', 'boosted', 'network', 'piecewise'])
     """
     check_choice("time_ordered", time_ordered, (True, False))
     table = training_table(X)
@@ -80,13 +80,15 @@ def starter_spec(
         table = table.assign(**{column: 0})
     codes = read_groups(groups, n_rows, index)
     units = n_rows if codes is None else int(codes.max()) + 1
-    folds = 5 if n_rows <= 10_000 else 3  # they only weigh the members, which serve from a refit
+    table, schema = normalise(table)
+    columns = sort_columns(table, schema, time_ordered)
+    # The folds only weigh the members, which serve from a refit. So where fits are long, three will do.
+    is_slow = len(columns.used) > 40 or columns.texts or target.n_classes > 8
+    folds = 5 if n_rows <= (3000 if is_slow else 10_000) else 3
     if not time_ordered:
         commonest = int(np.bincount(encoded).max()) if target.n_classes else n_rows
         if (folds := min(folds, units, commonest)) < 2:
             raise InputError("there is only one group" if units < 2 else "y has no class with two rows")
-    table, schema = normalise(table)
-    columns = sort_columns(table, schema, time_ordered)
     # Target encoding makes a column for each class, and needs each class in each of its own folds.
     means = target.n_classes <= 2 or (
         target.n_classes <= 8 and np.bincount(encoded).min() >= 10 and not time_ordered

@@ -63,8 +63,8 @@ def starter_members(problem: Problem) -> list[ModelSpec]:
         members.append(_network(problem, "network", 1, decay=1.5, dropout=0.15))
     if problem.width <= 2000 and pieces > 1:
         members.append(_network(problem, "piecewise", pieces, decay=1.0, dropout=0.1))
-    # A second booster gains too little for its time among words, or with a tree for each of many classes.
-    if not problem.steps.columns.texts and problem.target.n_classes <= 8:
+    # A second booster gains too little for its size among words, or with a tree for each class.
+    if not problem.steps.columns.texts and problem.target.n_classes <= 2:
         members.append(_booster(problem, "randomized", 0.1, 12, 1.0, extra_trees=True))
     return members
 
