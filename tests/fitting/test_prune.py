@@ -6,8 +6,14 @@ import pytest
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification, make_multilabel_classification
-from sklearn.dummy import DummyClassifier
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.linear_model import (
+    LinearRegression,
+    LogisticRegression,
+    PoissonRegressor,
+    Ridge,
+    RidgeClassifier,
+)
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -199,3 +205,14 @@ def test_the_spec_keeps_the_task_that_a_dropped_member_decided():
     assert list(pruned.members) == ["line"]
     again = sl.fit_stack(pruned.spec, X, y)
     np.testing.assert_allclose(sl.predict_proba(again, X), sl.predict_proba(pruned, X))
+
+
+def test_the_spec_keeps_the_loss_that_the_meta_model_was_fitted_for():
+    X = table()[0]
+    y = np.exp(X["a"] / 2 + X["h"] / 4)
+    spec = sl.StackSpec(
+        [sl.ModelSpec("rate", PoissonRegressor(), ["a"]), sl.ModelSpec("mean", DummyRegressor())]
+    )
+    pruned = sl.prune(sl.fit_stack(spec, X, y))
+    assert list(pruned.members) == ["rate"]
+    np.testing.assert_allclose(sl.predict(sl.fit_stack(pruned.spec, X, y), X), sl.predict(pruned, X))
