@@ -70,15 +70,15 @@ class Adapter:
     thread_parameters: tuple[str, ...] = ("n_jobs", "num_threads", "nthread", "thread_count")
 
     def runs_user_code(self, estimator: Any) -> bool:
-        """Whether it may run code that we know nothing about. A subclass of a library's estimator does."""
+        """Tell whether it may run code that we know nothing about, as a user's subclass may."""
         return library_of(estimator) != self.library
 
     def forgets_rows(self, estimator: Any) -> bool:
-        """Whether it is known to keep no reference to the table that it was fitted on."""
+        """Tell whether it is known to keep no reference to the table that it was fitted on."""
         return False
 
     def uses_threads(self, estimator: Any) -> bool:
-        """Whether more threads make its own fit or prediction faster."""
+        """Tell whether more threads make its own fit or prediction faster."""
         return self.boosts or ("n_jobs" in parameters(estimator) and len(pieces_of(estimator)) == 1)
 
     def limit_threads(self, estimator: Any, threads: int) -> Settings:
@@ -95,31 +95,31 @@ class Adapter:
         assign(estimator, settings)
 
     def predicts_on_threads(self, estimator: Any) -> bool:
-        """Whether it predicts on several threads, as the user has set it up."""
+        """Tell whether it predicts on several threads, as the user has set it up."""
         return self.boosts or parameters(estimator).get("n_jobs") not in (None, 1)
 
     def predict_options(self, threads: int) -> Settings:
-        """The keyword arguments that hold its predictions to this many threads."""
+        """Return the keyword arguments that hold its predictions to this many threads."""
         return {}
 
     def seeded(self, estimator: Any, seed: int, stratified: bool) -> Settings:
-        """The parameters that give it this seed, unless the user has set one."""
+        """Return the parameters that give it this seed, unless the user has set one."""
         return {"random_state": seed} if parameters(estimator).get("random_state", 0) is None else {}
 
     def own_folds(self, estimator: Any) -> OwnFolds | None:
-        """The folds that it would make by itself, if its `cv` can take a splitter in their place."""
+        """Return the folds that it would make by itself, if its `cv` can take a splitter in their place."""
         return None
 
     def label_parameters(self, estimator: Any) -> LabelParameters:
-        """Its parameters that name labels, or hold a function that is given y."""
+        """Return its parameters that name labels, or hold a function that is given y."""
         return {"class_weight": Mapping, "class_weights": Mapping, "pos_label": object, "scoring": SCORING}
 
     def encodes_labels(self, estimator: Any) -> bool:
-        """Whether the estimators inside it get codes in place of labels, also outside a stack."""
+        """Tell whether the estimators inside it get codes in place of labels, also outside a stack."""
         return False
 
     def for_classes(self, estimator: Any, kept: Sequence[int], n_classes: int) -> Settings:
-        """The parameters that fit it to a fold in which only these of the classes occur."""
+        """Return the parameters that fit it to a fold in which only these of the classes occur."""
         changes = {}
         for key in ("priors", "class_prior"):
             if np.shape(shares := parameters(estimator).get(key, ())) == (n_classes,):
@@ -127,25 +127,25 @@ class Adapter:
         return changes
 
     def objective(self, estimator: Any) -> Objective | None:
-        """The loss that a regressor minimises, if it is one that `Objective` names."""
+        """Return the loss that a regressor minimises, if it is one that `Objective` names."""
         return None
 
     def refuses(self, estimator: Any) -> set[Refused]:
-        """What it is certain to refuse, so that we can say so before other members' long work."""
+        """List what it is certain to refuse, so that we can say so before other members' long work."""
         return set()
 
     def reads_dtypes(self, estimator: Any) -> bool:
-        """Whether it may treat numbers in a column of objects differently from floats, such as for codes."""
+        """Tell whether it may treat numbers in a column of objects otherwise than floats."""
         return library_of(estimator) != "stacklite"
 
     def wanted_types(
         self, estimator: Any, schema: Schema, values: Values, arguments: Settings
     ) -> tuple[ColumnType, ...]:
-        """The types in which it must get the columns of this schema, given these arguments of `fit`."""
+        """Return the types in which it must get these columns, given these arguments of `fit`."""
         return schema.types
 
     def known_levels_only(self, estimator: Any) -> bool:
-        """Whether it takes categories, but refuses or mistakes a level that it was not fitted on."""
+        """Tell whether it takes categories, but refuses or mistakes a level that it was not fitted on."""
         return False
 
     def for_inputs(self, estimator: Any, inputs: Inputs, arguments: Settings) -> Settings:
@@ -153,22 +153,22 @@ class Adapter:
         return arguments
 
     def ready_table(self, table: Table) -> Table:
-        """The table as it must be handed over, where its types alone cannot say that."""
+        """Return the table as it must be handed over, where its types alone cannot say that."""
         return table
 
     def record_levels(self, estimator: Any, values: Values) -> None:
         """Note in a fitted estimator the values of those of its columns that it takes for categories."""
 
     def fitted_types(self, estimator: Any, width: int) -> Sequence[ColumnType] | None:
-        """The types of the columns that it was fitted on, or None if it does not show them."""
+        """Return the types of the columns that it was fitted on, or None if it does not show them."""
         return None
 
     def fitted_names(self, estimator: Any, names: Sequence[str]) -> list[str]:
-        """The names of the columns that it was fitted on, spelled as in `names`. Empty after an array."""
+        """Return the names of its training columns as `names` spells them, or none for an array."""
         return [str(name) for name in getattr(estimator, "feature_names_in_", ())]
 
     def for_saving(self, part: Any) -> Any:
-        """What to pickle for a fitted estimator or an object inside one: itself, or a leaner copy."""
+        """Return what to pickle for an estimator or an object inside one: itself, or a leaner copy."""
         return part
 
     def with_stopping_settled(self, estimator: Any, arguments: Settings) -> Settings:
@@ -176,7 +176,7 @@ class Adapter:
         return arguments
 
     def stops_early(self, estimator: Any, arguments: Settings) -> bool:
-        """Whether it is set to stop early. Only then are the two methods below called."""
+        """Tell whether it is set to stop early. Only then are the two methods below called."""
         return False
 
     def fit_and_stop(self, estimator: Any, train: Rows, stop: Rows) -> dict[str, float]:
@@ -213,12 +213,12 @@ def assign(estimator: Any, changes: Settings) -> None:
 
 
 def capped(asked: int | None, threads: int) -> int:
-    """The threads that the user asked for, but at most the budget. None and -1 ask for all."""
+    """Return the threads that the user asked for, but at most the budget. None and -1 ask for all."""
     return min(asked, threads) if asked is not None and asked > 0 else threads
 
 
 def text_as_categories(schema: Schema, values: Values) -> tuple[ColumnType, ...]:
-    """The schema's types, with each text column of a frame as a category of the values that it holds."""
+    """Turn the type of each text column of a frame into a category of the values that it holds."""
     if schema.container != "frame":
         return schema.types
     return tuple(
@@ -228,7 +228,7 @@ def text_as_categories(schema: Schema, values: Values) -> tuple[ColumnType, ...]
 
 
 def spell_numbers(values: Any) -> bool:
-    """Whether all these values are numbers or their spellings, which most estimators read as numbers."""
+    """Tell whether all these values are numbers or their spellings, which most estimators read as numbers."""
     try:
         np.asarray(values, dtype=object).astype(np.float64)
     except (TypeError, ValueError):
@@ -237,7 +237,7 @@ def spell_numbers(values: Any) -> bool:
 
 
 def with_plain_levels(types: tuple[ColumnType, ...]) -> tuple[ColumnType, ...]:
-    """The types, with levels such as intervals and dates as text, since boosters store levels as JSON."""
+    """Spell levels such as intervals and dates as text, since boosters store levels as JSON."""
     return tuple(
         column
         if not column.levels or all(isinstance(level, str | int | float) for level in column.levels)
@@ -247,5 +247,5 @@ def with_plain_levels(types: tuple[ColumnType, ...]) -> tuple[ColumnType, ...]:
 
 
 def is_stopper(callback: Any) -> bool:
-    """Whether a callback of LightGBM or XGBoost stops a fit early."""
+    """Tell whether a callback of LightGBM or XGBoost stops a fit early."""
     return "EarlyStopping" in type(callback).__name__

@@ -20,7 +20,7 @@ def needed_names(estimator: Any) -> list[Hashable]:
 
 
 def as_nested(estimator: Any, inputs: Inputs, class_order: tuple[int, ...], target: Target) -> Any:
-    """The stack inside the estimator, if it predicts the same classes or outputs. Else the estimator."""
+    """Return the stack inside the estimator if it predicts the same, and otherwise the estimator."""
     if (stack := _stack_in(estimator)) is None or class_order != tuple(range(target.n_classes)):
         return estimator
     if stack.task != target.task or len(stack.target.outputs or ()) != len(target.outputs or ()):
@@ -35,7 +35,7 @@ def _stack_in(estimator: Any) -> StackArtifact | None:
 
 
 def _narrowed(stack: StackArtifact, names: Sequence[Hashable]) -> StackArtifact:
-    """The stack as if it had been fitted on a table of just these columns."""
+    """Return the stack as if it had been fitted on a table of just these columns."""
     old = {name: position for position, name in enumerate(stack.schema.names)}
     source, new = stack.schema.select([old[name] for name in names]), {n: p for p, n in enumerate(names)}
 

@@ -52,7 +52,7 @@ class Converter:
 
 @cache
 def _defaults_of(kind: type) -> dict[str, str]:
-    """The repr of the default of each of a class's parameters."""
+    """Return the repr of the default of each of a class's parameters."""
     parameters = inspect.signature(kind).parameters.values()
     return {own.name: repr(own.default) for own in parameters if own.kind != own.VAR_KEYWORD}
 

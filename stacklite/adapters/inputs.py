@@ -27,7 +27,7 @@ from stacklite.values.specs import StackSpec
 def shape_inputs(
     estimator: Any, table: Table, source: Schema, positions: Sequence[int], scalar: bool, arguments: Settings
 ) -> Inputs:
-    """How this estimator gets the columns at these positions of the table.
+    """Decide how this estimator gets the columns at these positions of the table.
 
     `scalar` says that one column was chosen by a bare name or position, and not by a list.
     `arguments` are those of its `fit`.
@@ -67,7 +67,7 @@ def shape_inputs(
 
 
 def takes_known_levels_only(estimator: Any) -> bool:
-    """Whether a new level must reach it as missing, since a part that cannot take one gets the categories."""
+    """Tell whether a new level must become missing, because it would reach a part that refuses it."""
     if adapter_of(reader := first_step(estimator)).known_levels_only(reader):
         return True
     pieces = [(piece, adapter_of(piece)) for piece in pieces_of(estimator) if hasattr(piece, "fit")]
@@ -78,7 +78,7 @@ def takes_known_levels_only(estimator: Any) -> bool:
 
 
 def reads_names(pieces: list[Any], names: Sequence[Hashable] = ()) -> bool:
-    """Whether one of these estimators may pick columns by name, or has one of `names` in a parameter."""
+    """Tell whether one of these estimators may pick columns by name, or has one of `names` in a parameter."""
     listed = (v for piece in pieces for v in parameters(piece).values() if isinstance(v, list | tuple | dict))
     mentioned = {item for values in listed for item in values if isinstance(item, str)}
     return any(isinstance(piece, ColumnTransformer) for piece in pieces) or not mentioned.isdisjoint(names)
@@ -109,7 +109,7 @@ def _types_for_our_encoders(
 
 
 def _accepted_names(names: Sequence[Hashable], pieces: list[Any], unknown: list[Any]) -> Sequence[Hashable]:
-    """Names that all the pieces accept. The user's own stay wherever a piece may look columns up by them."""
+    """Return names that all the pieces accept. The user's own stay if a piece may look them up."""
     texts = [str(name) for name in names]
     for odd in filter(None, (adapter_of(piece).refused_in_names for piece in pieces)):
         # A booster turns spaces into underscores, so two names can collide.

@@ -73,7 +73,7 @@ def encode_labels(estimator: Any, classes: np.ndarray, kept: Sequence[int]) -> A
 
 
 def names_labels_unknown_to_us(estimator: Any, labels: list[Any], columns: Sequence[Hashable]) -> bool:
-    """Whether it seems to give a label to a parameter of a library that has no adapter.
+    """Tell whether it seems to give a label to a parameter of a library that has no adapter.
 
     We cannot tell what such a parameter means, so only a fit on the labels themselves is sure to be right.
     """
@@ -113,7 +113,7 @@ class _Spelling:
     sees_codes: bool
 
     def changes(self, given: Mapping[str, Any], names: LabelParameters) -> Settings:
-        """The parameters that speak of labels, spelled in codes."""
+        """Return the parameters that speak of labels, spelled in codes."""
         return {
             name: self.value(name, value)
             for name, value in given.items()
@@ -136,7 +136,7 @@ class _Spelling:
         return self.codes(name, [value]).get(value, 0)
 
     def codes(self, name: str, labels: list[Any]) -> dict[Any, int]:
-        """The code of each of these labels, without those that the fit's rows lack."""
+        """Return the code of each of these labels, without those that the fit's rows lack."""
         known = self.classes.tolist()
         strangers = [label for label in labels if label not in known]
         if (strangers or self.sees_codes) and all(label in range(len(known)) for label in labels):

@@ -16,7 +16,7 @@ _ADAPTERS = {
 
 
 def adapter_of(estimator: Any) -> Adapter:
-    """The adapter for the estimator's library, or for that of the estimator whose subclass it is."""
+    """Return the adapter for the estimator's library, or for that of the estimator whose subclass it is."""
     return _adapter(_library_among(type(estimator).__mro__))
 
 
@@ -28,7 +28,7 @@ def _library_among(kinds: tuple[type, ...]) -> str | None:
 
 @cache
 def _adapter(library: str | None) -> Adapter:
-    """An adapter is imported on first use, so that serving from array forms needs none of the libraries."""
+    """Import an adapter on first use, so that serving from array forms needs none of the libraries."""
     if library is None:
         return Adapter()
     return getattr(import_module(f"stacklite.adapters.{library}.adapter"), _ADAPTERS[library])()

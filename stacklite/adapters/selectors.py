@@ -39,7 +39,7 @@ class AsGiven:
 
 
 def selector_as_given(selector: Any, recast: Recast) -> Any:
-    """The selector, wrapped if our dtypes may change its choice."""
+    """Wrap the selector if our dtypes may change its choice."""
     if not recast or not callable(selector) or isinstance(selector, AsGiven):
         return selector
     header = pd.DataFrame({name: pd.Series(dtype=ours) for name, ours, _ in recast})
@@ -76,7 +76,7 @@ def with_selectors_as_given(estimator: Any, recast: Recast) -> Any:
 
 
 def _reached_by_x(estimator: Any) -> list[Any]:
-    """The estimator's pieces, except those behind a step that is known to make new columns."""
+    """Return the estimator's pieces, except those behind a step that is known to make new columns."""
     pieces, behind = pieces_of(estimator), set[int]()
     for pipeline in filter(is_pipeline, pieces):
         steps = dropwhile(_may_keep_dtypes, (step for _, step in pipeline.steps))

@@ -11,7 +11,7 @@ from stacklite.values.specs import METHODS, OutOfBag, Outside, StackSpec, has_me
 
 
 def tags(estimator: Any) -> Tags | None:
-    """scikit-learn's tags, or None if the estimator or one that it wraps has none."""
+    """Return scikit-learn's tags, or None if the estimator or one that it wraps has none."""
     if not hasattr(last_step(estimator)[1], "__sklearn_tags__"):
         return None
     try:
@@ -21,7 +21,7 @@ def tags(estimator: Any) -> Tags | None:
 
 
 def declared_task(estimator: Any) -> Task | None:
-    """The task that an estimator or nested spec is made for; None if it does not say."""
+    """Return the task that an estimator or nested spec is made for; None if it does not say."""
     if isinstance(estimator, StackSpec):
         members = {declared_task(model.estimator) for model in estimator.models}
         by_members: Task | None = "classification" if "classification" in members else None
@@ -38,7 +38,7 @@ def declared_task(estimator: Any) -> Task | None:
 
 
 def methods_of(estimator: Any, task: str) -> tuple[str, ...]:
-    """The predicting methods that serve the task, most informative first."""
+    """Return the predicting methods that serve the task, most informative first."""
     if isinstance(estimator, OutOfBag):
         return tuple(m for m in methods_of(estimator.estimator, task) if m != "decision_function")
     if isinstance(estimator, StackSpec) and estimator.meta is not None:

@@ -19,7 +19,7 @@ _parameter_names: dict[type, tuple[str, ...]] = {}
 
 
 def pieces_of(estimator: Any) -> list[Any]:
-    """The estimator and every estimator or splitter inside it, outermost first."""
+    """Return the estimator and every estimator or splitter inside it, outermost first."""
     found: list[Any] = []
     visited: set[int] = set()
 
@@ -42,7 +42,7 @@ def pieces_of(estimator: Any) -> list[Any]:
 
 
 def parameters(estimator: Any) -> dict[str, Any]:
-    """`get_params(deep=False)`, or a plain model's attributes. scikit-learn's names are looked up once."""
+    """Return `get_params(deep=False)`, or the attributes of a model that has no such method."""
     if (names := _parameter_names.get(type(estimator))) is not None:
         return {name: getattr(estimator, name) for name in names}
     if not hasattr(estimator, "get_params"):
@@ -54,7 +54,7 @@ def parameters(estimator: Any) -> dict[str, Any]:
 
 
 def lineage(estimator: Any) -> tuple[str, ...]:
-    """The names of its class and of that one's bases, such as "sklearn.Pipeline"."""
+    """Return the names of its class and of that one's bases, such as "sklearn.Pipeline"."""
     return _class_names(type(estimator).__mro__)
 
 
@@ -68,7 +68,7 @@ def is_frozen(estimator: Any) -> bool:
 
 
 def changeable(estimator: Any) -> list[Any]:
-    """The pieces whose parameters we may set on our own copy: all but the frozen ones."""
+    """Return the pieces whose parameters we may set on our own copy: all but the frozen ones."""
     return [piece for piece in pieces_of(estimator) if not is_frozen(piece)]
 
 
@@ -77,7 +77,7 @@ def is_pipeline(estimator: Any) -> bool:
 
 
 def first_step(estimator: Any) -> Any:
-    """The estimator that receives X: the first step of a pipeline, or what a wrapper wraps."""
+    """Return the estimator that receives X: the first step of a pipeline, or what a wrapper wraps."""
     if is_pipeline(estimator):
         # A sampler hands on the columns that it gets.
         steps = (s for _, s in estimator.steps if s not in (None, "passthrough"))
@@ -87,7 +87,7 @@ def first_step(estimator: Any) -> Any:
 
 
 def last_step(estimator: Any) -> tuple[str, Any]:
-    """The end of a pipeline, with the prefix that its parameters and fit arguments need."""
+    """Return the end of a pipeline, with the prefix that its parameters and fit arguments need."""
     if not is_pipeline(estimator):
         return "", estimator
     name, step = estimator.steps[-1]
@@ -96,13 +96,13 @@ def last_step(estimator: Any) -> tuple[str, Any]:
 
 
 def wrapped(estimator: Any) -> Any:
-    """The one model inside a scikit-learn wrapper such as a search, if there is one."""
+    """Return the one model inside a scikit-learn wrapper such as a search, if there is one."""
     given = parameters(estimator) if library_of(estimator) == "sklearn" else {}
     return given.get("estimator", given.get("regressor"))
 
 
 def opened(estimator: Any) -> Composite | None:
-    """The parts of a fitted composite. None if it has none, or if this version keeps them elsewhere."""
+    """Return the parts of a fitted composite, or None if it has none that we can find."""
     if known := [name for name in lineage(estimator) if name in _OPENERS]:
         with suppress(AttributeError):
             return _OPENERS[known[0]](estimator)
@@ -136,7 +136,7 @@ def leaves(
     outputs: Callable[[Any, Sequence[Feature]], Sequence[Feature] | None] | None = None,
     closed: tuple[type, ...] = (),
 ) -> Iterator[Leaf]:
-    """The innermost parts of a fitted estimator, in the order of their work, each with its inputs.
+    """Yield the innermost parts of a fitted estimator, in the order of their work, with their inputs.
 
     Without `outputs`, only a feature that holds a column's own values names that column. With it,
     transformers are passed through instead of listed: it tells what one makes of its features, or None if
@@ -173,13 +173,13 @@ def leaves(
 
 
 def common_column(features: Sequence[Feature]) -> Hashable | None:
-    """The one column of X that all these features were made from, if there is one."""
+    """Return the one column of X that all these features were made from, if there is one."""
     columns = {feature.column for feature in features}
     return columns.pop() if len(columns) == 1 else None
 
 
 def _received(step: Any, given: Sequence[Feature] | _Unnamed) -> Sequence[Feature]:
-    """What a step reads. After an unnamed output, only the step's own record of its input can tell."""
+    """Return what a step reads. After an unnamed output, only the step's own record can tell."""
     if not isinstance(given, _Unnamed):
         return given
     names = getattr(step, "feature_names_in_", None)
@@ -190,7 +190,7 @@ def _received(step: Any, given: Sequence[Feature] | _Unnamed) -> Sequence[Featur
 
 
 def _joined(results: Sequence[tuple[str, Sequence[Feature]]]) -> list[Feature]:
-    """A name that several branches give gets its branch's name in front, as in scikit-learn."""
+    """Join the branches' features. A repeated name gets its branch's in front, as in scikit-learn."""
     counts = Counter(feature.name for _, features in results for feature in features)
     return [
         feature._replace(name=f"{branch}__{feature.name}") if counts[feature.name] > 1 else feature

@@ -36,7 +36,7 @@ _ZONED = re.compile(r"\d[T ]\d[\d:.,]* ?(Z|[+-]\d)")
 
 
 def describe(table: Table) -> Schema:
-    """The schema of a training table. Nullable and Arrow dtypes get their numpy equivalents."""
+    """Return the schema of a training table. Nullable and Arrow dtypes get their numpy equivalents."""
     if isinstance(table, pd.DataFrame):
         dtypes = enumerate(table.dtypes)
         types = tuple(
@@ -63,7 +63,7 @@ def normalise(table: Table) -> tuple[Table, Schema]:
 
 
 def recast_columns(table: Table, normalised: Table) -> Recast:
-    """The columns of the user's frame to which `normalise` gave another dtype."""
+    """Return the columns of the user's frame to which `normalise` gave another dtype."""
     if normalised is table or not isinstance(table, pd.DataFrame):
         return ()
     columns = zip(names_of(table), normalised.dtypes, table.dtypes)
@@ -71,7 +71,7 @@ def recast_columns(table: Table, normalised: Table) -> Recast:
 
 
 def zone_name(zone: dt.tzinfo) -> str:
-    """A time zone as text that pandas reads back, such as "Europe/Oslo" or "UTC+01:00", where it has one."""
+    """Name a time zone so that pandas reads it back, as in "Europe/Oslo" or "UTC+01:00", if possible."""
     if (offset := zone.utcoffset(None)) is not None and "(" in str(zone):
         return str(dt.timezone(offset))
     in_file = re.fullmatch(r"tzfile\('(?:.*zoneinfo/)?([A-Z].*)'\)", str(zone))
@@ -79,7 +79,7 @@ def zone_name(zone: dt.tzinfo) -> str:
 
 
 def read(inputs: Inputs, X: Any, who: str) -> Table:
-    """A model's columns of X, exactly as its estimator saw them at fit time."""
+    """Return a model's columns of X, exactly as its estimator saw them at fit time."""
     table = as_table(X, like=inputs.source)
     table = take_columns(table, locate(inputs, table, who))
     with blaming(who):
@@ -149,13 +149,13 @@ def _column_type(column: pd.Series) -> ColumnType:
 
 
 def _content(column: pd.Series) -> str:
-    """pandas' word for what the column holds, whichever way its missing values are spelled."""
+    """Return pandas' word for what the column holds, however its missing values are spelled."""
     content = pd.api.types.infer_dtype(column, skipna=True)
     return pd.api.types.infer_dtype(column.dropna()) if content.startswith("mixed") else content
 
 
 def _dtype_for(values: np.ndarray, fitted: str) -> np.dtype:
-    """The dtype that the estimator was fitted on, unless that would change a value."""
+    """Return the dtype that the estimator was fitted on, unless that would change a value."""
     wanted = np.dtype(fitted)
     if wanted.kind == "f" or np.can_cast(values.dtype, wanted):
         return wanted
@@ -196,7 +196,7 @@ def _cast_column(column: pd.Series, wanted: ColumnType, closed: bool) -> pd.Seri
 
 
 def _with_nan(column: pd.Series) -> pd.Series:
-    """The column with every missing value as NaN. scikit-learn takes None for a value and refuses pd.NA."""
+    """Spell every missing value as NaN, since scikit-learn takes None for a value and refuses pd.NA."""
     if column.dtype != object and getattr(column.dtype, "na_value", None) is not pd.NA:
         return column
     if not column.hasnans and not isinstance(column.dtype, pd.ArrowDtype):
@@ -224,7 +224,7 @@ def _as_numbers(column: pd.Series, fitted: str) -> pd.Series:
 
 
 def _numbers_in(column: pd.Series, fitted: str) -> np.ndarray:
-    """The numbers in a column of objects or text: floats, unless those would merge large integer codes."""
+    """Read a column of objects or text as floats, unless those would merge large integer codes."""
     exact = not fitted.startswith("float")
     with suppress(TypeError, ValueError, OverflowError):
         floats = _with_nan(column).to_numpy(dtype=np.float64)
@@ -284,7 +284,7 @@ def _as_datetimes(column: pd.Series, fitted: str) -> pd.Series:
 
 
 def _has_zone(cell: Any) -> bool:
-    """Whether a date has a time zone. What is no date is refused, "now" and "today" too."""
+    """Tell whether a date has a time zone. What is no date is refused, "now" and "today" too."""
     if isinstance(cell, str) and cell[:4].strip().isdigit():
         return _ZONED.search(cell) is not None
     if isinstance(cell, dt.date | np.datetime64):

@@ -40,13 +40,13 @@ class Codes:
         return Levels(self.levels)
 
     def of_cast(self, value: Any) -> float:
-        """The number for a value that `casting` has read already."""
+        """Return the number for a value that `casting` has read already."""
         if value in self.known:
             return self.known[value]
         return float(value) if self.by_value and not self.closed else self.unknown
 
     def of_text(self, value: Any) -> float:
-        """The number for the user's value in a column that held text at fit time."""
+        """Return the number for the user's value in a column that held text at fit time."""
         if type(value) is str:
             return self.known.get(value, self.unknown)
         if _is_missing(value):
@@ -54,7 +54,7 @@ class Codes:
         raise NeedsTable
 
     def of_category(self, value: Any) -> float:
-        """The number for the user's value in a column that held categories at fit time."""
+        """Return the number for the user's value in a column that held categories at fit time."""
         if _is_missing(value):
             return np.nan
         if value not in self.known and (place := self._spellings.find(value)) >= 0:
@@ -63,7 +63,7 @@ class Codes:
 
 
 def cell_reader(source: ColumnType, fitted: ColumnType, codes: Codes | None) -> Callable[[Any], Any]:
-    """The reader for a column that is `source` in the user's table and `fitted` in the estimator's."""
+    """Choose the reader for a column that is `source` in X and `fitted` in the estimator's table."""
     if codes is not None:
         return codes.of_text if source.kind == "text" else codes.of_category
     if fitted.kind == "datetime":
@@ -72,7 +72,7 @@ def cell_reader(source: ColumnType, fitted: ColumnType, codes: Codes | None) -> 
 
 
 def seconds_of(dates: pd.Series) -> np.ndarray:
-    """A column of dates as seconds since 1970 UTC, with NaN for missing ones."""
+    """Convert a column of dates to seconds since 1970 UTC, with NaN for missing ones."""
     stamps = pd.DatetimeIndex(dates).as_unit("us")
     return np.where(stamps.isna(), np.nan, stamps.asi8 / 1e6)
 

@@ -18,7 +18,7 @@ _COPIED_CELLS = 2**20  # of a frame's numbers, which may have to be copied to ma
 
 
 def column_fingerprints(table: Table) -> np.ndarray:
-    """One fingerprint for each column, which also depends on the order of its values. None of them is 0."""
+    """Return a fingerprint for each column. It depends on the order of the values, and is never 0."""
     factors, sums = _factors(table.shape[0]), np.zeros(table.shape[1], dtype=np.uint64)
     for rows, columns, cells in _blocks(table):
         sums[columns] += cells.T @ factors[rows]
@@ -26,7 +26,7 @@ def column_fingerprints(table: Table) -> np.ndarray:
 
 
 def row_fingerprints(table: Table) -> np.ndarray:
-    """One fingerprint for each row."""
+    """Return one fingerprint for each row."""
     factors, sums = _factors(table.shape[1]), np.zeros(table.shape[0], dtype=np.uint64)
     for rows, columns, cells in _blocks(table):
         sums[rows] += cells @ factors[columns]
@@ -34,7 +34,7 @@ def row_fingerprints(table: Table) -> np.ndarray:
 
 
 def count_differences(table: Table, other: Table) -> np.ndarray:
-    """For each column, the number of rows in which two tables of the same shape and types differ."""
+    """Count for each column the rows in which two tables of the same shape and types differ."""
     counts = np.zeros(table.shape[1])
     for (_, columns, cells), (_, _, others) in zip(_blocks(table), _blocks(other)):
         counts[columns] += np.ravel((cells != others).sum(axis=0))

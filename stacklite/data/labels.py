@@ -53,7 +53,7 @@ class Target(Value):
 
 
 def is_numeric(y: Any) -> bool:
-    """Whether y holds numbers. Booleans and categoricals are labels."""
+    """Tell whether y holds numbers. Booleans and categoricals are labels."""
     y = y if hasattr(y, "shape") or isinstance(y, str | None) else np.asarray(y, dtype=object)
     values = read_rows("y", y, np.shape(y)[0] if np.shape(y) else 0, None)
     kinds = {pd.api.types.infer_dtype(column) for _, column in pd.DataFrame(values).items()}

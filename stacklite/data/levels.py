@@ -22,7 +22,7 @@ _WRITTEN_NUMBER = re.compile(r"[-+\u2212($€£\s]*\d[-\d\s.,/:]*[%)$€£]?")
 
 
 def _simplified(text: str, spaces: bool = False, case: bool = False) -> str:
-    """The text with one way to write each letter, and without its spaces or case unless they count."""
+    """Normalize the text's letters, and drop its spaces and case unless they count."""
     text = unicodedata.normalize("NFKC", text)
     text = text if spaces else "".join(text.split())
     return text if case else text.casefold()
@@ -47,7 +47,7 @@ class Levels:
         self.places = dict(zip(self.levels, range(len(self.levels))))
 
     def find(self, value: Any) -> int:
-        """The value's position among the levels, or -1."""
+        """Return the value's position among the levels, or -1."""
         if (place := self.places.get(value)) is not None:
             return place
         if not isinstance(value, str) and value in self._by_number:
@@ -71,12 +71,12 @@ class Levels:
 
 
 def level_positions(values: Sequence[Any], levels: Sequence[Any]) -> list[int]:
-    """Each value's position among the levels, or -1, as `Levels` finds it."""
+    """Return each value's position among the levels, or -1, as `Levels` finds it."""
     return list(map(Levels(levels).find, values))
 
 
 def number_in(text: str) -> float | None:
-    """The number or boolean that a text spells, or None."""
+    """Return the number or boolean that a text spells, or None."""
     for parse in (int, float):  # `int` first, since a float cannot tell large codes apart
         with suppress(ValueError):
             return parse(text)
@@ -97,7 +97,7 @@ def _unambiguous(pairs: Iterable[tuple[Any, int]]) -> dict[Any, int]:
 
 
 def common_levels(column: pd.Series) -> tuple[str, ...]:
-    """The values that at least three rows of a text column have, the most frequent first.
+    """Return the values that at least three rows of a text column have, the most frequent first.
 
     There are none for identifiers and free text. A rare value that is another spelling of a common one is
     kept too, since the models have learned it as a level of its own.

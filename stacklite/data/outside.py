@@ -13,7 +13,7 @@ from stacklite.errors import InputError, listing
 
 
 def read_outside(given: Any, method: str, target: Target, n_rows: int, index: pd.Index | None) -> np.ndarray:
-    """The predictions as an estimator's `method` would return them, of shape (n_rows, width).
+    """Return the predictions as an estimator's `method` would return them, of shape (n_rows, width).
 
     Labels become class positions. Rows without a prediction are NaN.
     """

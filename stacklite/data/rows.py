@@ -46,7 +46,7 @@ class Batch:
         return self._make_table()
 
     def columns(self, index: Index, first: int = 0) -> tuple[np.ndarray, Distinct | None]:
-        """Some columns of `values`, with the part of `distinct` that is theirs, numbered from `first`."""
+        """Pick columns of `values`, and their part of `distinct` with places that start at `first`."""
         values: Any = self.values
         if not self.distinct:
             return values[:, index], self.distinct
@@ -72,11 +72,11 @@ class Layout:
         self._headers: dict[tuple[Hashable, ...], Index | None] = {}
 
     def index_of(self, positions: Sequence[int]) -> Index:
-        """Where these columns of the training table are in a batch's values."""
+        """Find these columns of the training table in a batch's values."""
         return as_index(np.searchsorted(self.positions, np.arange(len(self.source))[as_index(positions)]))
 
     def batch(self, X: Any, make_table: Callable[[], Table]) -> Batch | None:
-        """The columns of X that are in use. None means that X must be read as a table."""
+        """Read the columns of X that are in use. None means that X must be read as a table."""
         if type(X) is not pd.DataFrame:
             values = self._values(X)
         elif (index := self._index_in(X)) is None or not len(X):
@@ -110,7 +110,7 @@ class Layout:
         )
 
     def _is_small(self, n_rows: int, n_columns: int) -> bool:
-        """Whether converting a whole frame of this shape is quickest."""
+        """Tell whether converting a whole frame of this shape is quickest."""
         spare = n_rows * max(n_columns - len(self.positions), 1)
         return n_rows == 1 or (spare <= _SPARE_CELLS and (self._numeric or n_rows * n_columns <= _FEW_CELLS))
 

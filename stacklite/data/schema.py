@@ -38,7 +38,7 @@ class ColumnType:
         return "," in self.dtype
 
     def is_part_of(self, other: "ColumnType") -> bool:
-        """Whether it is the other type, perhaps with fewer levels. A file drops those that no model knows."""
+        """Tell whether it is the other type, but for levels that a file may have dropped."""
         return self == replace(other, levels=tuple(filter(set(self.levels).__contains__, other.levels)))
 
 
@@ -86,7 +86,7 @@ class Schema:
         return self if both == self and len(common) == len(self.common) else both
 
     def select(self, positions: Sequence[int]) -> "Schema":
-        """The schema of the table that holds just these columns."""
+        """Return the schema of the table that holds just these columns."""
         if positions == range(len(self)):
             return self
         names = (
@@ -155,7 +155,7 @@ Index = slice | np.ndarray
 
 
 def as_index(positions: Sequence[int] | np.ndarray) -> Index:
-    """Positions as a slice where they are a run, since slicing copies nothing."""
+    """Turn positions into a slice where they are a run, since slicing copies nothing."""
     if isinstance(positions, range) and positions.step == 1:
         return slice(positions.start, positions.stop)
     index = np.asarray(positions, dtype=np.intp)

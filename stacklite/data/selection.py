@@ -14,7 +14,7 @@ from stacklite.errors import InputError, InputTypeError, closest, listing, quote
 
 
 def freeze_selector(features: Any) -> Any:
-    """An immutable copy of a selector: None, a name, a position, a slice, a callable or a tuple."""
+    """Return an immutable copy of a selector: None, a name, a position, a slice, a callable or a tuple."""
     if isinstance(features, np.generic):
         features = features.item()
     if features is None or type(features) in (str, int, slice):
@@ -39,7 +39,7 @@ def freeze_selector(features: Any) -> Any:
 
 
 def resolve(features: Any, table: Table, who: str) -> Sequence[int]:
-    """The positions that a selector stands for. `who` starts the sentence of an error."""
+    """Return the positions that a selector stands for. `who` starts the sentence of an error."""
     names, everything = names_of(table), range(table.shape[1])
     if features is None or features is True:
         return everything
@@ -70,7 +70,7 @@ def resolve(features: Any, table: Table, who: str) -> Sequence[int]:
 
 
 def locate(inputs: Inputs, table: Table, who: str) -> Sequence[int]:
-    """Where a fitted model's columns are in a new table: by name between frames, else by position."""
+    """Find a fitted model's columns in a new table: by name between frames, and else by position."""
     source = inputs.source
     if source.container == "frame" and isinstance(table, pd.DataFrame):
         return _by_name(inputs.columns, names_of(table), who)

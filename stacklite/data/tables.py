@@ -15,7 +15,7 @@ Table: TypeAlias = Any
 
 
 def library_of(thing: object) -> str:
-    """The top-level package that defines the thing's class."""
+    """Return the top-level package that defines the thing's class."""
     return type(thing).__module__.partition(".")[0]
 
 
@@ -40,7 +40,7 @@ def names_of(table: Table) -> Sequence[Hashable]:
 
 
 def header(names: Any, width: int) -> Table:
-    """A table without rows, on which selectors can be resolved. It is an array if `names` is None."""
+    """Make a table without rows, on which to resolve selectors. It is an array if `names` is None."""
     return np.empty((0, width)) if names is None else pd.DataFrame(columns=list(names))
 
 
@@ -49,7 +49,7 @@ def index_of(table: Table) -> pd.Index | None:
 
 
 def as_table(X: Any, like: Schema | None = None) -> Table:
-    """X as a DataFrame, an array or a CSR matrix. It is not copied if it is one already.
+    """Return X as a DataFrame, an array or a CSR matrix. It is not copied if it is one already.
 
     `like` is the schema of the training table. It tells whether a vector is one row or one column.
     """
@@ -61,7 +61,7 @@ def as_table(X: Any, like: Schema | None = None) -> Table:
 
 
 def table_to_predict(X: Any, like: Schema, needed: Iterable[Hashable] = ()) -> Table:
-    """X as a table to predict. In a list of dicts, each must have the `needed` keys, as it must alone."""
+    """Read X as a table to predict. In a list of dicts, each must have the `needed` keys."""
     if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping | pd.Series):
         keys = dict.fromkeys(needed).keys()
         for number, row in enumerate(X):
@@ -77,12 +77,12 @@ def table_to_predict(X: Any, like: Schema, needed: Iterable[Hashable] = ()) -> T
 
 
 def has_large_numbers(values: np.ndarray) -> bool:
-    """Whether some of these floats are so large that two integers may have become one."""
+    """Tell whether some of these floats are so large that two integers may have become one."""
     return values.dtype.kind == "f" and bool((np.abs(values) >= np.float64(2**53)).any())
 
 
 def training_table(X: Any) -> Table:
-    """X as a table to fit on, which must have rows and columns."""
+    """Return X as a table to fit on, which must have rows and columns."""
     table = as_table(X)
     if 0 in table.shape:
         raise InputError(f"X has no {'rows' if table.shape[0] == 0 else 'columns'}")
@@ -91,14 +91,14 @@ def training_table(X: Any) -> Table:
 
 
 def take_rows(table: Table, rows: np.ndarray | None) -> Table:
-    """The rows at these positions. If `rows` is None, this is the table itself."""
+    """Return the rows at these positions. If `rows` is None, this is the table itself."""
     if rows is None:
         return table
     return table.take(rows, axis=0) if isinstance(table, pd.DataFrame | pd.Series) else table[rows]
 
 
 def slice_rows(table: Table, rows: slice) -> Table:
-    """Consecutive rows of a table. They are a view of it, unless it is sparse."""
+    """Return consecutive rows of a table. They are a view of it, unless it is sparse."""
     if not is_sparse(table):
         return table.iloc[rows] if isinstance(table, pd.DataFrame) else table[rows]
     # This is several times as fast as scipy's slicing. It copies because scipy sorts entries in place.
@@ -111,14 +111,14 @@ def slice_rows(table: Table, rows: slice) -> Table:
 
 
 def copy_rows(table: Table, rows: np.ndarray | None) -> Table:
-    """Like `take_rows`, but always a copy, since an estimator may keep its rows or write to them."""
+    """Do as `take_rows` does, but always copy, since an estimator may keep its rows or write to them."""
     if rows is None:
         return table.copy(order="K") if isinstance(table, np.ndarray) else table.copy()
     return take_rows(table, rows)
 
 
 def take_columns(table: Table, positions: Sequence[int]) -> Table:
-    """The columns at these positions. If that is all of them, this is the table itself."""
+    """Return the columns at these positions. If that is all of them, this is the table itself."""
     everything = range(table.shape[1])
     if positions == everything or (len(positions) == len(everything) and list(positions) == list(everything)):
         return table
@@ -188,7 +188,7 @@ def _frame_of(cells: Any) -> pd.DataFrame:
 
 
 def _keeping_integers(inferred: Any, as_objects: Callable[[], Any]) -> Any:
-    """A frame or column with objects in place of floats, wherever a gap turned large integers into those."""
+    """Put objects in place of floats, wherever a gap made floats of large integers."""
     if isinstance(inferred, pd.Series):
         exact = as_objects() if has_large_numbers(inferred.to_numpy()) else inferred
         return exact if pd.api.types.infer_dtype(exact.dropna()) == "integer" else inferred

@@ -24,7 +24,7 @@ def check_aligned(what: str, values: Any, n_rows: int, index: pd.Index | None) -
 
 
 def read_rows(what: str, values: Any, n_rows: int, index: pd.Index | None) -> pd.Series | pd.DataFrame:
-    """The values as a Series, or as a DataFrame if they have several columns. None may be missing."""
+    """Read the values as a Series, or as a DataFrame if they have several columns. Gaps are refused."""
     if is_sparse(values):
         values = values.toarray()
     elif not hasattr(values, "__len__") and hasattr(values, "__array__"):
@@ -45,7 +45,7 @@ def read_rows(what: str, values: Any, n_rows: int, index: pd.Index | None) -> pd
 
 
 def read_numbers(what: str, values: pd.Series | pd.DataFrame) -> np.ndarray:
-    """The values as finite floats."""
+    """Return the values as finite floats."""
     if np.asarray(values[:1]).dtype.kind in "Mmc":
         raise InputError(f"{what} must be real numbers, not {np.asarray(values[:1]).dtype}")
     try:
@@ -73,7 +73,7 @@ def read_weights(sample_weight: Any, n_rows: int, index: pd.Index | None) -> np.
 
 
 def read_groups(groups: Any, n_rows: int, index: pd.Index | None) -> np.ndarray | None:
-    """Integer codes in the sorted order of the groups. Several columns name a group together."""
+    """Return integer codes in the sorted order of the groups. Several columns name a group together."""
     if groups is None:
         return None
     values = read_rows("groups", groups, n_rows, index)

@@ -13,7 +13,7 @@ _VALUES = 2**15  # the lookups that are made at once, so that their temporaries 
 
 
 def multipliers(n_parts: int) -> np.ndarray:
-    """What each part is multiplied by when `h = M * (h + M * part)` folds the parts into a key."""
+    """Return each part's factor in a key that `h = M * (h + M * part)` folds from the parts."""
     return np.array([pow(MULTIPLIER, n_parts + 1 - place, 2**64) for place in range(n_parts)], np.uint64)
 
 
@@ -103,7 +103,7 @@ class _Index:
         self.starts = np.append(0, np.cumsum(counts))
 
     def find(self, keys: np.ndarray) -> np.ndarray:
-        """The place of each key in the table of its row, or that table's size for a key that it lacks."""
+        """Return each key's place in the table of its row, or that table's size if it lacks the key."""
         slots = (keys >> self.shifts).view(np.int64)
         slots += self.first_slots
         places = self.starts.take(slots, mode="wrap")

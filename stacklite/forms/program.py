@@ -74,7 +74,7 @@ class Program:
 
     @np.errstate(all="ignore")
     def run(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        """Each form's outputs, for one array or `SparseRows` for each source."""
+        """Return each form's outputs, given one array or `SparseRows` for each source."""
         if (n := len(inputs[0])) <= self._block:
             return self._run_block(inputs)
         outputs = [np.empty((n, step.width), order="F") for step in self._outputs]
@@ -221,7 +221,7 @@ def _same_field(one: Any, other: Any) -> bool:
 
 
 def _input_behind(step: _Step, column: int | None) -> int | None:
-    """The program's input column that a column of a step's result was computed from, if it is just one."""
+    """Trace a column of a step's result back to the one input column that it comes from, if any."""
     while step.sources and column is not None:
         if step.form is not None:
             column, step = step.form.origin(column), step.sources[0]

@@ -32,7 +32,7 @@ class SparseRows:
 
     @classmethod
     def of(cls, x: Any, distinct: bool = False) -> "SparseRows":
-        """The rows of a dense array or of a scipy CSR matrix. `distinct` says that no entry repeats."""
+        """Convert a dense array or a scipy CSR matrix. `distinct` promises that no entry repeats."""
         if isinstance(x, SparseRows):
             return x
         if isinstance(x, np.ndarray):
@@ -47,7 +47,7 @@ class SparseRows:
     def from_entries(
         cls, data: np.ndarray, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, ...]
     ) -> "SparseRows":
-        """The matrix with these entries, which must be sorted by row."""
+        """Build the matrix with these entries, which must be sorted by row."""
         return cls(data, columns, rows.searchsorted(np.arange(shape[0] + 1)), shape[1])
 
     def __len__(self) -> int:
@@ -61,7 +61,7 @@ class SparseRows:
         )
 
     def __matmul__(self, weights: np.ndarray) -> np.ndarray:
-        """The dense product with a matrix of shape (width, m)."""
+        """Return the dense product with a matrix of shape (width, m)."""
         if self.native is not None and len(self.data) > _SCIPY_ENTRIES:
             matrix = self.native((self.data, self.indices, self.indptr), shape=self.shape)
             # scipy's product with a matrix is slow while that has only a few columns.
@@ -97,22 +97,22 @@ class SparseRows:
         return np.arange(len(self)).repeat(self.counts)
 
     def row_sums(self, values: np.ndarray, joining: np.ufunc = np.add) -> np.ndarray:
-        """For one value per entry, each row's sum (or other `joining`) of them, of shape (n,)."""
+        """Sum the values, one for each entry, within each row. `joining` can replace the addition."""
         sums, filled = np.zeros(len(self)), self.counts.nonzero()[0]
         sums[filled] = joining.reduceat(values, self.indptr[filled])
         return sums
 
     def with_data(self, data: np.ndarray) -> "SparseRows":
-        """The matrix that has other values in the same places."""
+        """Return the matrix that has other values in the same places."""
         return SparseRows(data, self.indices, self.indptr, self.shape[1], self.native, self.absent)
 
     def without_zeros(self) -> "SparseRows":
-        """The matrix with NaN in place of every zero, stored or absent."""
+        """Return the matrix with NaN in place of every zero, stored or absent."""
         data = np.where(self.data == 0, np.nan, self.data)
         return SparseRows(data, self.indices, self.indptr, self.shape[1], absent=np.nan)
 
     def moved(self, places: np.ndarray, width: int) -> "SparseRows":
-        """The matrix with each entry in the column that `places` gives it, or left out where that is -1."""
+        """Move each entry to the column that `places` gives it, and drop it where that is -1."""
         kept = (places >= 0).nonzero()[0]
         return SparseRows(self.data[kept], places[kept], kept.searchsorted(self.indptr), width, self.native)
 

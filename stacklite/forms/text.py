@@ -88,7 +88,7 @@ class Terms(Form):
         return tuple(getattr(self, own.name) for own in fields(self) if own.name != "terms")
 
     def phrases(self, texts: np.ndarray) -> Phrases:
-        """The phrases of a vector of texts. They do not depend on `terms`, so fold models can share them."""
+        """Cut texts into phrases. Those do not depend on `terms`, so fold models can share them."""
         each = list(map(self._phrases_of, texts.tolist()))
         return Phrases(list(chain.from_iterable(each)), list(map(len, each)))
 
@@ -111,7 +111,7 @@ class Terms(Form):
         return phrases
 
     def count(self, phrases: Phrases) -> SparseRows:
-        """How often each term is among each text's phrases."""
+        """Count how often each term is among each text's phrases."""
         shape = len(phrases.counts), len(self.terms)
         places = np.fromiter(map(self._places.get, phrases.found, repeat(-1)), np.intp, len(phrases.found))
         cells = (np.arange(shape[0]).repeat(phrases.counts) * shape[1] + places)[places >= 0]

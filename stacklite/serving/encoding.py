@@ -38,7 +38,7 @@ class Encoder:
         self.translated = {p for p, (given, fitted) in pairs if p in self.codes or given.kind != fitted.kind}
 
     def from_table(self, table: Table) -> Any:
-        """The matrix for a table that was cast to the schema. A sparse one stays sparse."""
+        """Return the matrix for a table that was cast to the schema. A sparse one stays sparse."""
         if is_sparse(table):
             return table.astype(np.float64, copy=False)
         if self.numeric:
@@ -59,7 +59,7 @@ class Encoder:
         return np.hstack([x, frame.iloc[:, self.texts].to_numpy(object)]) if self.texts else x
 
     def from_values(self, values: np.ndarray, distinct: Distinct | None) -> np.ndarray | None:
-        """The matrix for the model's columns of a `Batch`. None if any value is doubtful."""
+        """Return the matrix for the model's columns of a `Batch`. None if any value is doubtful."""
         if self.needs_table:
             return None
         try:

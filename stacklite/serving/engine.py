@@ -42,7 +42,7 @@ Given = Mapping[str, np.ndarray]
 
 
 def engine_for(stack: StackArtifact, method: str | None, forms: bool = True) -> "Engine":
-    """The stack's engine for a method of its meta model. For None, it stops at the members' columns."""
+    """Return the stack's engine for a method. For None, it stops at the members' columns."""
     return stack._engines.get(
         (method, forms),
         lambda: Engine([*stack.members.values()], stack.passthrough, stack.meta, method, forms),
@@ -116,11 +116,11 @@ class Engine:
         return _map_blocks(partial(self._span, table, given, block, threads), n, span)
 
     def checked(self, X: Any, warns: bool = False) -> Table:
-        """X as a table that has every column that is needed, with its levels spelled as at fit time."""
+        """Do as `table_of` does, and spell the levels as they were at fit time."""
         return self.speller.table(self.table_of(X), warns)
 
     def table_of(self, X: Any) -> Table:
-        """X as a table that has every column that is needed."""
+        """Return X as a table that has every column that is needed."""
         table = table_to_predict(X, self.layout.source, self.layout.names)
         if self.refuses_float32:
             _refuse_float32(table, self.layout.source)
@@ -129,7 +129,7 @@ class Engine:
         return table
 
     def _span(self, whole: Table, given: Given, block: int, threads: int, span: slice) -> np.ndarray:
-        """The answer for some rows. Estimators take them all at once, and forms take them in blocks."""
+        """Answer some rows. Estimators take them all at once, and forms take them in blocks."""
         n = span.stop - span.start
         batch = Batch(lambda: whole if n == whole.shape[0] else slice_rows(whole, span))
         known = {name: columns[span] for name, columns in given.items()}
@@ -159,7 +159,7 @@ class Engine:
         return dense_side_by_side(parts)
 
     def _run_together(self, names: tuple[str, ...], batch: Batch) -> Given:
-        """The columns of members that serve from their forms."""
+        """Return the columns of members that serve from their forms."""
         if (runner := self._runners.get(names)) is None:
             runner = self._runners[names] = FormRunner(
                 [part for name in names for part in self.servers[name].parts]
@@ -184,7 +184,7 @@ class Engine:
         return self.meta.answers(matrix)[0]
 
     def matrix(self, table: Table, columns: np.ndarray, index: pd.Index | None) -> MetaMatrix:
-        """The members' columns beside the table's raw ones."""
+        """Return the members' columns beside the table's raw ones."""
         parts = np.split(columns, np.cumsum(self.widths)[:-1], axis=1)
         blocks = (m.predictions(part, index) for m, part in zip(self.members, parts))
         return MetaMatrix(tuple(blocks), read(self.raw, table, "passthrough") if self.raw else None)
@@ -212,7 +212,7 @@ def _refuse_float32(X: Any, source: Schema) -> None:
 
 
 def _thread_count() -> int:
-    """The cores that we may use, within `OMP_NUM_THREADS` and any `threadpool_limits` in force."""
+    """Return the cores that we may use, within `OMP_NUM_THREADS` and any `threadpool_limits` in force."""
     limits = [_MOST_THREADS, len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1]
     if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         limits.append(int(asked))

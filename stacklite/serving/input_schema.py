@@ -66,7 +66,7 @@ def input_schema(stack: StackArtifact) -> dict[str, Any]:
 
 
 def columns_read(stack: StackArtifact) -> dict[int, ColumnType]:
-    """The position and type of each column that some model reads. Text that one parses as dates is dates."""
+    """Return the types of the columns that some model reads. Text that one parses counts as dates."""
     source = stack.schema.types
     read = {place: source[place] for place in (stack.passthrough.positions if stack.passthrough else ())}
     for member in stack.members.values():
@@ -97,7 +97,7 @@ def _cell(column: ColumnType, common: Sequence[str], nullable: bool) -> dict[str
 
 
 def _as_json(level: Any) -> Any:
-    """A level as JSON has it. One of another type, such as an interval, is found by its spelling."""
+    """Return a level as JSON has it. One of another type, such as an interval, is found by its spelling."""
     is_plain = type(level) in _JSON_TYPES and not (isinstance(level, float) and math.isinf(level))
     return level if is_plain else str(level)
 

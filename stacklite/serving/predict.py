@@ -178,7 +178,7 @@ def _ways(stack: StackArtifact, prefix: str) -> Iterator[tuple[str, str, str, st
 def stack_output(
     stack: StackArtifact, method: str, X: TableLike, outside: OutsideColumns = None, forms: bool = True
 ) -> np.ndarray:
-    """The meta model's aligned answer. If `forms` is false, estimators answer wherever they are present."""
+    """Return the meta model's aligned answer. If `forms` is false, estimators answer where present."""
     if method not in checked_stack(stack).meta.methods:
         raise InputError(
             f"this {stack.task} stack has no {method}: its meta model has {listing(stack.meta.methods)}"
@@ -196,22 +196,22 @@ def stack_output(
 
 
 def member_predictions(member: Member, X: TableLike) -> Predictions:
-    """One member's columns for these rows."""
+    """Return one member's columns for these rows."""
     return _predicted_matrix(member_engine(member), X, None).predictions[0]
 
 
 def meta_matrix(stack: StackArtifact, X: TableLike, outside: OutsideColumns = None) -> MetaMatrix:
-    """What the meta model reads for these rows."""
+    """Return what the meta model reads for these rows."""
     return _predicted_matrix(engine_for(checked_stack(stack), None), X, outside)
 
 
 def model_outputs(model: FittedModel, method: str, table: Table, forms: bool = True) -> list[np.ndarray]:
-    """The aligned answer of each of a model's estimators. Pass `forms=False` to avoid building forms."""
+    """Return each of a model's estimators' aligned answers. `forms=False` avoids building forms."""
     return list(model_server(model, method, forms).answers(Batch(lambda: table)))
 
 
 def outside_columns(member: Member, given: Any, n_rows: int, index: pd.Index | None) -> np.ndarray:
-    """An `Outside` member's predictions as its meta-feature columns; rows that it lacks are NaN."""
+    """Turn an `Outside` member's predictions into its columns. Rows that it lacks are NaN."""
     with blaming(member.title):
         raw = read_outside(given, member.method, member.target, n_rows, index)
         known = ~np.isnan(raw).all(axis=1)
@@ -251,7 +251,7 @@ def _predicted_matrix(engine: Engine, X: TableLike, outside: OutsideColumns) -> 
 def _with_row(
     failure: StackliteError, answer: Callable[[Table, Given], object], table: Table, given: Given
 ) -> StackliteError:
-    """The error of the first row that fails alone, with its number. Halving the batch finds that row."""
+    """Find the first row that fails alone by halving the batch, and return its error with its number."""
 
     def error_of(rows: slice) -> StackliteError | None:
         try:
@@ -274,7 +274,7 @@ def _with_row(
 
 
 def _read_outside_members(engine: Engine, table: Table, outside: Mapping[str, Any]) -> Given:
-    """The columns of the members that were fitted elsewhere."""
+    """Return the columns of the members that were fitted elsewhere."""
     if strangers := [name for name in outside if name not in {member.name for member in engine.outside}]:
         raise InputError(f"outside has {listing(strangers)}, which is not an Outside member of this stack")
     given = {}

@@ -45,14 +45,14 @@ def alone(model: Model) -> Model:
 
 
 def served_methods(model: FittedModel) -> tuple[str, ...]:
-    """The methods of its estimators that a stack can call."""
+    """Return the methods of its estimators that a stack can call."""
     if isinstance(model, Member):
         return () if model.serve == "outside" else (model.method,)
     return model.methods if isinstance(model, Meta) else ()
 
 
 def array_forms(model: FittedModel, method: str) -> tuple[ArrayModel | NoForm, ...]:
-    """For each of the model's serving estimators, its verified form of `method`, or why there is none."""
+    """Return each serving estimator's verified form of `method`, or the reason why it has none."""
     if (stored := model.stored) is None or method not in served_methods(model):
         return probed(model, method).forms
     forms = stored.sound_forms
@@ -65,7 +65,7 @@ def probed(model: FittedModel, method: str) -> Probed:
 
 
 def readers_of(models: Iterable[FittedModel], forms: bool = True) -> list[Reader]:
-    """What reads X in these models and the stacks inside them: array forms, or estimators that have none.
+    """List what reads X in these models and their nested stacks: forms, or estimators without one.
 
     Unless `forms` is true, no form is built, and every estimator that is present counts.
     """
@@ -105,7 +105,7 @@ def _build(model: FittedModel, method: str) -> Probed:
 def _converted(
     method: str, inputs: Inputs, estimator: Any, class_order: tuple[int, ...]
 ) -> tuple[ArrayModel | NoForm, bool]:
-    """An estimator's unprobed form, and whether it computes in float32."""
+    """Return an estimator's unprobed form, and whether it computes in float32."""
     if isinstance(estimator, StackArtifact):
         return NoForm("it is a stack, whose models have forms of their own"), False
     if len(class_order) == 1:  # a fold with a single class has one answer
@@ -196,7 +196,7 @@ def _probe(
 
 
 def _exceeds_rounding(model: ArrayModel, x: Any, error: np.ndarray, nudge: float) -> bool:
-    """Whether the form is off by more than the last bits of these rows can move it."""
+    """Tell whether the form is off by more than the last bits of these rows can move it."""
     if is_sparse(x) or x.dtype == object:
         return True
     random, own = np.random.default_rng(0), model.apply(x)

@@ -17,7 +17,7 @@ from stacklite.values.predictions import OutputKind
 def respond(
     estimator: Any, method: str, table: Table, class_order: Sequence[int], **options: Any
 ) -> np.ndarray:
-    """An estimator's own answer as floats of shape (n_rows, width). This is what an array form reproduces.
+    """Return an estimator's own answer, which an array form reproduces, as floats in two dimensions.
 
     Columns are in the order of its `classes_`, and a label is a position in them. With several labels
     per row, a probability is that of "present".
@@ -68,7 +68,7 @@ def align(raw: np.ndarray, method: str, class_order: Sequence[int], target: Targ
 
 
 def labels_at(positions: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The classes at these positions, which are finite floats and are checked."""
+    """Return the classes at these positions, which are finite floats and are checked."""
     index = np.minimum(np.abs(positions), len(classes) - 1).astype(np.intp)
     if (strangers := positions[index != positions]).size:
         raise _no_class(strangers)
@@ -80,7 +80,7 @@ def _no_class(values: np.ndarray) -> ModelError:
 
 
 def member_columns(aligned: np.ndarray, kind: OutputKind, target: Target) -> np.ndarray:
-    """The columns that a member hands to the meta model. Of two probabilities, the first is left out."""
+    """Return the columns that a member hands on. Of two probabilities, the first is left out."""
     return aligned[:, 1:] if kind == "probability" and target.n_classes == 2 else aligned
 
 

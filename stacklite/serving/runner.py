@@ -34,7 +34,7 @@ class FormRunner:
         self._programs: dict[tuple[bool, ...], Program] = {}
 
     def matrices(self, batch: Batch) -> list[Any]:
-        """The inputs for `outputs`, made from the rows' own values if possible, or else from their table."""
+        """Make the inputs for `outputs` from the rows' own values if possible, or else from their table."""
         xs, tables = [], {}
         for (encoder, index), (_, model, _) in zip(self._encoders, self._matrices):
             x = None if batch.values is None else encoder.from_values(*batch.columns(index))
@@ -46,7 +46,7 @@ class FormRunner:
         return xs
 
     def outputs(self, xs: Sequence[Any]) -> list[np.ndarray]:
-        """The outputs of each array model."""
+        """Return the outputs of each array model."""
         key = (len(xs[0]) <= SMALL_BATCH, *[type(x) is SparseRows for x in xs])
         if (program := self._programs.get(key)) is None:
             pairs = zip(self._matrices, key[1:])

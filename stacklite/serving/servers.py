@@ -65,7 +65,7 @@ class Server:
         return len(target.outputs) if target.outputs else 1 if single else target.n_classes
 
     def answers(self, batch: Batch) -> Sequence[np.ndarray]:
-        """The aligned answer of each of the model's serving estimators."""
+        """Return the aligned answer of each of the model's serving estimators."""
         model, on_forms = self.model, batch.count <= self.most_rows
         if on_forms and self.forms:
             return self._by_forms(batch)
@@ -102,7 +102,7 @@ class Server:
             raise InputError(f"{self.model.title}: {where} {error}, which it cannot take") from None
 
     def aligned(self, outputs: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
-        """The answers for these outputs of its forms."""
+        """Return the answers for these outputs of its forms."""
         if self._needs_no_aligning and all(map(all_finite, outputs)):
             return outputs
         with blaming(self.model.title):

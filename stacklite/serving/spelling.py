@@ -23,7 +23,7 @@ _LEVELED = ("category", "text")
 def known_levels(
     members: Sequence[Member], raw: Inputs | None, meta: Meta | None, forms: bool
 ) -> dict[int, Levels]:
-    """For each column of X that some model reads as categories, the levels that any of them knows."""
+    """Collect for each column of X that models read as categories the levels that any of them knows."""
     source = members[0].inputs.source
     if not any(column.kind in _LEVELED for column in source.distinct):
         return {}
@@ -44,7 +44,7 @@ def known_levels(
 def _levels_of(
     reader: Any, schema: Schema, positions: Sequence[int], source: Schema
 ) -> Iterator[tuple[int, Iterable[Any]]]:
-    """Columns of an array model or an estimator, each with levels that it knows there."""
+    """Yield columns of an array model or an estimator, each with levels that it knows there."""
     yield from ((column, own.levels) for column, own in enumerate(schema.types) if own.levels)
     if isinstance(reader, ArrayModel):
         # Of free text, a form knows at most the word that an imputer fills in.
@@ -113,7 +113,7 @@ class Speller:
         return table
 
     def _changes(self, position: int, levels: Levels, distinct: Iterable[Any], cells: Any) -> dict[str, Any]:
-        """The level that each misspelled text stands for. `cells` is the column, if it may be warned of."""
+        """Map each misspelled text to its level. `cells` is the column if a warning is wanted."""
         present = [value for value in distinct if type(value) is str or not pd.isna(value)]
         found = {value: place for value in present if (place := levels.find(value)) >= 0}
         # One new value is ordinary. Nothing but new values suggests another coding, or the wrong column.

@@ -46,12 +46,12 @@ _WORDS = ("one", "two words", "three more words")
 
 
 def check_row_count(schema: Schema) -> int:
-    """How many check rows a file keeps for a table of this width."""
+    """Return how many check rows a file keeps for a table of this width."""
     return 16 if len(schema) <= 2**10 else 4 if len(schema) <= 2**21 else 1
 
 
 def check_rows(schema: Schema, readers: Sequence[Reader]) -> Table:
-    """At most `check_row_count` synthetic rows that every array model among the readers accepts."""
+    """Make at most `check_row_count` rows that every array model among the readers accepts."""
     n_rows = check_row_count(schema)
     table = synthetic_rows(schema, 2 * n_rows, readers)
     accepted = np.ones(2 * n_rows, bool)
@@ -64,7 +64,7 @@ def check_rows(schema: Schema, readers: Sequence[Reader]) -> Table:
 
 
 def accepted_rows(model: ArrayModel, x: Any) -> np.ndarray:
-    """A mask of the rows that an array model answers with finite numbers."""
+    """Return a mask of the rows that an array model answers with finite numbers."""
     try:
         return np.isfinite(model.apply(x)).all(axis=1)
     except RejectedValue:
@@ -74,7 +74,7 @@ def accepted_rows(model: ArrayModel, x: Any) -> np.ndarray:
 
 
 def synthetic_rows(schema: Schema, n_rows: int, readers: Sequence[Reader] = (), odd_rows: int = 0) -> Table:
-    """A table of this schema that suits the readers, and is the same at every call.
+    """Make a table of this schema that suits the readers, and is the same at every call.
 
     Each of the last `odd_rows` has missing values or, every third, new categories.
     """
@@ -144,7 +144,7 @@ def _sparse_rows(schema: Schema, n_rows: int, near: dict[int, list[float]], rand
 
 
 def first_readers(estimator: Any, schema: Schema) -> list[tuple[Any, list[Any]]]:
-    """The transformers in a fitted estimator that get the table's own values, each with its columns."""
+    """Find the transformers in a fitted estimator that get the table's own values, with their columns."""
     readers: list[tuple[Any, list[Any]]] = []
     changed: set[Any] = {None}
 
@@ -163,7 +163,7 @@ def first_readers(estimator: Any, schema: Schema) -> list[tuple[Any, list[Any]]]
 
 
 def _estimator_hints(estimator: Any, inputs: Inputs) -> Iterator[Hint]:
-    """Hints from the scalers, encoders and text vectorizers that read an estimator's columns first."""
+    """Yield hints from the scalers, encoders and vectorizers that read an estimator's columns first."""
     random = np.random.default_rng(0)
     for step, columns in first_readers(estimator, inputs.schema):
         if hasattr(step, "categories_"):
@@ -176,7 +176,7 @@ def _estimator_hints(estimator: Any, inputs: Inputs) -> Iterator[Hint]:
 
 
 def _sentences(terms: Sequence[str], stop_words: Sequence[str] = ()) -> list[str]:
-    """Texts of a few terms, of which some are repeated, capitalised or set apart by other characters."""
+    """Make texts of a few terms, some of them repeated, capitalised or set apart by other characters."""
     random, words = np.random.default_rng(0), [*stop_words[:1], "x", "", "Été"]
     picks = ([terms[n] for n in own] for own in random.integers(len(terms), size=(32, 6)).tolist())
     return [

@@ -18,7 +18,7 @@ _MOST_SPARSE_SPLITS, _MOST_SPARSE_ROWS = 2000, 16
 
 
 def row_limit(model: FittedModel, method: str) -> float:
-    """The largest batch that the model's forms serve. It follows from the model, and is never timed."""
+    """Return the largest batch that the model's forms serve. It is estimated, and never timed."""
     forms = array_forms(model, method)
     if not forms or any(isinstance(form, NoForm) for form in forms):
         return 0

@@ -50,14 +50,14 @@ class Entries:
         return read_json(self.take(name), name.value, name.allowance)
 
     def arrays(self, name: Node) -> ArrayReader:
-        """The reader of an entry of arrays, which several models may share."""
+        """Return the reader of an entry of arrays, which several models may share."""
         if name.text() not in self._arrays:
             self._arrays[name.value] = ArrayReader(self.take(name))
         return self._arrays[name.value]
 
 
 def own_entries(entries: Mapping[str, bytes], file_size: int) -> Entries:
-    """The entries that the writer has just zipped, held to the same limits as those of an opened file."""
+    """Hold the entries that the writer has just zipped to the same limits as those of an opened file."""
     allowance, others = Allowance(file_size), dict(entries)
     allowance.spend("inflated bytes", sum(map(len, entries.values())), "its content")
     return Entries(read_json(others.pop(MANIFEST), MANIFEST, allowance), others)

@@ -69,7 +69,7 @@ class ArrayReader:
     def get(
         self, node: Node, dtypes: str = NUMBERS, shape: tuple[int | None, ...] | None = None
     ) -> np.ndarray:
-        """A read-only array whose dtype matches `dtypes`, and whose shape is `shape` (None: any length)."""
+        """Read an array whose dtype matches `dtypes`. None in its `shape` allows any length."""
         dtype = stored = np.dtype(node["as" if "as" in node else "dtype"].text(dtypes))
         if "as" in node:
             stored = np.dtype(node["dtype"].choice([own.name for own in _NARROW]))

@@ -27,7 +27,7 @@ from stacklite.values.stored import Check, Forms, NoForm, Pickle, Stored, Unchec
 
 
 def meta_rows(stack: StackArtifact, rows: Table) -> Table:
-    """The meta matrix of these rows, with neutral columns for outside members."""
+    """Return the meta matrix of these rows, with neutral columns for outside members."""
 
     def columns(member: Member) -> Predictions:
         if member.serve != "outside":

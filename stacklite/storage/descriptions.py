@@ -17,7 +17,7 @@ _MAX_ITEMS = 64
 
 
 def metadata_text(metadata: Mapping[str, Any]) -> str:
-    """The user's metadata as JSON. Whatever would not come back equal is refused, with its place."""
+    """Write the user's metadata as JSON, and refuse whatever would not come back equal."""
     if not isinstance(metadata, Mapping):
         raise InputTypeError(f"metadata must be a dict, not a {type(metadata).__name__}")
     return json.dumps(_plain_json(metadata, "metadata", 0))
@@ -45,7 +45,7 @@ def _plain_json(value: Any, place: str, depth: int) -> Any:
 
 
 def describe_estimator(estimator: Any, depth: int = 0) -> dict[str, Any]:
-    """An estimator's class and parameters as JSON, for people to read."""
+    """Describe an estimator's class and parameters as JSON, for people to read."""
     try:
         given = dict(estimator.get_params(deep=False))
     except Exception:  # an estimator needs no get_params, and a description must not stop a save

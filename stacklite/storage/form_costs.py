@@ -11,12 +11,12 @@ _GROWTH = 16
 
 
 def array_weight(kind: type[Form]) -> int:
-    """How many times each byte of this form's arrays counts towards the file's limit."""
+    """Return how many times each byte of this form's arrays counts towards the file's limit."""
     return _GROWTH if kind in _GROWING else 1
 
 
 def operations(form: Form, width: int, characters: float) -> float:
-    """About how many simple operations a checked form takes for one row with so many characters of text."""
+    """Estimate the simple operations that a checked form takes for a row with so much text."""
     if isinstance(form, forms.Chain):
         total = 0.0
         for step in form.steps:

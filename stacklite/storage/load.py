@@ -144,7 +144,7 @@ class _Reviver:
 
 
 def _spec_from_template(model: FittedModel, template: Any) -> ModelSpec | None:
-    """The meta model's spec, with which `prune` and the reports fit it again."""
+    """Return the meta model's spec, with which `prune` and the reports fit it again."""
     if template is None or not isinstance(model, Meta):
         return None
     try:

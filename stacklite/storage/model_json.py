@@ -45,7 +45,7 @@ def write_stored(stored: Stored, stem: str, entries: dict[str, bytes], blob: Arr
 
 
 def holds_rows(forms: Forms | NoForm) -> bool:
-    """Whether a model's array forms hold training rows, as those of k-NN and SVMs do."""
+    """Tell whether a model's array forms hold training rows, as those of k-NN and SVMs do."""
     models = () if isinstance(forms, NoForm) else (model for own in forms.values() for model in own)
     return any(form.holds_rows for model in models for form in descend(model.form))
 

@@ -41,12 +41,12 @@ _LASTING_NAMES = {f"stacklite.{place}": name for name, place in MOVED.items()}
 
 
 def pickled_part(name: str) -> Any:
-    """The private class that stack files know by this name. Their pickles call this; users need not."""
+    """Return the private class that stack files know by this name. Only their pickles call this."""
     return pkgutil.resolve_name(f"stacklite.{MOVED[name]}")
 
 
 def public_path(thing: Any) -> str:
-    """The path by which users import a class or function, such as "stacklite.LogPool"."""
+    """Return the path by which users import a class or function, such as "stacklite.LogPool"."""
     if str(thing.__module__).startswith("stacklite."):
         module = _exporter(thing.__name__)
         if module and getattr(module, thing.__name__) is thing:
@@ -55,7 +55,7 @@ def public_path(thing: Any) -> str:
 
 
 def lasting_reference(thing: Any) -> Any:
-    """What `Pickler.reducer_override` should return for a class or function that is pickled by name."""
+    """Tell `Pickler.reducer_override` how to name a class or function so that the name lasts."""
     place = f"{thing.__module__}.{thing.__qualname__}"
     if place in _LASTING_NAMES:
         return pickled_part, (_LASTING_NAMES[place],)

@@ -100,12 +100,12 @@ _DISTRIBUTIONS = {"sklearn": "scikit-learn"}
 
 
 def missing_packages(environment: Environment) -> list[str]:
-    """Its packages that cannot be imported here. Nothing is imported to find out."""
+    """List its packages that cannot be imported here. Nothing is imported to find out."""
     return [name for name in environment.packages if not _is_installed(name)]
 
 
 def changes_since(then: Environment) -> list[str]:
-    """How this process differs from that environment, as "numpy 2.1.0 -> 2.4.6"."""
+    """List how this process differs from that environment, as in "numpy 2.1.0 -> 2.4.6"."""
     now = environment_of(then.packages)
     pairs = [("Python", then.python, now.python), ("platform", then.platform, now.platform)]
     for name, version in then.packages.items():

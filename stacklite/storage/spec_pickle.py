@@ -36,7 +36,7 @@ def read_spec(manifest: Node, entries: Entries) -> StoredSpec:
 
 
 def with_spec(stack: StackArtifact) -> StackArtifact:
-    """The loaded stack with the spec from its pickle, if it has one. This runs the code in that pickle."""
+    """Give a loaded stack the spec from its pickle, if it has one. This runs the pickle's code."""
     if not (stored := stack.stored_spec) or isinstance(stored.pickle, str):
         return stack
     (spec,) = open_pickle(stored.pickle, "spec")
@@ -77,7 +77,7 @@ def _values_by_row(spec: Any, n_rows: int | None) -> Iterator[str]:
 
 
 def _has_rows(value: Any, n_rows: int | None) -> bool:
-    """Whether it holds a table, such as an `eval_set`, or anything with an entry for each training row."""
+    """Tell whether it holds a table, such as an `eval_set`, or an entry for each training row."""
     if shape := getattr(value, "shape", ()):
         return len(shape) > 1 or n_rows in (None, shape[0])
     if isinstance(value, Mapping):

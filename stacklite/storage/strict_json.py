@@ -59,22 +59,22 @@ class Node:
         return key in self._typed(dict)
 
     def __bool__(self) -> bool:
-        """Whether it is anything but null."""
+        """Tell whether it is anything but null."""
         return self.value is not None
 
     def child(self, value: Any, key: object) -> "Node":
         return Node(value, f"{self.place}/{key}", self.allowance)
 
     def mapping(self) -> dict[str, Any]:
-        """The plain entries of an object."""
+        """Return the plain entries of an object."""
         return self._typed(dict)
 
     def items(self, length: int | None = None) -> Iterator["Node"]:
-        """The entries of a list, one at a time, so that a bad one is refused before the rest take memory."""
+        """Yield a list's entries one by one, so that a bad one is refused before the rest take memory."""
         return (self.child(item, place) for place, item in enumerate(self.listed(length)))
 
     def listed(self, length: int | None = None) -> list[Any]:
-        """The plain entries of a list."""
+        """Return the plain entries of a list."""
         self.demand(length in (None, len(self._typed(list))), f"must have {length} entries")
         return self.value
 

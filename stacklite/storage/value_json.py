@@ -79,7 +79,7 @@ def write_value(value: Any, depth: int = 0) -> Any:
 
 
 def known_zone(zone: dt.tzinfo | None) -> str | None:
-    """The name by which pandas finds this time zone again, if it has one."""
+    """Return the name by which pandas finds this time zone again, if it has one."""
     return zone_name(zone) if zone is not None and re.fullmatch(ZONE, zone_name(zone)) else None
 
 

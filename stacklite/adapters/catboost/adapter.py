@@ -157,7 +157,7 @@ class CatBoost(Booster):
 
 
 def _positions(parameter: str, listed: Any, schema: Schema) -> set[int]:
-    """The positions of the columns that a parameter lists by name or by position."""
+    """Return the positions of the columns that a parameter lists by name or by position."""
     places = {str(name): place for place, name in enumerate(schema.names)}
     listed = [] if listed is None else list(listed)
     if strangers := [column for column in listed if isinstance(column, str) and column not in places]:
@@ -166,7 +166,7 @@ def _positions(parameter: str, listed: Any, schema: Schema) -> set[int]:
 
 
 def _level(value: Any) -> str | int:
-    """A level as CatBoost takes it, which is as text or a whole number."""
+    """Spell a level as CatBoost takes it, which is as text or as a whole number."""
     if isinstance(value, float) and value.is_integer():
         return int(value)
     value = value.item() if isinstance(value, np.integer) else value

@@ -50,7 +50,7 @@ def booster(estimator: Any, method: str, flow: Flow) -> Form:
 
 
 def _export(estimator: Any, words: set[str], width: int) -> dict[str, Any]:
-    """The model as JSON, with CatBoost's hash of each of these words. It hashes the values of any pool."""
+    """Export the model as JSON. The export has the hash of each word in the pool that it is given."""
     from catboost import Pool  # here, as CatBoost is no dependency
 
     rows, places = np.zeros((len(words), width), object), estimator.get_cat_feature_indices()
@@ -70,7 +70,7 @@ def _symmetric(trees: list[dict[str, Any]], splits: Splits) -> Form:
 
 
 def _free(model: dict[str, Any], splits: Splits) -> Form:
-    """Trees that were grown by depth or by loss, in which each split makes its own test."""
+    """Convert trees that were grown by depth or by loss, in which each split makes its own test."""
 
     def flattened(root: dict[str, Any]) -> Tree:
         inner, leaves, children = [root] * ("split" in root), [root] * ("split" not in root), []

@@ -25,7 +25,7 @@ _UNKNOWN_LEVELS = "it knows levels of a categorical column that stacklite has no
 
 
 def levels_by_text(flow: Flow, place: int, recorded: list[str | int]) -> dict[str, Any]:
-    """A categorical column's levels, under the text that CatBoost hashes.
+    """Return a categorical column's levels, under the text that CatBoost hashes.
 
     Codes that an encoder made are not on record, so the likely ones stand in. `Splits` checks that they do.
     """
@@ -88,7 +88,7 @@ class Splits:
         return chain(select(levels), chain() if filled else Finite(False), lookup(tables))
 
     def _flags(self, flags: list[tuple[int, int]]) -> Form:
-        """For each (categorical column, hash), 1 where the column has that level."""
+        """Give 1 for each pair of a categorical column and a hash where the column has that level."""
         if any(_signed(value) not in self._hashes[column] for column, value in flags):
             raise CannotConvert(_UNKNOWN_LEVELS)
         chosen = select(self._first_hash + column for column, _ in flags)
@@ -96,7 +96,7 @@ class Splits:
         return chain(chosen, columnwise("mask", wanted), Link("isnan")) if flags else chosen
 
     def _counters(self, counters: list[dict[str, Any]], data: dict[str, Any]) -> Form:
-        """For each counter, how many of its borders a row's value exceeds."""
+        """Count for each counter how many of its borders a row's value exceeds."""
         # Counters with the same elements have the same keys, and share a table.
         tables: dict[tuple[Any, ...], np.ndarray] = {}
         counts = {name: _keys_and_counts(own) for name, own in data.items()}
@@ -157,14 +157,14 @@ def _signed(value: int) -> int:
 
 
 def _float32_numbers(numbers: list[dict[str, Any]]) -> Form:
-    """The numbers in float32. NaN exceeds no border, except where CatBoost takes it for the largest value."""
+    """Read the numbers in float32. NaN exceeds no border, unless CatBoost takes it for the largest."""
     gaps = [np.inf if own["nan_value_treatment"] == "AsTrue" else np.nan for own in numbers]
     reading = chain(select(own["flat_feature_index"] for own in numbers), Link("float32"))
     return chain(reading, columnwise("fill", gaps) if np.inf in gaps else chain())
 
 
 def _element(element: dict[str, Any]) -> tuple[Any, ...]:
-    """A part of a key: (0, number column, border), (1, category column, hash) or (2, category column)."""
+    """Describe a part of a key as (0, number column, border), (1, column, hash) or (2, column)."""
     match element["combination_element"]:
         case "float_feature":
             return 0, element["float_feature_index"], element["border"]
@@ -175,7 +175,7 @@ def _element(element: dict[str, Any]) -> tuple[Any, ...]:
 
 
 def _keys_and_counts(table: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    """A table's rising keys, and the counts of each. One more row of zeros stands for any other key."""
+    """Return a table's rising keys and their counts. A last row of zeros stands for any other key."""
     cells = np.array(table["hash_map"], object).reshape(-1, table["hash_stride"])
     keys = np.array(list(map(int, cells[:, 0])), np.uint64)
     order = np.argsort(keys)[: np.count_nonzero(keys != _EMPTY_SLOT)]
@@ -183,7 +183,7 @@ def _keys_and_counts(table: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _exceeded(counter: dict[str, Any], counts: np.ndarray, table: dict[str, Any]) -> np.ndarray:
-    """For each row of counts, how many of the counter's borders its value exceeds."""
+    """Count for each row of counts how many of the counter's borders its value exceeds."""
     match counter["ctr_type"]:
         case "Borders":
             good, total = counts[:, counter["target_border_idx"] + 1 :].sum(axis=1), counts.sum(axis=1)

@@ -91,7 +91,7 @@ def _check_options(estimator: Any) -> None:
 
 
 def _numbers_under(text: str, key: str, dtype: type) -> np.ndarray:
-    """The numbers that all the trees have under a key, end to end. Parsing tree by tree would be slow."""
+    """Parse what all the trees have under a key at once, since going tree by tree would be slow."""
     return np.fromstring(" ".join(re.findall(f"\n{key}=(.+)", text)), dtype, sep=" ")
 
 
@@ -118,7 +118,7 @@ def _parsed_trees(text: str, feature: np.ndarray, kind: np.ndarray, dense: bool)
 
 
 def _parsed_sets(text: str) -> Iterator[np.ndarray]:
-    """The set of each categorical split, in the order of the trees and their splits."""
+    """Yield the set of each categorical split, in the order of the trees and their splits."""
     members = cache(lambda words: set_bits(np.array(words, int)))  # few sets are distinct
     for bounds, bits in re.findall(r"\ncat_boundaries=(.*)\ncat_threshold=(.*)", text):
         words = tuple(bits.split())

@@ -188,12 +188,12 @@ class ScikitLearn(Adapter):
 
 
 def package_of(estimator: Any) -> str | None:
-    """The public subpackage of scikit-learn that defines the estimator's class, such as "tree"."""
+    """Return the public subpackage of scikit-learn that defines the estimator's class, such as "tree"."""
     return type(estimator).__module__.split(".")[1] if library_of(estimator) == "sklearn" else None
 
 
 def weight_keywords(estimator: Any) -> tuple[str, ...]:
-    """The arguments of `fit` that bring sample weights to the model at the end."""
+    """Return the arguments of `fit` that bring sample weights to the model at the end."""
     prefix, last = last_step(estimator)
     inner, arguments = wrapped(last), inspect.signature(last.fit).parameters
     if inner is not None and (isinstance(last, _FORWARDERS) or type(last).__name__.endswith("SearchCV")):
@@ -213,7 +213,7 @@ def weight_keywords(estimator: Any) -> tuple[str, ...]:
 
 
 def ignores_column_names(estimator: Any) -> bool:
-    """Whether it is known to make the same of a frame of numbers as of the frame's array.
+    """Tell whether it is known to treat a frame of numbers just as it treats that frame's array.
 
     Its parameters must be so plain that none can pick a column. An encoder reads each column by its dtype.
     """
@@ -232,7 +232,7 @@ def ignores_column_names(estimator: Any) -> bool:
 
 
 def draws_from_svm_generator(estimator: Any) -> bool | None:
-    """Whether a fit draws from the one random generator of libsvm or liblinear. None if it uses neither."""
+    """Tell whether a fit draws from libsvm's or liblinear's generator. None means that it uses neither."""
     pieces = pieces_of(estimator)
     for piece in pieces:
         by_default = isinstance(piece, CalibratedClassifierCV) and piece.estimator is None  # a LinearSVC
@@ -245,7 +245,7 @@ def draws_from_svm_generator(estimator: Any) -> bool | None:
 
 
 def _choices(estimator: Any, name: str) -> list[Any]:
-    """Its value for a parameter, and those that its grid lists under that name for any estimator."""
+    """Return its value for a parameter, and those that its grid lists under that name for any estimator."""
     given = parameters(estimator)
     grids = given.get("param_grid", given.get("param_distributions")) or []
     found = [given.get(name)]

@@ -126,7 +126,7 @@ def _score_against_rest(inner: Any, method: str, flow: Flow) -> Form:
 
 @cache
 def _first_class_wins_ties() -> bool:
-    """Whether this version's OneVsRestClassifier gives a tie to the first class. Older ones take the last."""
+    """Tell whether OneVsRestClassifier gives a tie to the first class. Older versions take the last."""
     from sklearn.dummy import DummyClassifier
     from sklearn.multiclass import OneVsRestClassifier
 

@@ -26,7 +26,7 @@ class Composite(NamedTuple):
 
 
 def is_identity(step: Any) -> bool:
-    """Whether a step hands its table on unchanged."""
+    """Tell whether a step hands its table on unchanged."""
     if step is None or isinstance(step, str):
         return step != "drop"
     return type(step).__name__ == "FunctionTransformer" and step.func is None

@@ -44,7 +44,7 @@ def _scaling(estimator: Any) -> list[tuple[str, Any]]:
 
 @cache
 def _rounds_its_statistics() -> bool:
-    """Whether this version's StandardScaler takes its mean to float32 before subtracting it from float32."""
+    """Tell whether this version's StandardScaler rounds its mean to float32 for float32 input."""
     from sklearn import config_context
     from sklearn.preprocessing import StandardScaler
 

@@ -58,7 +58,7 @@ def _singles(numbers: Any) -> np.ndarray:
 
 
 def _start(settings: dict[str, str], link: Form) -> np.ndarray:
-    """Each output's score before the first tree. XGBoost stores it as a prediction, after the link."""
+    """Return each output's score before the first tree. XGBoost stores it after applying the link."""
     base = _singles(json.loads(settings["base_score"]))
     if link is _SIGMOID:
         base = -np.log(1 / base - 1, dtype=np.float64)
@@ -90,17 +90,17 @@ def _categories(recorded: list[dict[str, Any]] | None, flow: Flow) -> Form:
 
 
 def _levels(recorded: dict[str, Any]) -> Any:
-    """One column's levels in the order of their codes. None for text beyond ASCII, which it garbles."""
+    """Return a column's levels in the order of their codes, or None if XGBoost has garbled them."""
     values = recorded["values"]
     if "offsets" not in recorded:
         return values
-    if not all(0 <= byte < 128 for byte in values):
+    if not all(0 <= byte < 128 for byte in values):  # It keeps only ASCII intact.
         return None
     return [bytes(values[start:stop]).decode() for start, stop in pairwise(recorded["offsets"])]
 
 
 def _in_turns(model: dict[str, Any], shrinking: list[float] | None, best: str | None) -> list[Tree]:
-    """The trees that predict, ordered so that they take turns at the outputs."""
+    """Return the trees that predict, ordered so that they take turns at the outputs."""
     count = len(model["trees"]) if best is None else model["iteration_indptr"][int(best) + 1]
     if not count:
         raise CannotConvert("its booster has no trees")

@@ -14,7 +14,7 @@ _FREE_PADDING = 64
 
 
 def mergeable_groups(ensembles: Sequence[Trees]) -> list[list[int]]:
-    """The positions of ensembles that are alike enough to be quicker as one, in groups of two or more."""
+    """Group the positions of ensembles that are alike enough to be quicker as one."""
     alike: dict[Any, list[list[int]]] = defaultdict(list)
     for number in sorted(range(len(ensembles)), key=lambda number: -_rounds(ensembles[number])):
         trees = ensembles[number]
@@ -29,7 +29,7 @@ def mergeable_groups(ensembles: Sequence[Trees]) -> list[list[int]]:
 
 
 def merged(ensembles: Sequence[Trees], first_columns: Sequence[int]) -> Trees:
-    """One ensemble that adds the same leaves in the same order. Each reads from its first column on."""
+    """Join ensembles into one that adds the same leaves in the same order, each from its own columns."""
     splits = np.cumsum([0, *(len(trees.children) for trees in ensembles)]).tolist()
     leaves = np.cumsum([1, *(len(trees.leaves) for trees in ensembles)]).tolist()  # the first is all zeros
     rounds, roots, children = max(map(_rounds, ensembles)), [], []

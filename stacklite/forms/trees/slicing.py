@@ -30,7 +30,7 @@ class Slices:
         self.groves: dict[int, list[Grove]] = {}
 
     def _groves_of(self, leaves: int) -> list["Grove"]:
-        """The trees in groves of about so many leaves."""
+        """Return the trees in groves of about so many leaves."""
         if leaves not in self.groves:
             roots, groups = self.trees.roots, len(self.bias)
             step = groups * max(1, leaves // (self.most_leaves * groups))

@@ -57,7 +57,7 @@ class _SparseTests:
         self.absent_right = self.nan_right if np.isnan(absent) else np.flatnonzero(absent > self.thresholds)
 
     def apply(self, x: SparseRows, words: int) -> np.ndarray:
-        """For each test, the bits of the rows that go right, of shape (n_tests, words)."""
+        """Return the bits of the rows that each test sends right, in shape (n_tests, words)."""
         places = self.places.take(x.indices, mode="clip")
         tested = np.flatnonzero(places >= 0)
         places, values, rows = places[tested].astype(np.intp), x.data[tested], x.rows[tested]

@@ -91,7 +91,7 @@ class SymmetricTrees(Form):
         return [(c, slice(s, s + n)) for c, s, n in zip(columns.tolist(), starts.tolist(), counts.tolist())]
 
     def _leaf_numbers(self, results: np.ndarray, trees: slice) -> np.ndarray:
-        """The leaf of each of these trees for each row, from the results of the distinct tests."""
+        """Find each row's leaf in each of these trees, from the results of the distinct tests."""
         top, *lower = tests = self.distinct_tests[2][::-1, trees]
         numbers = results.take(top, axis=0).astype(np.uint8 if len(tests) <= 8 else np.uint16, copy=False)
         for level in lower:
