@@ -8,7 +8,7 @@ import numpy as np
 
 from stacklite.adapters.convert import convert
 from stacklite.adapters.libraries import adapter_of
-from stacklite.adapters.walk import last_step
+from stacklite.adapters.walk import last_step, pieces_of
 from stacklite.data.tables import Table, take_rows
 from stacklite.fitting.costs import cost_class
 from stacklite.fitting.recipe import Recipe
@@ -38,7 +38,8 @@ def held_out_answer(
         with suppress(Exception):  # whatever stops the form, the estimator answers or says what is wrong
             if (answer := _by_form(recipe, estimator, X, ask)) is not None:
                 return answer
-    with muted(*adapter.false_warnings) if adapter.false_warnings else nullcontext():
+    known = [text for piece in pieces_of(model) for text in adapter_of(piece).false_warnings]
+    with muted(*known) if known else nullcontext():
         return ask(X)
 
 

@@ -77,7 +77,9 @@ def _linear(problem: Problem) -> ModelSpec:
     else:
         # The penalty grows with the columns, so that the scores' prior spread stays the same.
         strength = 3 if problem.sparse else min(1, 15 * max(1, problem.target.n_classes / 4) / problem.width)
-        model = LogisticRegression(C=float(f"{strength:.2g}"), tol=1e-3, max_iter=1000)
+        model, strength = LogisticRegression(tol=1e-3, max_iter=1000), float(f"{strength:.2g}")
+        # scikit-learn 1.10 replaces C by its reciprocal.
+        model.set_params(**{"alpha": 1 / strength} if "alpha" in model.get_params() else {"C": strength})
     return problem.member("linear", problem.steps.for_linear(), model)
 
 
