@@ -20,6 +20,7 @@ from stacklite.data.tables import (
     as_table,
     container_of,
     has_large_numbers,
+    is_plain_number,
     is_sparse,
     names_of,
     take_columns,
@@ -40,9 +41,9 @@ def describe(table: Table) -> Schema:
     if isinstance(table, pd.DataFrame):
         dtypes = enumerate(table.dtypes)
         types = tuple(
-            _number_type(t) if _is_plain_number(t) else _column_type(table.iloc[:, p]) for p, t in dtypes
+            _number_type(t) if is_plain_number(t) else _column_type(table.iloc[:, p]) for p, t in dtypes
         )
-    elif _is_plain_number(table.dtype):
+    elif is_plain_number(table.dtype):
         types = (_number_type(table.dtype),) * table.shape[1]
     else:
         types = tuple(_column_type(pd.Series(column, dtype=table.dtype)) for column in table.T)
@@ -98,7 +99,7 @@ def cast(table: Table, schema: Schema, names: Sequence[Hashable], known_levels_o
         if schema.container == "sparse":
             return table.astype(_dtype_for(table.data, schema.types[0].dtype), copy=False)
         table = table.toarray()
-    if schema.container == "frame" or isinstance(table, pd.DataFrame) or not _is_plain_number(table.dtype):
+    if schema.container == "frame" or isinstance(table, pd.DataFrame) or not is_plain_number(table.dtype):
         table = _cast_frame(pd.DataFrame(table, copy=False), schema, names, known_levels_only)
     if schema.container == "frame":
         return table
@@ -114,10 +115,6 @@ def cast(table: Table, schema: Schema, names: Sequence[Hashable], known_levels_o
 
         return csr_matrix(array)
     return array
-
-
-def _is_plain_number(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 @cache
@@ -168,7 +165,7 @@ def _dtype_for(values: np.ndarray, fitted: str) -> np.dtype:
 def _cast_frame(frame: pd.DataFrame, schema: Schema, names: Sequence[Hashable], closed: bool) -> pd.DataFrame:
     changed = {}
     for place, (dtype, wanted) in enumerate(zip(frame.dtypes, schema.types)):
-        if _is_plain_number(dtype) and _number_type(dtype) == wanted:
+        if is_plain_number(dtype) and _number_type(dtype) == wanted:
             continue
         column = frame.iloc[:, place]
         with blaming(f"column {quote(names[place])}"):
@@ -210,7 +207,7 @@ def _as_numbers(column: pd.Series, fitted: str) -> pd.Series:
     if column.dtype.kind in "Mmc":
         raise InputError(f"it held numbers at fit time and now has dtype {column.dtype}")
     numbers = column
-    if not _is_plain_number(column.dtype):
+    if not is_plain_number(column.dtype):
         plain = column.dtype.kind in "biu" and not column.hasnans
         values = column.to_numpy(dtype=_column_type(column).dtype) if plain else _numbers_in(column, fitted)
         numbers = pd.Series(values, index=column.index, dtype=values.dtype)

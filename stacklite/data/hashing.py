@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.data.schema import as_index
-from stacklite.data.tables import Table, is_sparse
+from stacklite.data.tables import Table, is_plain_number, is_sparse
 
 _BLOCK_CELLS = 2**15  # few enough to stay in the processor's cache
 _COPIED_CELLS = 2**20  # of a frame's numbers, which may have to be copied to make an array
@@ -54,7 +54,7 @@ def _blocks(table: Table) -> Iterator[tuple[slice, Any, Any]]:
     else:
         frame = pd.DataFrame(table, copy=False)
         dtypes, width = frame.dtypes.to_numpy(), max(1, _COPIED_CELLS // max(1, len(frame)))
-        is_number = np.array([isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes], bool)
+        is_number = np.array([is_plain_number(dtype) for dtype in dtypes], bool)
         for place in np.flatnonzero(~is_number):
             yield everything, [place], _hash_objects(frame.iloc[:, place])[:, None]
         for dtype in set(dtypes[is_number]):

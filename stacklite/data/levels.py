@@ -123,9 +123,8 @@ def warn_of_stray_spellings(table: Table, schema: Schema) -> None:
             continue
         counts, usual = pd.DataFrame(table, copy=False).iloc[:, position].value_counts(), dict[str, str]()
         for level in levels:
-            if (first := usual.setdefault(_simplified(level), level)) != level and counts[
-                level
-            ] < FEWEST_ROWS:
+            first = usual.setdefault(_simplified(level), level)
+            if first != level and counts[level] < FEWEST_ROWS:
                 warn(
                     f"column {quote(schema.names[position])} has {quote(first)} and, rarely, {quote(level)}; "
                     "the models learn them as two levels, so correct the rare one if it is a slip"

@@ -11,7 +11,7 @@ import pandas as pd
 
 from stacklite.data.cells import seconds_of
 from stacklite.data.schema import Index, Schema, as_index
-from stacklite.data.tables import Table
+from stacklite.data.tables import Table, is_plain_number
 
 # Up to this many cells, a loop over a frame's values is quicker than finding each column's distinct ones.
 _FEW_CELLS = 4096
@@ -122,7 +122,7 @@ class Layout:
 
     def _by_column(self, X: pd.DataFrame, make_table: Callable[[], Table]) -> Batch | None:
         """Read all plain numbers at once, and each other column by its distinct values."""
-        plain = [isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in X.dtypes.tolist()]
+        plain = [is_plain_number(dtype) for dtype in X.dtypes.tolist()]
         if self._numeric and all(plain):
             return Batch(make_table, np.asarray(X.to_numpy(np.float64), order="F"))
         types = [self.source.types[position] for position in self.positions.tolist()]

@@ -39,7 +39,8 @@ class ColumnType:
 
     def is_part_of(self, other: "ColumnType") -> bool:
         """Tell whether it is the other type, but for levels that a file may have dropped."""
-        return self == replace(other, levels=tuple(filter(set(self.levels).__contains__, other.levels)))
+        kept = tuple(filter(set(self.levels).__contains__, other.levels))
+        return self == (replace(other, levels=kept) if other.levels else other)
 
 
 @dataclass(frozen=True, repr=False)

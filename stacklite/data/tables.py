@@ -24,6 +24,10 @@ def is_sparse(X: object) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
 
 
+def is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
 def to_dense(X: Any) -> Any:
     """Convert a sparse matrix to an array. Anything else is returned as it is."""
     return X.toarray() if is_sparse(X) else X

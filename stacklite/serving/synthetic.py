@@ -118,7 +118,7 @@ def _made_up_column(fitted: ColumnType, numbers: np.ndarray, choices: Sequence[A
         return np.fromiter(map(int, numbers), object) if is_codes else numbers
     if fitted.kind == "datetime":
         seconds = np.where(np.abs(numbers) > 1e6, numbers, 1.6e9 + 1e5 * numbers).clip(-4e9, 4e9)
-        return np.array(pd.to_datetime(seconds.astype(np.int64), unit="s", utc="," in fitted.dtype), object)
+        return np.array(pd.to_datetime(seconds.astype(np.int64), unit="s", utc=fitted.has_zone), object)
     if fitted.kind != "number":
         return np.full(len(numbers), None)
     whole = np.dtype(fitted.dtype).kind in "iu"
@@ -186,13 +186,13 @@ def _sentences(terms: Sequence[str], stop_words: Sequence[str] = ()) -> list[str
 
 
 def _form_hints(model: ArrayModel, inputs: Inputs) -> Iterator[Hint]:
-    types, words = inputs.schema.types, {entry.column: entry.words for entry in model.vocabularies}
+    types, words = inputs.schema.types, model.words
     are_numbers = all(own.kind == "number" for own in inputs.schema.distinct)
     for column, (fitted, place) in enumerate(() if are_numbers else zip(types, inputs.positions)):
         if fitted.levels:
             yield column, list(fitted.levels), True
         elif fitted.kind == "datetime" and inputs.source.types[place].kind == "text":
-            yield column, [f"{date}T00:00:00Z" if "," in fitted.dtype else date for date in _DATES], True
+            yield column, [f"{date}T00:00:00Z" if fitted.has_zone else date for date in _DATES], True
     for form in descend(model.form) if model.text_columns else ():
         if isinstance(form, Terms) and form.terms:
             yield form.column, _sentences(form.terms, form.stop_words), True
