@@ -18,31 +18,46 @@ def runner(stack):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(sl.to_onnx(stack).SerializeToString(), options)
-    return lambda rows: session.run(["probabilities"], {"X": rows})[0]
+    return lambda inputs: session.run(["probabilities"], inputs)[0]
+
+
+def as_inputs(rows):
+    """A table as the graph takes it: an array whole, and a frame column by column."""
+    if isinstance(rows, np.ndarray):
+        return {"X": rows}
+    return {name: column.to_numpy()[:, None] for name, column in rows.items()}
 
 
 def in_turn(function, batches):
     return lambda: [function(batch) for batch in batches]
 
 
+def race(kinds, X, y, rows):
+    stack, theirs = fit_both(kinds, X, y, threads=1)
+    ours, usual = runner(stack), onnx_runner(theirs, X.shape[1], threads=1)
+    expected = theirs.predict_proba(rows)
+    gaps = [f"{np.abs(answer - expected).max():.0e}" for answer in (ours(as_inputs(rows)), usual(rows))]
+    for batches in ([rows[i : i + 1] for i in range(100)], [rows]):
+        contenders = {
+            "ours": in_turn(ours, list(map(as_inputs, batches))),
+            "scikit-learn": in_turn(theirs.predict_proba, batches),
+            "usual": in_turn(usual, [np.array(batch) for batch in batches]),
+        }
+        seconds = side_by_side(contenders, repeats=3 if len(batches) == 1 else 5)
+        ratios = (f"{seconds[peer] / seconds['ours']:.3g}x" for peer in ("scikit-learn", "usual"))
+        shown = f"{len(batches[0]):,}", duration(seconds["ours"] / len(batches))
+        print_row(kinds, type(X).__name__, *shown, *ratios, *gaps)
+
+
 def main():
     warnings.simplefilter("ignore")
     X, y = make_data()
-    rows = new_rows(X, 10_000).to_numpy()
-    print_header(
-        "members", "rows", "our graph", "scikit-learn", "the usual graph", "ours is off by", "the usual by"
-    )
+    rows = new_rows(X, 10_000)
+    peers = "scikit-learn", "the usual graph"
+    print_header("members", "fitted on", "rows", "our graph", *peers, "ours is off by", "the usual by")
     for kinds in ("linear boosted forest", "linear boosted"):
-        # On an array, so that both graphs take one matrix.
-        stack, theirs = fit_both(kinds, X.to_numpy(), y, threads=1)
-        contenders = {"ours": runner(stack), "scikit-learn": theirs.predict_proba}
-        contenders["usual"] = onnx_runner(theirs, X.shape[1], threads=1)
-        expected = theirs.predict_proba(rows)
-        gaps = [f"{np.abs(contenders[name](rows) - expected).max():.0e}" for name in ("ours", "usual")]
-        for batches in (np.split(rows[:100], 100), [rows]):
-            seconds = side_by_side({name: in_turn(own, batches) for name, own in contenders.items()})
-            ratios = (f"{seconds[peer] / seconds['ours']:.3g}x" for peer in ("scikit-learn", "usual"))
-            print_row(kinds, f"{len(batches[0]):,}", duration(seconds["ours"] / len(batches)), *ratios, *gaps)
+        race(kinds, X.to_numpy(), y, rows.to_numpy())
+        race(kinds, X, y, rows)
 
 
 if __name__ == "__main__":

@@ -72,7 +72,7 @@ class Graph:
         """
         wanted: Any = [0, *shape]
         if self._checks:
-            sound = self.Less(self.ReduceL1(self.beside(*self._checks), keepdims=0), np.inf)
+            sound = self.Less(self.Abs(self.ReduceSum(self.beside(*self._checks), keepdims=0)), np.inf)
             wanted = self.Where(sound, wanted, [-2] * len(wanted))
         arguments = [x, wanted if self._checks else self._constant(np.array(wanted))]
         title = f"No {name}: a row has a value that a model cannot take"

@@ -37,13 +37,18 @@ translate.register(forms.SymmetricTrees, ensembles.symmetric_trees)
 
 @translate.register
 def _chain(form: forms.Chain, graph: Graph, x: Tensor, width: int) -> Tensor:
-    for place, step in enumerate(form.steps):
-        if not _is_idle(step, form.steps[place + 1 :]):
+    steps = list(form.steps)
+    for place, step in enumerate(steps):
+        match steps[place : place + 3]:
+            case [forms.Columnwise("divide", scales), forms.Finite(), forms.Affine(weights, bias)]:
+                steps[place + 2] = forms.Affine(weights / scales[:, None], bias)
+                continue
+        if not _is_idle(step, steps[place + 1 :]):
             x, width = translate(step, graph, x, width), step.outputs(width)
     return x
 
 
-def _is_idle(step: forms.Form, later: tuple[forms.Form, ...]) -> bool:
+def _is_idle(step: forms.Form, later: list[forms.Form]) -> bool:
     """Whether a step changes nothing, or checks only what a later one does. Each node takes time."""
     if isinstance(step, forms.Columnwise):
         return bool((step.operand == _NEUTRAL.get(step.operation, np.nan)).all())
