@@ -119,6 +119,7 @@ def fit_stack(
 
     # Make the folds, and find any mistake in the meta model before the long work starts.
     folds = splits.make_folds(spec.cv, X, data, groups=groups, shuffle=spec.shuffle, **shared)
+    group_column.demand_groups(spec, folds.groups)
     data = data.split_by(folds)
     plans.rehearse_meta(spec, data.columns(passthrough), folds)
 

@@ -42,6 +42,12 @@ def take_groups(
     return _without(spec, table, place, shifts=False), place
 
 
+def demand_groups(spec: StackSpec, groups: np.ndarray | None) -> None:
+    """Refuse to go on without groups if the spec says that the rows have some."""
+    if spec.groups is True and groups is None:
+        raise InputError("the spec was made for rows in groups, but does not hold them; pass groups= as well")
+
+
 def column_at(table: Table, place: int) -> ColumnLike:
     """Return one column of a table as a vector."""
     column = take_columns(table, [place])
@@ -53,7 +59,7 @@ def _group_columns(spec: StackSpec, table: Table, given: Sequence[int]) -> Itera
     """Yield each position that a stack, or one inside it, names as groups. It is `given` these columns."""
     if isinstance(spec.groups, str):
         yield resolve(spec.groups, table, "groups")[0]
-    elif spec.groups is not None:
+    elif spec.groups is not None and spec.groups is not True:
         yield given[resolve(spec.groups, take_columns(table, given), "groups")[0]]
     if isinstance(meta := spec.meta, StackSpec) and isinstance(meta.groups, str):
         yield resolve(meta.groups, table, "groups")[0]

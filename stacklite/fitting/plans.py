@@ -19,6 +19,7 @@ from stacklite.data.tables import Table, library_of, take_rows
 from stacklite.errors import InputError, StackliteError, blaming, listing, quote, warn
 from stacklite.fitting.costs import Cost
 from stacklite.fitting.decision_rule import parts_for_rule, with_rule
+from stacklite.fitting.group_column import demand_groups
 from stacklite.fitting.jobs import Job, Plan, together
 from stacklite.fitting.learners import learn
 from stacklite.fitting.learners.generic import Fit, Part
@@ -184,7 +185,8 @@ def _plan_nested(recipe: Recipe, data: TrainingSet, parts: Sequence[Part]) -> Pl
         raise InputError(f"{recipe.title} is a regression stack, but the task is classification")
     if any(isinstance(model.estimator, Outside) for model in spec.models):
         raise InputError(f"{recipe.title} has an Outside member, which only the outermost stack can have")
-    if spec.groups is not None:
+    demand_groups(spec, data.groups)
+    if spec.groups is not None and spec.groups is not True:
         raise InputError(f"{recipe.title} is given no column of groups; name it in the outer stack")
     # Inner stacks address the rows of this one table, so that there is no copy of it per fold.
     own = data.columns(recipe.inputs.positions)

@@ -48,8 +48,8 @@ def starter_spec(
     metric : str, scorer or function, optional
         The spec's metric, as `leaderboard` takes it. For regression the members are trained for it too.
     groups : array-like of shape (n_rows,) or str, optional
-        The groups that `fit_stack` will get, so that the spec holds nothing that would split them.
-        Or the name of the column of X that holds them, as in `StackSpec`.
+        The name of the column of X that holds the groups, as in `StackSpec`. Or the groups themselves, which
+        `fit_stack` must then get too. The spec holds nothing that would split them.
     time_ordered : bool
         The rows are in time order: every fold then trains on earlier rows only.
     seed : int
@@ -103,7 +103,8 @@ def starter_spec(
         independent=codes is None and not time_ordered and find_copies(table, encoded) is None,
     )
     members, cv = tuple(starter_members(problem)), TimeSeriesSplit(folds) if time_ordered else folds
-    return StackSpec(members, cv=cv, seed=seed, task=target.task, groups=column, metric=metric)
+    grouping = True if column is None and codes is not None else column
+    return StackSpec(members, cv=cv, seed=seed, task=target.task, groups=grouping, metric=metric)
 
 
 def _refuse_numbers_as_classes(values: pd.Series | pd.DataFrame) -> None:

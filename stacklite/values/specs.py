@@ -151,9 +151,10 @@ class StackSpec(Spec):
         What the stack should be good at, as for `leaderboard`. The default meta model is fitted for it, a
         metric of labels chooses the decision rule, and the reports score by it. By default it is the loss
         that all members of a regression were trained for, else squared error or log loss.
-    groups : str or int, optional
+    groups : str, int or True, optional
         The name or position of a column of X that holds the groups, so that they travel with X through any
-        scikit-learn tool. No model reads that column, and a frame needs none to be predicted.
+        scikit-learn tool. No model reads that column, and a frame needs none to be predicted. True says
+        that `fit_stack` must be given the groups, so that they cannot be forgotten.
     """
 
     models: Sequence[ModelSpec]
@@ -179,16 +180,18 @@ class StackSpec(Spec):
         check_choice("shuffle", self.shuffle, (True, False))
         check_choice("task", self.task, (*TASKS, None))
         self._set("metric", checked_metric(self.metric))
-        if isinstance(self.groups, bool) or not isinstance(self.groups, str | numbers.Integral | None):
+        if self.groups is False or not isinstance(self.groups, str | numbers.Integral | None):
             raise InputTypeError("groups must name one column of X; give an array of groups to fit_stack")
-        self._set("groups", freeze_selector(self.groups))
+        self._set("groups", self.groups is True or freeze_selector(self.groups))
 
     def _diagram(self) -> Diagram:
         cv, meta = self.cv, self.meta
         folds = counted(cv, "fold") if isinstance(cv, int) else type(cv).__name__
         folds = counted(len(cv), "given fold") if isinstance(cv, tuple) else folds
         facts = [*filter(None, [self.task]), counted(len(self.models), "member"), folds, f"seed {self.seed}"]
-        facts += [f"groups in {quote(self.groups)}"] * (self.groups is not None)
+        if self.groups is not None:
+            facts.append("needs groups" if self.groups is True else f"groups in {quote(self.groups)}")
+        facts += [self.metric] if isinstance(self.metric, str) else []
         return Diagram(
             "StackSpec",
             facts,
@@ -254,8 +257,9 @@ def _chosen_columns(features: Any) -> Columns:
 
 
 _ABSENT_SPEC = (
-    "; a loaded stack has its spec only with allow_pickle=True, and not if the spec held values for each "
-    'training row (given folds, Outside predictions, fit_params); read_manifest(path)["spec"] has the reason'
+    "; a loaded stack has its spec only with allow_pickle=True, and not if it was saved with pickles=False "
+    "or the spec held values for each training row (given folds, Outside predictions, fit_params); "
+    'read_manifest(path)["spec"] has the reason'
 )
 
 

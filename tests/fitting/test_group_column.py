@@ -141,3 +141,16 @@ def test_copies_in_two_groups_stay_in_one_fold():
         folds = sl.fit_stack(replace(SPEC, seed=seed), twice, np.append(y, y[0])).folds
         assert all((0 in test) == (120 in test) for _, test in folds)
     assert folds == sl.make_folds(SPEC.cv, twice, np.append(y, y[0]), groups="site", seed=seed)
+
+
+def test_a_starter_that_was_told_of_groups_is_not_fitted_without_them():
+    starter = replace(sl.starter_spec(PLAIN, y, groups=GROUPS), models=SPEC.models, passthrough=True)
+    as_member = sl.StackSpec([sl.ModelSpec("starter", starter)], cv=2)
+    as_meta = sl.StackSpec(SPEC.models, replace(starter, passthrough=False), cv=2)
+    for spec in (starter, as_member, as_meta):
+        for fit in (sl.fit_stack, sl.cross_validate_stack):
+            with pytest.raises(sl.StackliteError, match="made for rows in groups"):
+                fit(spec, PLAIN, y)
+        assert_same(sl.fit_stack(spec, PLAIN, y, groups=GROUPS), sl.fit_stack(spec, X, y, groups="site"))
+    folds = sl.make_folds(5, PLAIN, y, groups=GROUPS)
+    assert_same(sl.fit_stack(replace(starter, cv=folds), PLAIN, y), expected(starter))

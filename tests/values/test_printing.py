@@ -31,6 +31,11 @@ def test_a_spec_shows_its_estimators():
     assert "      line        LogisticRegression(C=0.5)" in str(sl.StackSpec([sl.ModelSpec("inner", SPEC)]))
 
 
+def test_a_spec_shows_its_groups_and_metric():
+    spec = sl.StackSpec(SPEC.models, groups=True, metric="f1")
+    assert str(spec).splitlines()[0] == "StackSpec: 2 members, 5 folds, seed 0, needs groups, f1"
+
+
 def test_a_loaded_stack_shows_estimators_weights_and_classes_without_scikit_learn(tmp_path):
     sl.save(stack := sl.fit_stack(SPEC, X, y), tmp_path / "one.stack")
     script = "import sys, stacklite as sl; print(sl.load(sys.argv[1])); assert 'sklearn' not in sys.modules"
