@@ -41,6 +41,7 @@ def _summary(stack: StackArtifact, manifest: dict[str, Any], sizes: dict[str, in
     target, schema, read = stack.target, stack.schema, columns_read(stack)
     predicts = target.outputs or (() if target.classes is None else target.classes.tolist())
     yield stack.task + f" of {listing(predicts)}" * bool(predicts)
+    yield from [f"fitted for {stack.metric}"] if stack.metric else []
     yield ""
     weights = stack.meta.weights or {}
     members = [
@@ -83,7 +84,10 @@ def _facts(
     shares = ", ".join(f"{part} {_size(size)}" for part, size in parts.items() if size)
     yield "size", f"{_size(sum(sizes.values()))}: {shares}"
     environment = manifest["environment"]
-    versions = [f"{name} {version or '?'}" for name, version in environment["packages"].items()]
+    packages = dict(environment["packages"])
+    for _, stored in models:  # only its pickle records a library such as XGBoost
+        packages = (dict(stored.pickle.environment.packages) if stored.pickle else {}) | packages
+    versions = [f"{name} {version or '?'}" for name, version in sorted(packages.items())]
     yield "written with", ", ".join([f"Python {environment['python']}", *versions])
     yield "format", f"version {manifest['version']}"
     yield "metadata", "" if stack.metadata else "none"

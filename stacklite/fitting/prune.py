@@ -76,7 +76,8 @@ def prune(
         checked_count("max_members", max_members)
     if (matrix := meta.matrix) is None or meta.y is None:
         raise InputError(
-            "prune needs the out-of-fold results: this stack was loaded or imported without them"
+            "prune needs the out-of-fold results: this stack was loaded or imported without them; "
+            "a file keeps them with save(..., oof=True)"
         )
     judge = next(iter((by_label(metric) or meta.metrics).values()), None)
     errors = _errors if judge is None else partial(_shortfall, read_metric(judge, meta.target, meta.y))

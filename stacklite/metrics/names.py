@@ -19,11 +19,20 @@ from stacklite.metrics.answers import RANKING
 from stacklite.types import MetricLike, Metrics
 
 _GAINS, _LOSSES = ("_score", "_corrcoef"), ("_loss", "_error", "_deviance")
-_DEFAULTS = {
-    "log_loss": "log_loss",
-    "accuracy": "accuracy_score",
-    "root_mean_squared_error": "root_mean_squared_error",
-    "mean_absolute_error": "mean_absolute_error",
+# These names are read without scikit-learn.
+_DEFAULTS = {"accuracy": "accuracy_score"} | {
+    sign + loss: loss
+    for loss in ("log_loss", "root_mean_squared_error", "mean_absolute_error")
+    for sign in ("", "neg_")
+}
+# The usual abbreviations, which look too little like the full names to be taken for slips.
+_SHORT = {
+    "mae": "mean_absolute_error",
+    "mape": "mean_absolute_percentage_error",
+    "mse": "mean_squared_error",
+    "rmse": "root_mean_squared_error",
+    "rmsle": "root_mean_squared_log_error",
+    "auc": "roc_auc",
 }
 # What a metric function wants, by the name that scikit-learn gives its second parameter.
 _WANTS: dict[str, str | tuple[str, ...]] = {
@@ -80,7 +89,7 @@ def call_of(metric: Any) -> Call | None:
     """Return the call that a name, scorer or function stands for, or None if the metric is the user's own."""
     if isinstance(metric, str):
         if metric in _DEFAULTS:
-            return Call(_DEFAULTS[metric], {})
+            return Call(_DEFAULTS[metric], {}, metric.startswith("neg_"))
         if (scorer := scorer_named(metric)) is None:
             return _parsed(metric)
         call = call_of(scorer)
@@ -113,7 +122,8 @@ def _parsed(name: str) -> Call:
     function, bracket, rest = name.removeprefix("neg_").partition("(")
     if function not in _functions():
         scorers = list(_scorers())
-        guess = closest(function, [*scorers, *(own.removeprefix("neg_") for own in scorers), *_functions()])
+        known = [*scorers, *(own.removeprefix("neg_") for own in scorers), *_functions()]
+        guess = closest(_SHORT.get(function.lower(), function), known)
         hint = f"; did you mean {guess}?" if guess else ""
         raise InputError(f"metric {quote(name)} is no scorer or function of sklearn.metrics{hint}")
     with suppress(SyntaxError, ValueError, AttributeError, TypeError, RecursionError, MemoryError):

@@ -96,6 +96,7 @@ def test_the_leaderboard_names_the_positive_class(labels, metric, positive):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        ({"metric": "MAE"}, 'did you mean "mean_absolute_error"'),
         ({"metric": "F1"}, 'did you mean "f1"'),
         ({"metric": ["f1", "recal"]}, 'did you mean "recall"'),
         ({"metric": "fbeta_score(2)"}, "must name its options"),

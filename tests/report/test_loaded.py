@@ -122,6 +122,9 @@ def test_what_needs_nothing_more_works_with_numpy_and_pandas_alone(tmp_path):
             reports = sl.leaderboard, sl.error_correlation, sl.calibration, sl.permutation_importance
             results = [sl.member_weights(stack), sl.serving_summary(stack), sl.input_schema(stack)]
             print(all(map(len, results + [report(stack, X, y) for report in reports])))
+            loss = "mean_absolute_error" if stack.classes is None else "log_loss"
+            plain, negated = (sl.leaderboard(stack, X, y, metric=sign + loss) for sign in ("", "neg_"))
+            assert plain["test_score"].equals(-negated["test_score"])
             sl.save(stack, path)
     """
     done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)

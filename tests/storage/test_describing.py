@@ -148,6 +148,14 @@ def test_the_command_shows_a_file_without_opening_its_pickles(shown):
     assert f"numpy {np.__version__}" in text
 
 
+def test_the_command_shows_the_metric_and_the_libraries_of_the_members(shown):
+    xgboost = pytest.importorskip("xgboost")
+    boosted = sl.ModelSpec("boosted", xgboost.XGBClassifier(n_estimators=2))
+    text = shown(saved(sl.fit_stack(sl.StackSpec([boosted], cv=2, metric="balanced_accuracy"), X, Y)))
+    assert "fitted for balanced_accuracy" in text
+    assert f"xgboost {xgboost.__version__}" in text
+
+
 def test_the_command_keeps_names_as_text_and_fits_one_screen(shown):
     odd = "\x1b[2J\n\x9b\u202e\u2028"
     wide = X.assign(**{f"{n}{odd}": X["a"] for n in range(50)})
