@@ -14,11 +14,12 @@ from stacklite.adapters.contract import Settings
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.traits import tags
 from stacklite.adapters.walk import first_step, is_frozen, parameters, pieces_of
-from stacklite.data.levels import Levels, warn_of_numbers_as_levels
+from stacklite.data.levels import Levels
 from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.data.selection import resolve
 from stacklite.data.tables import Table, library_of, take_columns
-from stacklite.errors import InputError
+from stacklite.data.written import MANY_VALUES, misread
+from stacklite.errors import InputError, quote, warn
 from stacklite.models.dates import DateNumbers, text_date_type
 from stacklite.models.encoders import CommonLevels, frequent_levels
 from stacklite.values.specs import StackSpec
@@ -57,8 +58,12 @@ def shape_inputs(
     types = adapter.wanted_types(reader, replace(schema, types=types), values, arguments)
     if ColumnType("text") in schema.distinct:
         for name, given, wanted in zip(schema.names, schema.types, types):
-            if given.kind == "text" and wanted.kind == "category":
-                warn_of_numbers_as_levels(name, wanted.levels)
+            if (
+                given.kind == "text"
+                and len(wanted.levels) >= MANY_VALUES
+                and (cause := misread(wanted.levels))
+            ):
+                warn(f'column {quote(name)} {cause}, or say with astype("category") that they are codes')
     names = _accepted_names(schema.names, pieces, unknown) if schema.container == "frame" else schema.names
     flat = _wants_vector(reader, pieces, unknown, schema, scalar)
     may_write = any(library_of(piece) != "stacklite" for piece in unknown) or any(map(_may_write, pieces))

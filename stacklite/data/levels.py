@@ -1,8 +1,7 @@
 """Levels, which are the values of a category or text column, and the ways in which people spell them."""
 
-import re
 import unicodedata
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
@@ -12,13 +11,12 @@ import pandas as pd
 
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table
-from stacklite.errors import listing, quote, warn
+from stacklite.errors import quote, warn
 
 # A schema keeps a text value only if so many rows have it, and only so many values of one column.
 FEWEST_ROWS, _MOST_LEVELS = 3, 1000
 # Values with more words or characters than this, on average, are free text.
 _MOST_WORDS, _MOST_CHARACTERS = 5, 50
-_WRITTEN_NUMBER = re.compile(r"[-+\u2212($€£\s]*\d[-\d\s.,/:]*[%)$€£]?")
 
 
 def _simplified(text: str, spaces: bool = False, case: bool = False) -> str:
@@ -130,15 +128,3 @@ def warn_of_stray_spellings(table: Table, schema: Schema) -> None:
                     "the models learn them as two levels, so correct the rare one if it is a slip"
                 )
                 break
-
-
-def warn_of_numbers_as_levels(name: Hashable, levels: Sequence[Any]) -> None:
-    """Warn if text that a model gets as categories is mostly numbers or dates. Bare digits may be codes."""
-    texts = [str(level) for level in levels[:: 1 + len(levels) // _MOST_LEVELS]]
-    strays = [text for text in texts if not _WRITTEN_NUMBER.fullmatch(text)]
-    if len(texts) >= 20 and len(strays) <= len(texts) // 10 and not all(map(str.isdigit, texts)):
-        shown = strays or [text for text in texts if not text.isdigit()]
-        warn(
-            f"column {quote(name)} holds numbers or dates as text, such as {listing(shown, 2)}, and is "
-            'used as unordered categories; convert it, or say with astype("category") that they are codes'
-        )

@@ -49,7 +49,7 @@ def _chain(form: forms.Chain, graph: Graph, x: Tensor, width: int) -> Tensor:
 
 
 def _is_idle(step: forms.Form, later: list[forms.Form]) -> bool:
-    """Whether a step changes nothing, or checks only what a later one does. Each node takes time."""
+    """Tell whether a step changes nothing, or checks only what a later one does. Each node takes time."""
     if isinstance(step, forms.Columnwise):
         return bool((step.operand == _NEUTRAL.get(step.operation, np.nan)).all())
     others = (own for own in later if not (isinstance(own, forms.Columnwise) and own.operation in _NEUTRAL))

@@ -80,7 +80,7 @@ def to_onnx(stack: StackArtifact) -> "ModelProto":
 
 
 def _labels(classes: np.ndarray) -> np.ndarray:
-    """The classes in a type that every runtime has: bool, int64, double or string."""
+    """Return the classes in a type that every runtime has: bool, int64, double or string."""
     dtype = {"b": np.bool_, "i": np.int64, "u": np.int64, "f": np.float64}.get(classes.dtype.kind)
     return classes.astype(dtype) if dtype else np.array(list(map(str, classes)), object)
 
@@ -98,7 +98,7 @@ def _stack_answer(
 
 
 def _is_linear(meta: FittedModel, method: str) -> bool:
-    """Whether the first thing that the meta model does with its columns is to weigh and add them."""
+    """Tell whether the first thing that the meta model does with its columns is to weigh and add them."""
     match array_forms(meta, method):
         case [ArrayModel(form=Chain(steps=(Finite(allow_nan=False), Affine(), *_)))]:
             return True
@@ -106,7 +106,7 @@ def _is_linear(meta: FittedModel, method: str) -> bool:
 
 
 def _blended(graph: Graph, member: Member, columns: Sequence[Column], rough: bool) -> Tensor:
-    """The mean of its serving estimators' answers, or their vote among more than two classes."""
+    """Average its serving estimators' answers, or let them vote if they are labels of many classes."""
     if member.serve == "outside":
         raise InputError(f"{member.title} was fitted elsewhere, so it cannot be exported")
     parts, n_classes = (
@@ -158,7 +158,7 @@ def _roughly(form: Form, graph: Graph, x: Tensor, width: int) -> Tensor:
 
 
 def _second_output(steps: tuple[Form, ...]) -> Form | None:
-    """A form that computes only the second of two probabilities, where that saves work."""
+    """Return a form that computes only the second of two probabilities, where that saves work."""
     match steps:
         case (*before, Affine() as last) if last.weights.tolist() == [[-1, 1]] and not last.bias[1]:
             return chain(*before)

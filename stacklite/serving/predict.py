@@ -121,7 +121,7 @@ def oof_matrix(stack: StackArtifact) -> pd.DataFrame:
 
 
 def serving_summary(stack: StackArtifact) -> pd.DataFrame:
-    """How each model of a stack predicts: from array forms, or through its estimator, and then why.
+    """Say how each model of a stack predicts: from array forms, or through its estimator and why.
 
     This builds every form that is not built yet, so it also takes that cost off the first prediction.
 

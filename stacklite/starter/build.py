@@ -9,14 +9,14 @@ from stacklite.data.labels import read_target
 from stacklite.data.selection import resolve
 from stacklite.data.tables import Table, index_of, take_columns, training_table
 from stacklite.data.vectors import read_groups, read_rows
+from stacklite.data.written import misread
 from stacklite.errors import InputError, check_choice, quote
 from stacklite.fitting.copies import find_copies
 from stacklite.fitting.training_set import decide_task
 from stacklite.metrics.objectives import SQUARED, objective_of
-from stacklite.starter.lineup import Problem, starter_members
+from stacklite.starter.lineup import Setting, starter_members
 from stacklite.starter.preprocessing import Steps
 from stacklite.starter.roles import sort_columns
-from stacklite.starter.written import misread
 from stacklite.types import ColumnLike, Metrics, TableLike, Task
 from stacklite.values.specs import StackSpec
 
@@ -93,7 +93,7 @@ def starter_spec(
     means = target.n_classes <= 2 or (
         target.n_classes <= 8 and np.bincount(encoded).min() >= 10 and not time_ordered
     )
-    problem = Problem(
+    setting = Setting(
         Steps(columns, target, n_rows, means=bool(means) and not target.outputs),
         features=None if len(columns.used) == table.shape[1] else columns.used,
         target=target,
@@ -102,7 +102,7 @@ def starter_spec(
         sparse=schema.container == "sparse",
         independent=codes is None and not time_ordered and find_copies(table, encoded) is None,
     )
-    members, cv = tuple(starter_members(problem)), TimeSeriesSplit(folds) if time_ordered else folds
+    members, cv = tuple(starter_members(setting)), TimeSeriesSplit(folds) if time_ordered else folds
     grouping = True if column is None and codes is not None else column
     return StackSpec(members, cv=cv, seed=seed, task=target.task, groups=grouping, metric=metric)
 

@@ -14,7 +14,7 @@ from stacklite.data.labels import Target
 from stacklite.data.levels import FEWEST_ROWS
 from stacklite.models.dates import DateNumbers
 from stacklite.models.encoders import BoundedNumbers, CommonLevels
-from stacklite.starter.roles import FEW_LEVELS, Columns
+from stacklite.starter.roles import FEW_LEVELS, Roles
 
 _MOST_VALUES = 30_000_000  # in the columns for words, and again in those for pieces
 
@@ -23,7 +23,7 @@ _MOST_VALUES = 30_000_000  # in the columns for words, and again in those for pi
 class Steps:
     """Makes each kind of member's first steps. `means` says whether a code can stand for its mean target."""
 
-    columns: Columns
+    columns: Roles
     target: Target
     rows: int
     means: bool
@@ -38,7 +38,7 @@ class Steps:
         return max(20, min(wanted, _MOST_VALUES // self.rows) // max(1, len(self.columns.texts)))
 
     def for_linear(self) -> list[Any]:
-        """A linear model can use every common level, word and pair of words, in a sparse matrix."""
+        """Give a linear model every common level, word and pair of words, in a sparse matrix."""
         columns = self.columns
         sparse = bool(columns.codes or columns.texts)
         levels = [*columns.categories, *(code for code in columns.codes if code in columns.numbers)]
@@ -50,7 +50,7 @@ class Steps:
         return self._joined(parts, [BoundedNumbers(self.pieces(4))], **options)
 
     def for_forest(self, out_of_bag: bool) -> list[Any]:
-        """Out of bag no step may see y, since the steps are fitted on all rows."""
+        """Out-of-bag predictions need steps that never see y, since those are fitted on all rows."""
         means = [] if out_of_bag else self._means()
         # Random splits find little among words, so they get some only if there is nothing else.
         only_texts = len(self.columns.texts) == len(self.columns.used)
@@ -89,12 +89,6 @@ class Steps:
         dates = ("dates", make_pipeline(DateNumbers(), *for_numbers), self.columns.dates)
         if not (parts := [part for part in (*parts, dates) if part[2]]):
             return for_numbers
-        if self.columns.numbers:
-            parts.append(
-                (
-                    "numbers",
-                    make_pipeline(*for_numbers) if for_numbers else "passthrough",
-                    self.columns.numbers,
-                )
-            )
+        if numbers := self.columns.numbers:
+            parts.append(("numbers", make_pipeline(*for_numbers) if for_numbers else "passthrough", numbers))
         return [ColumnTransformer(parts, **{"sparse_threshold": 0.0} | options)]

@@ -11,9 +11,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 from stacklite.data.levels import FEWEST_ROWS
 from stacklite.data.schema import ColumnType, Schema
 from stacklite.data.tables import Table, is_sparse
+from stacklite.data.written import MANY_VALUES, misread
 from stacklite.errors import InputError, listing, quote, warn
 from stacklite.models.dates import seconds, text_date_type
-from stacklite.starter.written import MANY_VALUES, misread
 
 FEW_LEVELS = 32  # so many levels get a column each in every member
 _IDENTIFIER = re.compile(r"(?i:(^|[^a-z])(id|index|key|row|unnamed)([^a-z]|$))|[a-z]I[dD]$")
@@ -21,7 +21,7 @@ _MOST_NUMBERED_CODES = 8  # a table with more such columns holds counts or pixel
 
 
 @dataclass
-class Columns:
+class Roles:
     """The columns worth learning from: names, or positions where X has no names of text.
 
     A column can have two roles. Job titles are categories and texts, and postcodes are numbers and codes.
@@ -46,11 +46,11 @@ class Columns:
     levels: int = 0
 
 
-def sort_columns(table: Table, schema: Schema, time_ordered: bool) -> Columns:
+def sort_columns(table: Table, schema: Schema, time_ordered: bool) -> Roles:
     """Sort a normalised table's columns by role, and warn of those that are left out although they vary."""
     if is_sparse(table):
         _refuse_huge(table.data, "X")
-        return Columns(list(range(table.shape[1])), list(range(table.shape[1])))
+        return Roles(list(range(table.shape[1])), list(range(table.shape[1])))
     frame = pd.DataFrame(table, copy=False)
     raw = [column for _, column in frame.items()]
     roles = [_roles(*own, schema.container == "frame", time_ordered) for own in zip(raw, schema.types)]
@@ -58,7 +58,7 @@ def sort_columns(table: Table, schema: Schema, time_ordered: bool) -> Columns:
         roles = [{"numbers"} if own == {"counter"} else own for own in roles]
     if sum(own == {"numbers", "codes"} for own in roles) > _MOST_NUMBERED_CODES:
         roles = [own - {"codes"} if "numbers" in own else own for own in roles]
-    columns, unread, named = Columns(), [], all(isinstance(name, str) for name in schema.names)
+    columns, unread, named = Roles(), [], all(isinstance(name, str) for name in schema.names)
     for place, (name, column, own) in enumerate(zip(schema.names, raw, roles)):
         if own & {"counter", "unreadable"}:
             unread.append(name)

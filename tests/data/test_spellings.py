@@ -113,7 +113,7 @@ def test_a_rare_spelling_in_the_training_table_stays_a_level_of_its_own():
 def test_a_booster_does_not_take_written_numbers_for_categories_without_a_word(pattern, stray):
     X, y = table()
     written = (X["a"] * 1e4).map(pattern.format).mask(X.index == 3, stray)
-    with pytest.warns(sl.StackliteWarning, match='column "a" holds numbers or dates as text'):
+    with pytest.warns(sl.StackliteWarning, match='column "a" holds numbers as text'):
         fit(X.assign(a=written), y, booster())
     with warnings.catch_warnings(action="error"):
         fit(X.assign(a=written.astype("category"), b=X.index.map("{:05}".format)), y, booster())
