@@ -13,7 +13,7 @@ from stacklite.export.graph import Graph, Tensor
 from stacklite.forms.base import starts_of
 
 _NOT_EXPORTED = {
-    forms.HashLookup: "CatBoost's counters of categories",
+    forms.HashLookup: "CatBoost's counters of categories, which a larger one_hot_max_size avoids,",
     forms.Neighbors: "nearest-neighbor models",
     forms.Terms: "text vectorizers",
 }
