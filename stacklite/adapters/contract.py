@@ -98,6 +98,10 @@ class Adapter:
         """Tell whether it predicts on several threads, as the user has set it up."""
         return self.boosts or parameters(estimator).get("n_jobs") not in (None, 1)
 
+    def for_brief_use(self, estimator: Any, arguments: Settings) -> Settings:
+        """Return the arguments of `fit` for a fold model that predicts once and is then dropped."""
+        return arguments
+
     def predict_options(self, threads: int) -> Settings:
         """Return the keyword arguments that hold its predictions to this many threads."""
         return {}

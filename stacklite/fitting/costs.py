@@ -72,7 +72,7 @@ def guess_cost(recipe: Recipe, data: TrainingSet, n_rows: int) -> Cost:
     cells, rounds, kind = n_rows * width, _rounds(model), cost_class(model)
     in_python, compiled = {
         "quick": (5e-3, 5e-8 * cells * outputs),
-        "boosted": (5e-3 + 1e-4 * rounds, rounds * outputs * (1e-5 * width + 2e-9 * cells)),
+        "boosted": (5e-3 + 1e-4 * rounds, rounds * outputs * (1e-4 + 1e-5 * width + 2e-9 * cells)),
         "ensemble": (1e-3 * rounds, rounds * 5e-8 * cells),
         "network": (rounds * 2e-6 * n_rows, rounds * 1e-8 * cells),
         "pairwise": (5e-3, 2e-9 * cells * n_rows),

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
@@ -250,3 +251,25 @@ def test_the_folds_of_a_frame_of_numbers_give_what_the_estimator_makes_of_the_fr
     member = sl.oof_predict(sl.ModelSpec("m", estimator), X, y, KFold(3))["m"]
     assert_array_equal(member.oof.values[:, 0], cross_val_predict(estimator, X, y, cv=KFold(3)))
     assert list(member.estimators[0].feature_names_in_) == ["size", "code"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"boosting_type": "dart"},
+        {"boosting_type": "rf", "subsample": 0.6, "subsample_freq": 1},
+        {"linear_tree": True},
+        {"objective": "multiclassova"},
+    ],
+)
+def test_lightgbms_fold_models_predict_as_they_would_alone(options):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"size": random.normal(size=300), "kind": pd.Categorical(random.choice(list("abc"), 300))}
+    )
+    y = (X["kind"].cat.codes + (X["size"] > 0.5)) % 3
+    model = LGBMClassifier(n_estimators=8, n_jobs=1, random_state=0, verbose=-1, **options)
+    member = sl.oof_predict(sl.ModelSpec("m", make_pipeline(model)), X, y, KFold(2))["m"]
+    assert_array_equal(member.oof.values, cross_val_predict(model, X, y, cv=KFold(2), method="predict_proba"))
+    assert "Tree=7" in member.estimators[0][-1].booster_.model_to_string()

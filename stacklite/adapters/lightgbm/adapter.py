@@ -3,6 +3,7 @@
 import copy
 import inspect
 import re
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,8 @@ _ROUNDS = (
 _OBJECTIVE = ("objective", "objective_type", "app", "application", "loss")
 _METRIC = ("metric", "metrics", "metric_types")
 _FOR_MANY_CLASSES = re.compile("multi|softmax|ova|ovr|auc_mu")
+# These versions are known to end their training as `_skip_reloading` expects.
+_ENDS_BY_RELOADING = lightgbm.__version__.startswith(("4.6.", "4.7."))
 
 
 class LightGBM(Booster):
@@ -101,6 +104,11 @@ class LightGBM(Booster):
             if key.endswith("categorical_feature") and isinstance(chosen, list | tuple)
         }
 
+    def for_brief_use(self, estimator: Any, arguments: Settings) -> Settings:
+        if not _ENDS_BY_RELOADING or self.runs_user_code(estimator) or arguments.get("callbacks"):
+            return arguments
+        return arguments | {"callbacks": [_skip_reloading]}
+
     def with_stopping_settled(self, estimator: Any, arguments: Settings) -> Settings:
         if self.runs_user_code(estimator):
             return arguments
@@ -145,6 +153,15 @@ class LightGBM(Booster):
             if isinstance(schedules := getattr(callback, "kwargs", None), dict):
                 callback.kwargs = {k: v[:rounds] if isinstance(v, list) else v for k, v in schedules.items()}
         return arguments
+
+
+def _skip_reloading(env: Any) -> None:
+    """A callback that does what `keep_training_booster` does, which LightGBM's estimators do not pass on.
+
+    Otherwise the trained booster is written as text and read back, which is a third of a fit on 1,000 rows.
+    """
+    booster: Any = weakref.proxy(env.model)  # a cycle would keep its memory until the next collection
+    booster.model_to_string, booster.model_from_string = lambda: "", lambda text: booster
 
 
 def _objective_in(given: Settings) -> Any:

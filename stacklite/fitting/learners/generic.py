@@ -13,13 +13,15 @@ from stacklite.adapters.clones import fill_seeds, thread_budget
 from stacklite.adapters.contract import Rows
 from stacklite.adapters.label_codes import encode_labels
 from stacklite.adapters.level_records import record_levels
+from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.sklearn.adapter import draws_from_svm_generator
+from stacklite.adapters.walk import last_step
 from stacklite.data.tables import copy_rows
 from stacklite.fitting.costs import guess_cost
 from stacklite.fitting.held_out import held_out_answer
 from stacklite.fitting.jobs import Done, Job, Plan
 from stacklite.fitting.own_folds import folds_supplied
-from stacklite.fitting.recipe import Recipe
+from stacklite.fitting.recipe import Recipe, with_last_step
 from stacklite.fitting.training_set import TrainingSet
 from stacklite.models import Average, LogPool
 from stacklite.process import svm_generator
@@ -92,8 +94,12 @@ def fit_part(recipe: Recipe, part: Part, data: TrainingSet, threads: int, train:
     with folds_supplied(estimator, data, part.train, recipe.seed), thread_budget(estimator, threads):
         fill_seeds(estimator, recipe.seed, stratified=data.target.n_classes > 0)
         X, arguments = recipe.table(data, part.train, part.train), recipe.arguments(data, part.train)
+        if is_brief := not part.serves and train is None:
+            arguments = with_last_step(
+                estimator, arguments, adapter_of(last_step(estimator)[1]).for_brief_use
+            )
         # scikit-learn's checks of a frame can take longer than the fit, so only a model that serves gets one.
-        as_array = recipe.needs_no_frame and not part.serves and train is None
+        as_array = is_brief and recipe.needs_no_frame
         X = np.asarray(X) if as_array else X
         draws = draws_from_svm_generator(estimator)
         with nullcontext() if draws is None else svm_generator(draws):
