@@ -305,9 +305,9 @@ def test_boosters_stay_inside_the_budget(library, monkeypatch, tmp_path):
     }[library]()
     real = type(model).fit
 
-    def counting(self, X, y):
+    def counting(self, X, y, **arguments):
         granted.append(self.get_params()[key])
-        return real(self, X, y)
+        return real(self, X, y, **arguments)
 
     X, y = table(n_classes=0)
     with monkeypatch.context() as patch:
