@@ -9,7 +9,7 @@ import numpy as np
 from stacklite.data.cells import Codes
 from stacklite.data.levels import level_positions
 from stacklite.data.schema import ColumnType, Inputs, Schema
-from stacklite.errors import InputError, quote
+from stacklite.errors import InputError, listing, quote
 from stacklite.export.graph import Graph, Tensor
 from stacklite.export.operators import look_up
 from stacklite.forms import ArrayModel
@@ -71,6 +71,8 @@ def encode(graph: Graph, columns: Sequence[Column], inputs: Inputs, model: Array
         precision = next((t for t in ("float16", "float32") if t in (column.type.dtype, fitted.dtype)), None)
         return precision, getattr(column, "matrix", None)
 
+    if texts := [inputs.columns[place] for place in model.text_columns]:
+        raise InputError(f"text vectorizers are not exported to ONNX, and it has one for {listing(texts)}")
     parts: list[Tensor | None] = []
     for key, run in groupby(range(len(columns)), treatment):
         own, (place, *_) = [columns[place] for place in run], key

@@ -15,6 +15,7 @@ from stacklite.forms.sparse import SparseRows
 MAX_PHRASE_WORDS = 16
 # Runs of two or more word characters. This matches what r"\b\w\w+\b" does, in less time.
 _WORD = re.compile(r"\w\w+")
+_SPACES = re.compile(r"\s\s+")
 
 
 class Phrases(NamedTuple):
@@ -47,6 +48,8 @@ class Terms(Form):
         A phrase is so many consecutive words, joined by spaces.
     terms
         The distinct phrases to count, one for each output.
+    characters
+        Whether a phrase is so many consecutive characters, and not words. Stop words then play no part.
     """
 
     column: int
@@ -57,11 +60,13 @@ class Terms(Form):
     shortest: int
     longest: int
     terms: tuple[str, ...]
+    characters: bool = False
 
     def check(self, width: int, nesting: int = 0) -> int:
         self._demand(type(self.column) is int, "column must be a position")
         self._demand(self.fill is None or type(self.fill) is str, "fill must be a string or null")
         self._flag("lowercase")
+        self._flag("characters")
         self._choice("accents", ("keep", "unicode", "ascii"))
         whole = type(self.shortest) is int and type(self.longest) is int
         self._demand(
@@ -100,6 +105,9 @@ class Terms(Form):
         if self.accents != "keep" and not text.isascii():
             dropped = unicodedata.combining if self.accents == "unicode" else lambda c: not c.isascii()
             text = "".join(filterfalse(dropped, unicodedata.normalize("NFKD", text)))
+        if self.characters:
+            text, lengths = _SPACES.sub(" ", text), range(self.shortest, self.longest + 1)
+            return [text[start : start + n] for n in lengths for start in range(len(text) - n + 1)]
         words = _WORD.findall(text)
         if self.stop_words:
             words = list(filterfalse(self._stop_words.__contains__, words))

@@ -81,7 +81,7 @@ def starter_spec(
     codes = read_groups(groups, n_rows, index)
     units = n_rows if codes is None else int(codes.max()) + 1
     table, schema = normalise(table)
-    columns = sort_columns(table, schema, time_ordered)
+    columns = sort_columns(table, schema, time_ordered, codes)
     # The folds only weigh the members, which serve from a refit. So where fits are long, three will do.
     is_slow = len(columns.used) > 40 or columns.texts or target.n_classes > 8
     folds = 5 if n_rows <= (3000 if is_slow else 10_000) else 3

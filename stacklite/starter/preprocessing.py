@@ -76,18 +76,20 @@ class Steps:
         return [("codes", make_pipeline(CommonLevels(), encoder, *after), self.columns.codes)] * self.means
 
     def _texts(self, **options: Any) -> list[tuple[str, Any, list[Any]]]:
-        def steps() -> Any:
+        def steps(text: Any) -> Any:
+            unit = {"analyzer": "char", "ngram_range": (1, 3)} if text in self.columns.by_character else {}
             return make_pipeline(
                 SimpleImputer(strategy="constant", fill_value="", keep_empty_features=True),
                 FunctionTransformer(np.ravel, feature_names_out="one-to-one"),
-                TfidfVectorizer(min_df=FEWEST_ROWS, sublinear_tf=True, **options),
+                TfidfVectorizer(min_df=FEWEST_ROWS, sublinear_tf=True, **options | unit),
             )
 
-        return [(f"text{number}", steps(), [text]) for number, text in enumerate(self.columns.texts)]
+        return [(f"text{number}", steps(text), [text]) for number, text in enumerate(self.columns.texts)]
 
     def _joined(self, parts: list[Any], for_numbers: list[Any], **options: Any) -> list[Any]:
         dates = ("dates", make_pipeline(DateNumbers(), *for_numbers), self.columns.dates)
-        if not (parts := [part for part in (*parts, dates) if part[2]]):
+        parts = [part for part in (*parts, dates) if part[2]]
+        if not parts and len(self.columns.numbers) == len(self.columns.used):
             return for_numbers
         if numbers := self.columns.numbers:
             parts.append(("numbers", make_pipeline(*for_numbers) if for_numbers else "passthrough", numbers))

@@ -1,6 +1,8 @@
 """The role of each column of a raw table: numbers, categories, dates, free text, or none."""
 
 import re
+import unicodedata
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +32,8 @@ class Roles:
     ----------
     codes
         The columns with many levels that repeat, whether these are text or whole numbers.
+    by_character
+        The texts that cannot be cut into words, so that their characters are counted.
     continuous
         How many of the numbers and dates have more than two values.
     levels
@@ -42,18 +46,20 @@ class Roles:
     dates: list[Any] = field(default_factory=list)
     texts: list[Any] = field(default_factory=list)
     codes: list[Any] = field(default_factory=list)
+    by_character: list[Any] = field(default_factory=list)
     continuous: int = 0
     levels: int = 0
 
 
-def sort_columns(table: Table, schema: Schema, time_ordered: bool) -> Roles:
+def sort_columns(table: Table, schema: Schema, time_ordered: bool, groups: np.ndarray | None) -> Roles:
     """Sort a normalised table's columns by role, and warn of those that are left out although they vary."""
     if is_sparse(table):
         _refuse_huge(table.data, "X")
         return Roles(list(range(table.shape[1])), list(range(table.shape[1])))
     frame = pd.DataFrame(table, copy=False)
     raw = [column for _, column in frame.items()]
-    roles = [_roles(*own, schema.container == "frame", time_ordered) for own in zip(raw, schema.types)]
+    parses_dates = schema.container == "frame"
+    roles = [_roles(*own, parses_dates, time_ordered, groups) for own in zip(raw, schema.types)]
     if not {"numbers", "categories", "dates", "texts"} & set().union(*roles):
         roles = [{"numbers"} if own == {"counter"} else own for own in roles]
     if sum(own == {"numbers", "codes"} for own in roles) > _MOST_NUMBERED_CODES:
@@ -80,7 +86,9 @@ def sort_columns(table: Table, schema: Schema, time_ordered: bool) -> Roles:
     return columns
 
 
-def _roles(column: pd.Series, own: ColumnType, parses_dates: bool, time_ordered: bool) -> set[str]:
+def _roles(
+    column: pd.Series, own: ColumnType, parses_dates: bool, time_ordered: bool, groups: np.ndarray | None
+) -> set[str]:
     if own.kind == "other":
         return {"unreadable"}
     if own.kind == "number":
@@ -109,8 +117,8 @@ def _roles(column: pd.Series, own: ColumnType, parses_dates: bool, time_ordered:
             f'column {quote(column.name)} {cause}, or say with astype("category") that they are codes'
         )
     roles = set() if is_distinct else {"categories", "codes"} if len(common) > FEW_LEVELS else {"categories"}
-    if own.kind == "text" and len(counts) > FEW_LEVELS and _has_words(column, is_distinct, time_ordered):
-        roles.add("texts")
+    if own.kind == "text" and len(counts) > FEW_LEVELS:
+        roles |= _text_roles(column, is_distinct, time_ordered, groups)
     return roles or {"unreadable"}
 
 
@@ -130,19 +138,39 @@ def _counts_rows(values: np.ndarray, distinct: int, in_common: int, name: str) -
     return bool(dense and distinct >= 0.95 * len(values))
 
 
-def _has_words(column: pd.Series, is_distinct: bool, time_ordered: bool) -> bool:
-    """Whether a column's texts share words that tell them apart. Distinct texts of two words are names."""
-    # Every fold must find a word to keep, and in time order the first has only a sixth of the rows.
-    rows = column.iloc[: len(column) // 6] if time_ordered else column
-    texts = rows.dropna().iloc[:: 1 + len(rows) // 2000].tolist()
-    if not texts or np.mean([len(text.split()) for text in texts]) < (2.5 if is_distinct else 1.3):
-        return False
-    analyze = CountVectorizer().build_analyzer()
+def _text_roles(
+    column: pd.Series, is_distinct: bool, time_ordered: bool, groups: np.ndarray | None
+) -> set[str]:
+    """A column is free text if it has words that tell rows apart. Distinct texts of two words are names."""
+    places = np.flatnonzero(column.fillna("") != "")
+    # Every fold must find a word to keep. In time order the first has only a sixth of the rows, and
+    # otherwise one fold lacks the group with the most texts.
+    if time_ordered:
+        places = places[places < len(column) // 6]
+    elif groups is not None and groups.any():
+        places = places[groups[places] != np.bincount(groups[places]).argmax()]
+    rows = column.iloc[places]
+    texts = rows.iloc[:: 1 + len(rows) // 2000].tolist()
+    characters = Counter("".join(texts))
+    wordless = sum(count for character, count in characters.items() if _defies_words(character))
+    by_character = wordless > characters.total() / 8
+    n_words = max(sum(len(text.split()) for text in texts), by_character * wordless / 3)
+    if not texts or n_words / len(texts) < (2.5 if is_distinct else 1.3):
+        return set()
+    analyze = CountVectorizer(analyzer="char" if by_character else "word").build_analyzer()
     words = pd.Series(
         [word for text in texts for word in set(analyze(text)) if word.isalpha()]
     ).value_counts()
     telling = words[words.between(FEWEST_ROWS, 0.9 * len(texts))]
-    return telling.sum() >= len(texts) / 2 and words.max() >= (FEWEST_ROWS if time_ordered else 10)
+    if telling.sum() < len(texts) / 2 or words.max() < (FEWEST_ROWS if time_ordered else 10):
+        return set()
+    return {"texts", "by_character"} if by_character else {"texts"}
+
+
+def _defies_words(character: str) -> bool:
+    """Chinese and Japanese have no spaces, and scikit-learn ends a word at a Hindi or Thai vowel sign."""
+    kind = unicodedata.category(character)[0]
+    return kind == "M" or (kind == "L" and unicodedata.east_asian_width(character) == "W")
 
 
 def _refuse_huge(values: np.ndarray, what: str) -> None:

@@ -123,6 +123,8 @@ def _read_form(node: Node, blob: ArrayReader, nesting: int) -> Form:
     kind: Any = FORMS[node["type"].choice(FORMS)]
     fields: dict[str, Any] = {}
     for field in dataclasses.fields(kind):
+        if field.name == "characters" and field.name not in node:  # the one field that may be absent
+            continue
         own = node[field.name]
         if field.type is np.ndarray:
             fields[field.name] = blob.get(own, "float64|int32|bool")

@@ -48,7 +48,11 @@ def text_members():
     columns = make_column_transformer(
         (filled, ["note"]), (StandardScaler(), ["size"]), (OneHotEncoder(), ["town"])
     )
-    both = make_union(TfidfVectorizer(ngram_range=(2, 3), stop_words="english"), CountVectorizer(binary=True))
+    both = make_union(
+        TfidfVectorizer(ngram_range=(2, 3), stop_words="english"),
+        CountVectorizer(binary=True),
+        TfidfVectorizer(analyzer="char", ngram_range=(1, 3)),
+    )
     return [
         sl.ModelSpec("linear", make_pipeline(both, LogisticRegression()), "note", serve="blend"),
         sl.ModelSpec("bayes", make_pipeline(CountVectorizer(), TfidfTransformer(), MultinomialNB()), "note"),
@@ -100,7 +104,7 @@ def test_a_text_stack_opens_without_scipy_or_scikit_learn(text_stack, tmp_path):
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ({"analyzer": "char"}, "analyzer='char'"),
+        ({"analyzer": "char_wb"}, "analyzer='char_wb'"),
         ({"token_pattern": r"\S+"}, "token_pattern"),
         ({"tokenizer": str.split}, "tokenizer"),
     ],

@@ -33,6 +33,8 @@ def _counts(estimator: Any, flow: Flow) -> Form:
         raise CannotConvert(f"its {type(estimator).__name__} reads categories that are not text")
     if estimator.strip_accents not in (None, "ascii", "unicode"):
         raise unknown_option(estimator, "strip_accents", estimator.strip_accents)
+    if estimator.analyzer not in ("word", "char"):
+        raise unknown_option(estimator, "analyzer", estimator.analyzer)
     shortest, longest = map(int, estimator.ngram_range)
     terms = Terms(
         column=position,
@@ -43,6 +45,7 @@ def _counts(estimator: Any, flow: Flow) -> Form:
         shortest=shortest,
         longest=longest,
         terms=tuple(map(str, sorted(estimator.vocabulary_, key=estimator.vocabulary_.get))),
+        characters=estimator.analyzer == "char",
     )
     return chain(terms, columnwise("greater", 0) if estimator.binary else chain())
 
@@ -59,7 +62,7 @@ def _weighted(estimator: Any, flow: Flow) -> tuple[Form, Flow]:
 
 
 _COUNTING = (
-    "binary decode_error dtype encoding lowercase max_df max_features min_df ngram_range stop_words "
+    "analyzer binary decode_error dtype encoding lowercase max_df max_features min_df ngram_range stop_words "
     "strip_accents vocabulary "
 )
 _WEIGHTING = "norm smooth_idf sublinear_tf use_idf"
