@@ -14,7 +14,6 @@ from stacklite.adapters.contract import Settings
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.traits import tags
 from stacklite.adapters.walk import first_step, is_frozen, parameters, pieces_of
-from stacklite.data.levels import Levels
 from stacklite.data.schema import ColumnType, Inputs, Schema
 from stacklite.data.selection import resolve
 from stacklite.data.tables import Table, library_of, take_columns
@@ -95,8 +94,8 @@ def _types_for_our_encoders(
     """Return the types in which a model gets a frame, if its first step hands columns to our encoders.
 
     Text for `DateNumbers` is parsed when the table is read, so that it reaches the array form as numbers.
-    A category for `CommonLevels` loses its rare levels, so that no file holds them. One that looks like
-    another spelling of a common level stays, or it would be taken for that level.
+    A category for `CommonLevels` loses its rare levels, so that no file holds them. One that is
+    another spelling of a common level then counts as that level.
     """
     wanted = list(types)
     steps = reader.transformers if type(reader) is ColumnTransformer else [("", reader, None)]
@@ -108,8 +107,8 @@ def _types_for_our_encoders(
             if kind is DateNumbers and own.kind in ("text", "category"):
                 wanted[place] = text_date_type(column) or own
             elif kind is CommonLevels and own.kind == "category":
-                common = Levels(frequent_levels(column))
-                wanted[place] = replace(own, levels=tuple(v for v in own.levels if common.find(v) >= 0))
+                common = set(frequent_levels(column))
+                wanted[place] = replace(own, levels=tuple(v for v in own.levels if v in common))
     return tuple(wanted)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.data.levels import common_levels, level_positions, number_in
-from stacklite.data.schema import ColumnType, Inputs, Schema
+from stacklite.data.schema import BOOLEAN_LEVELS, ColumnType, Inputs, Schema
 from stacklite.data.selection import locate
 from stacklite.data.tables import (
     Table,
@@ -53,14 +53,27 @@ def describe(table: Table) -> Schema:
 def normalise(table: Table) -> tuple[Table, Schema]:
     """Describe a training table, and return it cast to that schema, together with the schema."""
     schema = describe(table)
+    common = dict.fromkeys(_booleans_as_numbers(table, schema), BOOLEAN_LEVELS)
     table = cast(table, schema, schema.names) if len(schema) else table
     if ColumnType("text") in schema.distinct:
         frame = pd.DataFrame(table, copy=False)
-        found = (
-            (p, common_levels(frame.iloc[:, p])) for p, own in enumerate(schema.types) if own.kind == "text"
-        )
-        schema = replace(schema, common=tuple((position, levels) for position, levels in found if levels))
+        common |= {
+            p: common_levels(frame.iloc[:, p]) for p, own in enumerate(schema.types) if own.kind == "text"
+        }
+    if common:
+        schema = replace(schema, common=tuple(own for own in sorted(common.items()) if own[1]))
     return table, schema
+
+
+def _booleans_as_numbers(table: Table, schema: Schema) -> list[int]:
+    """Find a frame's booleans whose type does not tell that they are, as when some are missing."""
+    dtypes = table.dtypes if isinstance(table, pd.DataFrame) else ()
+    return [
+        place
+        for place, (dtype, own) in enumerate(zip(dtypes, schema.types))
+        if own.kind == "number" and own.dtype != "bool" and dtype.kind in "bO"
+        if dtype.kind == "b" or _content(table.iloc[:, place]) == "boolean"
+    ]
 
 
 def recast_columns(table: Table, normalised: Table) -> Recast:

@@ -11,6 +11,7 @@ from stacklite.errors import InputError, quote
 
 Container = Literal["frame", "array", "sparse"]
 Kind = Literal["number", "category", "text", "datetime", "other"]
+BOOLEAN_LEVELS: tuple[str, ...] = ("false", "true")
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,9 @@ class ColumnType:
 class Schema:
     """The names and types of a table's columns. If the table has no names, `names` is a `range`.
 
-    For a training table, `common` pairs the positions of text columns with their `common_levels`. They
-    help to read new rows, and play no part in comparing schemas.
+    For a training table, `common` pairs the positions of text columns with their `common_levels`, and
+    those of booleans that have another dtype with `BOOLEAN_LEVELS`. They help to read and describe new rows,
+    and play no part in comparing schemas.
 
     A schema that was `joined` from several frames has no known order, so it is read only by name.
     """

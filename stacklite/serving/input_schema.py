@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from stacklite.data.schema import ColumnType
+from stacklite.data.schema import BOOLEAN_LEVELS, ColumnType
 from stacklite.data.tables import is_sparse, take_rows
 from stacklite.errors import StackliteError
 from stacklite.process import muted
 from stacklite.serving.engine import engine_for
 from stacklite.serving.predict import checked_stack
 from stacklite.serving.probing import readers_of
+from stacklite.serving.spelling import known_levels
 from stacklite.serving.synthetic import check_rows
 from stacklite.values.artifact import StackArtifact
 
@@ -52,7 +53,7 @@ def input_schema(stack: StackArtifact) -> dict[str, Any]:
     {'rooms': {'type': 'integer'}}
     """
     schema, read = checked_stack(stack).schema, columns_read(stack)
-    nullable, common = _may_be_missing(stack, read), dict(schema.common)
+    nullable, common = _may_be_missing(stack, read), common_levels_known(stack)
     cells = {place: _cell(column, common.get(place, ()), place in nullable) for place, column in read.items()}
     draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     if all(isinstance(name, str) for name in schema.names):  # JSON has no other keys
@@ -79,13 +80,24 @@ def columns_read(stack: StackArtifact) -> dict[int, ColumnType]:
     return dict(sorted(read.items()))
 
 
+def common_levels_known(stack: StackArtifact) -> dict[int, tuple[str, ...]]:
+    """Return the schema's common levels, without those that no model knows, such as a rare spelling."""
+    members, common = list(stack.members.values()), dict(stack.schema.common)
+    # A loaded model may not tell what it knows, and its file holds no other levels.
+    if common and not any(member.stored for member in members):
+        for place, known in known_levels(members, stack.passthrough, stack.meta, forms=True).items():
+            common[place] = tuple(level for level in common.get(place, ()) if level in known.places)
+    return {place: levels for place, levels in common.items() if levels}
+
+
 def _cell(column: ColumnType, common: Sequence[str], nullable: bool) -> dict[str, Any]:
     if column.kind == "other":
         return {} if nullable else {"not": {"type": "null"}}
     cell: dict[str, Any] = {}
     types = {"string"}
     if column.kind == "number":
-        types = {{"b": "boolean", "i": "integer", "u": "integer"}.get(np.dtype(column.dtype).kind, "number")}
+        kind = "b" if common == BOOLEAN_LEVELS else np.dtype(column.dtype).kind
+        types = {{"b": "boolean", "i": "integer", "u": "integer"}.get(kind, "number")}
     elif column.has_zone:
         cell = {"format": "date-time", "examples": ["2024-01-31T12:00:00Z"]}
     elif column.kind == "datetime":  # JSON Schema's "date-time" would demand a time zone

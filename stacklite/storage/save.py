@@ -10,7 +10,7 @@ from stacklite.data.casting import read
 from stacklite.data.schema import Schema
 from stacklite.data.tables import Table, as_table
 from stacklite.errors import InputError, InputTypeError, blaming, warn
-from stacklite.serving.input_schema import columns_read
+from stacklite.serving.input_schema import columns_read, common_levels_known
 from stacklite.serving.predict import checked_stack
 from stacklite.storage.archive import MANIFEST, own_entries, pack, sizes_and_hashes
 from stacklite.storage.arrays import ArrayWriter
@@ -135,7 +135,8 @@ def _without_unread_levels(stack: StackArtifact) -> Schema:
     types = (
         replace(c, levels=tuple(filter(own.__contains__, c.levels))) for c, own in zip(schema.types, known)
     )
-    return replace(schema, types=tuple(types), common=tuple(own for own in schema.common if own[0] in read))
+    common = tuple(own for own in common_levels_known(stack).items() if own[0] in read)
+    return replace(schema, types=tuple(types), common=common)
 
 
 class _Writer:

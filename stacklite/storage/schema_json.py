@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stacklite.data.labels import Target
-from stacklite.data.schema import ColumnType, Container, Inputs, Kind, Schema
+from stacklite.data.schema import BOOLEAN_LEVELS, ColumnType, Container, Inputs, Kind, Schema
 from stacklite.errors import InputError, blaming, quote
 from stacklite.storage.arrays import NUMBERS, TIMES
 from stacklite.storage.limits import COLUMNS_PER_NAME, MAX_FINGERPRINTS
@@ -65,7 +65,8 @@ def read_schema(node: Node) -> Schema:
     for entry in node["common"].items() if "common" in node else ():
         position, levels = entry["column"].integer(0, len(types) - 1), tuple(read_values(entry["levels"]))
         is_text = types[position].kind == "text" and set(map(type, levels)) == {str}
-        entry.demand(is_text and position not in common, "must give text for a text column, once")
+        is_boolean = types[position].kind == "number" and levels == BOOLEAN_LEVELS
+        entry.demand((is_text or is_boolean) and position not in common, "must give its column's text, once")
         common[position] = levels
     joined = container == "frame" and "joined" in node and node["joined"].flag()
     return Schema(container, names, types, tuple(common.items()), joined)

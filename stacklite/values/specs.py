@@ -258,8 +258,8 @@ def _chosen_columns(features: Any) -> Columns:
 
 _ABSENT_SPEC = (
     "; a loaded stack has its spec only with allow_pickle=True, and not if it was saved with pickles=False "
-    "or the spec held values for each training row (given folds, Outside predictions, fit_params); "
-    'read_manifest(path)["spec"] has the reason'
+    "or by stacklite 0.1, or the spec held values for each training row (given folds, Outside predictions, "
+    "fit_params); python -m stacklite FILE prints the reason"
 )
 
 

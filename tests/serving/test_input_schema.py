@@ -75,6 +75,15 @@ def test_types_nulls_and_examples():
     assert sl.predict(stack, row) == sl.predict(stack, row | {"band": X["band"][0]})
 
 
+@pytest.mark.parametrize("dtype", [object, "boolean"])
+def test_booleans_with_gaps_are_booleans(dtype, tmp_path):
+    X = pd.DataFrame({"paid": pd.Series([True, False, None] * 5, dtype=dtype)})
+    member = sl.ModelSpec("ridge", make_pipeline(SimpleImputer(), Ridge()))
+    sl.save(stack := sl.fit_stack(sl.StackSpec([member], cv=2), X, np.arange(15) / 2), tmp_path / "a.stack")
+    for own in (stack, sl.load(tmp_path / "a.stack")):
+        assert sl.input_schema(own)["properties"] == {"paid": {"type": ["boolean", "null"]}}
+
+
 def test_nulls_follow_estimators_without_a_form_and_the_meta_model():
     process = sl.ModelSpec("process", GaussianProcessRegressor(alpha=1), ["size"])
     trees = sl.ModelSpec("trees", BOOSTER, ["rooms", "new"])

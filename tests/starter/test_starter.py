@@ -383,7 +383,46 @@ def reviews(rows=600):
 def test_free_text_is_used(tmp_path):
     X, y = reviews()
     assert np.mean(sl.predict(served(X[:300], y[:300], tmp_path), X[300:]) == y[300:]) > 0.97
-    assert len(sl.feature_importances(fitted(X[:300], y[:300])))
+    stack = fitted(X[:300], y[:300])
+    assert len(sl.feature_importances(stack))
+    pytest.importorskip("onnx")
+    with pytest.raises(sl.InputError, match=r'text vectorizers are not exported .* "review"'):
+        sl.to_onnx(stack)
+
+
+@pytest.mark.parametrize("gap", ["", None])
+def test_text_that_few_rows_have_is_used(gap):
+    X = pd.DataFrame({"review": reviews(100)[0]["review"].tolist() + [gap] * 30_000})
+    steps = sl.starter_spec(X, np.arange(len(X)) % 2).models[0].estimator[0]
+    assert any(name.endswith("__awful") for name in steps.fit(X[:100]).get_feature_names_out())
+
+
+def test_free_text_beside_nothing_but_numbers(tmp_path):
+    X, liked = reviews(150)
+    X["x"] = np.sin(np.arange(150))
+    y = X["x"] + liked
+    assert r2_score(y, sl.predict(served(X, y, tmp_path), X)) > 0.9
+
+
+def test_text_that_one_group_has_is_left_out():
+    X, groups = reviews(100)[0].assign(x=np.sin(np.arange(100))), np.arange(100) % 2
+    X["review"] = X["review"].where(groups == 1)
+    with pytest.warns(UserWarning, match='leaves out "review"'):
+        assert fitted(X, X["x"] * 2, groups).members["linear"].inputs.columns == ("x",)
+
+
+@pytest.mark.parametrize(
+    ("space", "words"),
+    [("", "很好 质量 服务 价格 便宜 太贵 快递"), (" ", "बुरा सेवा कीमत सस्ता महंगा किताब पानी")],
+)
+def test_text_that_cannot_be_cut_into_words_is_used_and_names_are_not(space, words, tmp_path):
+    words, rng = words.split(), np.random.default_rng(0)
+    texts = [space.join(own) for own in rng.choice(words, (200, 5))]
+    names = ["".join(own) for own in rng.choice(list("王李张刘陈杨黄赵伟芳娜敏静丽强磊"), (200, 3))]
+    X, y = pd.DataFrame({"text": texts, "name": names}), np.array([words[0] in text for text in texts])
+    with pytest.warns(UserWarning, match='leaves out "name":'):
+        stack = served(X[:150], y[:150], tmp_path)
+    assert np.mean(sl.predict(stack, X[150:]) == y[150:]) > 0.95
 
 
 @pytest.mark.parametrize(
@@ -402,15 +441,20 @@ def test_codes_with_a_thousand_levels_are_learned(spell, tmp_path):
 def test_the_file_holds_no_rare_level_or_word_and_no_leaf_of_one_row(classifies):
     X, liked = reviews(300)
     levels = [f"secret{row // 2}@example.com" if row < 150 else f"shop{row % 40}" for row in range(300)]
+    levels[:30] = ["shop7"] * 30
     noise = np.random.default_rng(0).normal(size=300)
     X = X.assign(mail=levels, level=pd.Categorical(levels), x=np.sin(np.arange(300)))
-    stack = fitted(X, liked ^ (noise > 1.5) if classifies else liked + noise)
+    X.loc[299, "mail"] = "SHOP7"
+    X["level"] = pd.Categorical(X["mail"])
+    with pytest.warns(UserWarning, match='rarely, "SHOP7"'):
+        stack = fitted(X, liked ^ (noise > 1.5) if classifies else liked + noise)
     sl.save(stack, file := io.BytesIO())
     with zipfile.ZipFile(file) as archive:
         entries = [(name, archive.read(name)) for name in archive.namelist()]
     content = b"".join(gzip.decompress(data) if name.endswith(".gz") else data for name, data in entries)
     assert b"shop7" in content
     assert b"secret" not in content
+    assert b"SHOP7" not in content
     file.seek(0)
     np.testing.assert_allclose(sl.transform(sl.load(file), X), sl.transform(stack, X), atol=1e-9)
     forest, booster = (stack.members[name].estimators[0][-1] for name in ("trees", "boosted"))
