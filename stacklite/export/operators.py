@@ -15,6 +15,7 @@ from stacklite.forms.base import starts_of
 _NOT_EXPORTED = {
     forms.HashLookup: "CatBoost's counters of categories, which a larger one_hot_max_size avoids,",
     forms.Neighbors: "nearest-neighbor models",
+    forms.Terms: "text vectorizers",
 }
 _NEUTRAL = {"add": 0, "multiply": 1, "divide": 1}
 # Two rounds settle the coupling of any probability between two classes.
