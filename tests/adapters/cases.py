@@ -142,6 +142,7 @@ JOINS = {
     ),
 }
 _counting = {
+    "analyzer": ["word", "word", "char"],
     "lowercase": BOOL,
     "strip_accents": [None, "ascii", "unicode"],
     "stop_words": [None, "english", ["fine", "cafe"]],
