@@ -14,8 +14,17 @@ from stacklite.values.artifact import StackArtifact
 def trained_for(estimator: Any) -> Objective | None:
     """Return the estimator's loss. One that we know nothing about counts as squared error."""
     if isinstance(estimator, StackArtifact):
-        first = next(iter(estimator.meta.metrics.values()), None)
-        return objective_of(first) if first and estimator.meta.weights is not None else SQUARED
+        meta = estimator.meta
+        if meta.weights is None:  # a meta model of the user's own does not follow the metric
+            return trained_for(meta.estimator) if meta.estimators else SQUARED
+        first = next(iter(meta.metrics.values()), None)
+        return objective_of(first) if first else SQUARED
+    if "stacklite.StackEstimator" in lineage(estimator):
+        return trained_for(estimator.stack_)
+    if "sklearn.StackingRegressor" in lineage(estimator):
+        return trained_for(estimator.final_estimator_)
+    if "sklearn.RegressorChain" in lineage(estimator):
+        return agreed(map(trained_for, estimator.estimators_))
     if (composite := opened(estimator)) is None:
         return adapter_of(estimator).objective(estimator) or SQUARED
     branches = composite.branches[-1:] if composite.arrangement == "in turn" else composite.branches
@@ -40,5 +49,7 @@ def _on_the_scale_of_y(inner: Objective, transformer: Any) -> Objective | None:
         return inner
     # Under log(y + offset), equal steps make y + offset grow by equal factors.
     if inner == SQUARED and np.isclose((c - b) ** 2, (b - a) * (d - c)) and d - c > b - a > 0:
-        return Objective("log", round(float((b * b - a * c) / (a + c - 2 * b)), 6) + 0.0)
+        offset = float((b * b - a * c) / (a + c - 2 * b))
+        # A tiny offset such as 1e-8 must survive the rounding, since it is what lets y be 0.
+        return Objective("log", (round(offset, 6) or round(offset, 10)) + 0.0)
     return None

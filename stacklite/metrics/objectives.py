@@ -70,17 +70,22 @@ def objective_of(metric: Metrics | None) -> Objective | None:
 
 def convex(family: Family, parameter: float) -> Objective | None:
     """Return the objective under its usual name, or None if its parameter lies outside what we can fit."""
+    if family == "quantile":  # so that 1 - 0.9 agrees with 0.1
+        parameter = round(float(parameter), 7)
     if (objective := Objective(family, float(parameter))) == Objective("tweedie", 0):
         return SQUARED
-    fits = {"tweedie": 1 <= objective.parameter <= 2, "quantile": 0 < objective.parameter < 1}
+    # Higher powers are not convex in the logarithms. The gamma deviance aims at the same positive mean.
+    if family == "tweedie" and objective.parameter > 2:
+        return GAMMA
+    fits = {"tweedie": objective.parameter >= 1, "quantile": 0 < objective.parameter < 1}
     return objective if fits.get(objective.family, True) else None
 
 
 def agreed(objectives: Iterable[Objective | None]) -> Objective | None:
-    """Return the loss that all models share. Tweedie deviances agree, on their lowest power."""
+    """Return the loss that all models share. Tweedie powers agree on the lowest, as do logs' offsets."""
     distinct = set(objectives)
     known = [own for own in distinct if own is not None]
-    agree = len(known) == 1 or {own.family for own in known} == {"tweedie"}
+    agree = len(known) == 1 or {own.family for own in known} in ({"tweedie"}, {"log"})
     return min(known) if agree and None not in distinct else None
 
 

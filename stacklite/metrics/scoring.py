@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from stacklite.data.labels import Target
-from stacklite.errors import InputError, blaming, quote, warn
+from stacklite.errors import InputError, blaming, check_choice, quote, warn
 from stacklite.metrics.answers import Answers, sure_answers
 from stacklite.metrics.names import Call, call_of, name_of, scorer_named, wanted_answer
 from stacklite.types import MetricLike
@@ -29,6 +29,7 @@ _ONE_SIDED = (
     "jaccard_score",
     "average_precision_score",
 )
+_ONE_OUTPUT = ("mean_poisson_deviance", "mean_gamma_deviance", "mean_tweedie_deviance", "d2_tweedie_score")
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,8 @@ def read_metric(
     which way is better. A scorer that prefers wrong answers can be reported, but is refused `to_fit`.
     """
     name, call = name_of(metric), call_of(metric)
-    found = _from_call(name, call, target) if call else _from_other(name, metric, target)
+    with blaming(f"metric {quote(name)}"):
+        found = _from_call(name, call, target) if call else _from_other(name, metric, target)
     columns = y.reshape(len(y), -1)
     extremes = [*columns.argmin(axis=0), *columns.argmax(axis=0)]
     each_kind = np.unique(y, return_index=True)[1] if target.n_classes else extremes
@@ -143,6 +145,10 @@ def _from_call(name: str, call: Call, target: Target) -> Metric:
         positive = options.get(
             "pos_label", classes[classes.index(1)] if keeps_labels and 1 in classes else classes[1]
         )
+    for option in call.options:
+        check_choice(
+            "an option", option, tuple(inspect.signature(call._replace(options={}).bound()).parameters)[2:]
+        )
     own = None if options else _NUMPY_MEASURES.get((call.function, target.task))
     if own:
         measure: Measure = partial(own, target)
@@ -150,6 +156,8 @@ def _from_call(name: str, call: Call, target: Target) -> Metric:
         measure = partial(_f1, classes.index(positive))
     elif call.function == "f1_score" and target.n_classes and options == {"average": "macro"}:
         measure = partial(_macro_f1, target.n_classes)
+    elif call.function in _ONE_OUTPUT and target.outputs and not classes:
+        measure = partial(_mean_over_outputs, call.bound())
     else:
         measure = _by_scorer(call.bound(), target if keeps_labels else _coded(target))
     signed = (lambda *arguments: -measure(*arguments)) if call.negated else measure
@@ -164,6 +172,14 @@ def _from_other(name: str, metric: Any, target: Target) -> Metric:
     if scorer_named(f"neg_{name}") is None:
         return Metric(name, measure)
     return Metric(name, lambda *arguments: -measure(*arguments), greater_is_better=False)
+
+
+def _mean_over_outputs(
+    function: Callable[..., float], answers: Answers, y: np.ndarray, weights: np.ndarray | None
+) -> float:
+    """Score each output with a function that takes only one, and average as scikit-learn's others do."""
+    pairs = zip(y.reshape(len(y), -1).T, answers["predict"]().T)
+    return float(np.mean([function(truth, said, sample_weight=weights) for truth, said in pairs]))
 
 
 def _coded(target: Target) -> Target:

@@ -125,9 +125,11 @@ def _empty_head(
 
     def floor(values: np.ndarray) -> float:
         """Choose what replaces values that have no logarithm: about the mean of y in such rows."""
-        if (impossible := values <= bound).any():
-            return bound + (np.sum(y[impossible] - bound) + small) / (impossible.sum() + 1)
-        return bound + (values.min() - bound) / 10
+        if not (impossible := values <= bound).any():
+            return bound + (values.min() - bound) / 10
+        seen = np.append(y[impossible], bound + small)
+        # A log error is least at the mean of the logarithms, which can lie far below the plain mean.
+        return np.exp(np.log(seen + offset).mean()) - offset if objective.family == "log" else seen.mean()
 
     return LogHead(*empty, bound + tiny, offset, np.array([floor(columns[s.columns.start]) for s in sources]))
 

@@ -5,12 +5,15 @@ import pytest
 from lightgbm import LGBMRegressor
 from sklearn import ensemble, linear_model
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.metrics import mean_poisson_deviance
 from sklearn.model_selection import GridSearchCV
+from sklearn.multioutput import MultiOutputRegressor, RegressorChain
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import stacklite as sl
+from stacklite.estimators import StackEstimator, StackingRegressor
 
 X = np.random.default_rng(0).normal(size=(60, 2))
 Y = 2 + np.exp(X[:, 0])
@@ -45,6 +48,13 @@ def fit(*estimators, y=Y, **options):
         (ensemble.RandomForestRegressor(2, criterion="poisson"), POISSON),
         (ensemble.BaggingRegressor(DecisionTreeRegressor(criterion="absolute_error"), 2), ABSOLUTE),
         (linear_model.TweedieRegressor(), None),
+        (linear_model.TweedieRegressor(power=3), "mean_gamma_deviance"),
+        (ensemble.StackingRegressor([("a", light(objective="l1"))], cv=2), None),
+        (ensemble.StackingRegressor([("a", light())], light(objective="quantile"), cv=2), HIGH),
+        (StackingRegressor([("a", light(objective="l1"))], cv=2), None),
+        (StackingRegressor([("a", light())], light(objective="quantile"), cv=2), HIGH),
+        (StackEstimator(sl.StackSpec([sl.ModelSpec("inner", light())], cv=2, metric=HIGH)), HIGH),
+        (sl.StackSpec([sl.ModelSpec("inner", light())], light(objective="quantile"), cv=2), HIGH),
         (make_pipeline(StandardScaler(), linear_model.PoissonRegressor()), POISSON),
         (GridSearchCV(linear_model.QuantileRegressor(), {"quantile": [0.9]}, cv=2), HIGH),
         (logged(linear_model.Ridge()), "root_mean_squared_log_error"),
@@ -98,6 +108,47 @@ def test_members_must_all_agree_but_tweedie_powers_may_differ():
     assert fit(light(objective="l1"), light()).metric is None
     assert fit(light(objective="l1"), light(objective="quantile")).metric is None
     assert fit(light(objective="l1"), metric="r2").metric == "r2"
+
+
+def test_log_targets_agree_whatever_they_add_to_y():
+    stack = fit(logged(linear_model.Ridge()), logged(linear_model.Ridge(), np.log, np.exp))
+    assert stack.metric == "shifted_log_error(offset=0.0)"
+    assert sl.predict(stack, 10 * X).min() > 0
+
+
+def test_a_tiny_offset_lets_a_log_target_be_zero():
+    member = logged(linear_model.Ridge(), lambda y: np.log(y + 1e-8), lambda t: np.exp(t) - 1e-8)
+    y = np.maximum(X[:, 0], 0)
+    stack = fit(member, y=y)
+    assert stack.metric == "shifted_log_error(offset=1e-08)"
+    scores = sl.leaderboard(stack, X + 1e-9, y)["test_score"]
+    assert scores["stack"] < 1.02 * scores["m0"]
+
+
+def test_quantiles_agree_despite_rounding():
+    levels = (0.9, 0.3 * 3, np.float32(0.9))
+    assert fit(*(light(objective="quantile", alpha=level) for level in levels)).metric == HIGH
+
+
+def test_a_tweedie_power_above_two_gives_positive_answers():
+    stack = fit(linear_model.Ridge(), metric="mean_tweedie_deviance(power=3)")
+    assert np.min(sl.transform(stack, 10 * X)) < 0 < sl.predict(stack, 10 * X).min()
+
+
+@pytest.mark.parametrize("wrapper", [MultiOutputRegressor, RegressorChain])
+def test_several_targets_of_counts(wrapper):
+    y, weights = np.column_stack([Y, np.exp(X[:, 1])]), np.linspace(1, 2, len(X))
+    stack = fit(wrapper(linear_model.PoissonRegressor()), y=y)
+    said = sl.predict(stack, X)
+    each = [mean_poisson_deviance(y[:, k], said[:, k], sample_weight=weights) for k in (0, 1)]
+    assert stack.metric == POISSON
+    board = sl.leaderboard(stack, X + 1e-9, y, sample_weight=weights)
+    assert board.loc["stack", "test_score"] == pytest.approx(np.mean(each))
+
+
+def test_a_misspelled_option_of_a_metric_is_named():
+    with pytest.raises(sl.InputError, match=r'mean_pinball_loss.*"alpha".*"alfa"'):
+        fit(light(), metric="mean_pinball_loss(alfa=0.9)")
 
 
 def test_targets_that_a_booster_takes_and_its_metric_does_not():
