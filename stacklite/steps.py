@@ -20,7 +20,6 @@ from stacklite.data.tables import as_table, index_of, library_of, take_columns, 
 from stacklite.data.vectors import check_aligned
 from stacklite.errors import InputError, InputTypeError, check_choice, quote, warn
 from stacklite.frozen import FrozenMap
-from stacklite.metrics.objectives import metrics_for
 from stacklite.serving.predict import member_predictions
 from stacklite.types import CV, ColumnLike, Metrics, Selector, TableLike, TableT, Task
 from stacklite.values.artifact import StackArtifact, assemble_stack
@@ -364,7 +363,7 @@ def fit_meta(
     if not unseen:
         refuse_in_sample(matrix, "the meta matrix", "pass unseen=True")
     rows = meta_model.read_meta_rows(meta, matrix, y, task, groups, sample_weight)
-    metrics = metrics_for(checked_metric(metric), matrix, rows.y)
+    metrics = meta_model.meta_metrics(checked_metric(metric), meta, matrix, rows.y)
     fitted = scheduler.run_plan(plans.plan_meta(meta, matrix, rows, seed, metrics), n_jobs)
     if left_out := rows.n_rows - covered_rows(matrix).sum():
         warn(f"{left_out} of {rows.n_rows} rows were never held out, so they do not train the meta model")

@@ -11,7 +11,7 @@ from stacklite.adapters.inputs import reads_names
 from stacklite.adapters.libraries import adapter_of
 from stacklite.adapters.selectors import with_selectors_as_given
 from stacklite.adapters.traits import declared_task, methods_of
-from stacklite.adapters.walk import pieces_of
+from stacklite.adapters.walk import last_step, pieces_of
 from stacklite.data.casting import describe, normalise, recast_columns
 from stacklite.data.hashing import column_fingerprints
 from stacklite.data.labels import read_target
@@ -21,10 +21,11 @@ from stacklite.data.vectors import read_groups, read_weights
 from stacklite.errors import InputError, InputTypeError
 from stacklite.fitting.recipe import Recipe, make_recipe
 from stacklite.fitting.training_set import TrainingSet, decide_task, rows_of_matrix
+from stacklite.metrics.objectives import Objective, metrics_for, objective_of
 from stacklite.metrics.scoring import Metric, read_metric
 from stacklite.models import Average, LogPool, NonNegativeBlend
 from stacklite.models.layout import Members
-from stacklite.types import ColumnLike, Task
+from stacklite.types import ColumnLike, MetricLike, Metrics, Task
 from stacklite.values.origins import Origin, common_origin
 from stacklite.values.predictions import MetaMatrix, covered_rows, provenance_of
 from stacklite.values.snapshots import fresh
@@ -58,6 +59,23 @@ def read_meta_rows(
     if known.get("grouped") and rows.groups is None and not (unsplit and all(unsplit)):
         raise InputError("the folds were grouped; pass groups= for the meta model's own splits")
     return rows
+
+
+def meta_metrics(
+    metric: Metrics | None, meta: Any, matrix: MetaMatrix | Table, y: np.ndarray
+) -> dict[str, MetricLike]:
+    """Return the given metrics, or else the members' loss, if it can score this meta model's answers."""
+    metrics = metrics_for(metric, matrix, y)
+    if metric is not None or meta is None or isinstance(meta, (*OWN_MODELS, StackSpec)):
+        return metrics
+    model = last_step(meta)[1]
+    if _is_for_positives(objective_of(metrics)) and not _is_for_positives(adapter_of(model).objective(model)):
+        return {}
+    return metrics
+
+
+def _is_for_positives(objective: Objective | None) -> bool:
+    return objective is not None and objective.family in ("tweedie", "log")
 
 
 def main_metric(metrics: Mapping[str, Any], meta: Any, rows: TrainingSet) -> Metric | None:

@@ -23,7 +23,7 @@ from stacklite.fitting.group_column import demand_groups
 from stacklite.fitting.jobs import Job, Plan, together
 from stacklite.fitting.learners import learn
 from stacklite.fitting.learners.generic import Fit, Part
-from stacklite.fitting.meta_model import OWN_MODELS, main_metric, meta_recipe, origin_fields
+from stacklite.fitting.meta_model import OWN_MODELS, main_metric, meta_metrics, meta_recipe, origin_fields
 from stacklite.fitting.recipe import Recipe, make_recipe, output_kind, resolve_method
 from stacklite.fitting.reuse import adopt, reusable, reuse_keys
 from stacklite.fitting.scheduler import run_plan
@@ -32,7 +32,7 @@ from stacklite.fitting.splits import inner_folds
 from stacklite.fitting.training_set import TrainingSet
 from stacklite.frozen import read_only
 from stacklite.metrics.names import by_label
-from stacklite.metrics.objectives import SQUARED, agreed, metrics_for
+from stacklite.metrics.objectives import SQUARED, agreed
 from stacklite.process import muted
 from stacklite.serving.predict import stack_output
 from stacklite.serving.responses import combine, member_columns
@@ -209,7 +209,7 @@ def _plan_stack(
         rehearse_meta(spec, passed, folds, f"{outer.title}, its meta model")
     members = yield from together(plan_member(r, data, folds, part.train, f"{part.name} > ") for r in recipes)
     matrix = passed.behind(member.oof for member in members if member.oof)
-    metrics = metrics_for(spec.metric, matrix, data.y)
+    metrics = meta_metrics(spec.metric, spec.meta, matrix, data.y)
     meta = yield from plan_meta(spec.meta, matrix, data, spec.seed, metrics, f"{where}, its meta model")
     stack = assemble_stack(
         [replace(member, oof=None) for member in members],

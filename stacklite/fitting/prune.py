@@ -8,12 +8,13 @@ from numbers import Real
 import numpy as np
 
 from stacklite.errors import InputError, checked_count, quote
+from stacklite.fitting.meta_model import meta_metrics
 from stacklite.fitting.refit import plan_refit
 from stacklite.fitting.scheduler import run_plan
 from stacklite.fitting.skipping import spec_of_survivors
 from stacklite.metrics.answers import Answers, outcomes, spreads, sure_answers
 from stacklite.metrics.names import by_label
-from stacklite.metrics.objectives import SQUARED, metrics_for
+from stacklite.metrics.objectives import SQUARED
 from stacklite.metrics.scoring import Metric, read_metric
 from stacklite.serving.meta_answers import influence, meta_answers, meta_with_metrics
 from stacklite.serving.predict import checked_stack
@@ -105,7 +106,10 @@ def prune(
         return stack
     kept = {block.name for block in _matrix_of(pruned).predictions}
     spec = stack.spec and spec_of_survivors(stack.spec, kept, stack.task)
-    if spec and metrics_for(spec.metric, pruned.matrix, meta.y).keys() != meta.metrics.keys():
+    if (
+        spec
+        and meta_metrics(spec.metric, spec.meta, _matrix_of(pruned), meta.y).keys() != meta.metrics.keys()
+    ):
         # The members that stay share a loss, but the meta model was not fitted for it.
         spec = replace(spec, metric=stack.metric or SQUARED.metric)
     members = [member for member in stack.members.values() if member.name in kept]

@@ -146,6 +146,16 @@ def test_several_targets_of_counts(wrapper):
     assert board.loc["stack", "test_score"] == pytest.approx(np.mean(each))
 
 
+def test_a_meta_model_that_may_answer_below_zero_is_not_scored_by_a_deviance():
+    members, y = [light(objective="poisson"), linear_model.PoissonRegressor()], np.maximum(X[:, 0], 0)
+    stack = fit(*members, y=y, meta=linear_model.LinearRegression())
+    assert sl.predict(stack, X).min() < 0
+    assert stack.metric is None
+    assert sl.contributions(stack)["gain"].notna().all()
+    assert len(sl.prune(stack, max_members=1).members) == 1
+    assert fit(*members, y=y, meta=linear_model.PoissonRegressor()).metric == POISSON
+
+
 def test_a_misspelled_option_of_a_metric_is_named():
     with pytest.raises(sl.InputError, match=r'mean_pinball_loss.*"alpha".*"alfa"'):
         fit(light(), metric="mean_pinball_loss(alfa=0.9)")
