@@ -19,8 +19,13 @@ package = Path(sl.__file__).parent
 assert package.is_relative_to(sys.prefix), package
 assert (package / "py.typed").exists()
 assert version("stacklite") == sl.__version__
+# These need an extra, or the library that they adapt.
+OPTIONAL = (
+    "stacklite.testing",
+    *(f"stacklite.adapters.{name}" for name in ("catboost", "imblearn", "xgboost")),
+)
 for module in pkgutil.walk_packages([str(package)], "stacklite."):
-    if not module.name.startswith("stacklite.testing"):
+    if not module.name.startswith(OPTIONAL):
         importlib.import_module(module.name)
 
 X, y = load_iris(return_X_y=True)

@@ -43,10 +43,11 @@ def _tree_ensemble(form: forms.Trees, graph: Graph, x: Tensor, n_outputs: int, w
     is_leaf = children < 0
     numbers = np.where(is_leaf, is_leaf.cumsum().reshape(-1, 2) - 1, children)
     modes, sets = np.full(len(children), _LESS_OR_EQUAL, np.uint8), {}
-    if len(form.set_splits):
-        modes[form.set_splits] = _MEMBER
-        members = np.insert(form.set_members.astype(np.float64), np.cumsum(form.set_sizes), np.nan)
-        sets = {"membership_values": members}
+    # ONNX has no empty sets, so such a split becomes a comparison that no code passes.
+    is_empty = form.set_sizes == 0
+    threshold[form.set_splits[is_empty]], modes[form.set_splits[~is_empty]] = -np.inf, _MEMBER
+    if len(ends := np.cumsum(form.set_sizes[~is_empty])):
+        sets = {"membership_values": np.insert(form.set_members.astype(np.float64), ends, np.nan)}
     return graph.TreeEnsemble(
         x,
         n_targets=n_outputs,
