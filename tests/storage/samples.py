@@ -240,6 +240,20 @@ def shop_members(linear):
     return [sl.ModelSpec("chosen", make_pipeline(by_dtype, linear)), sl.ModelSpec("inner", inner, ["price"])]
 
 
+def parts():
+    """The starter's encoders and network, counts of characters, and a decision rule around an average."""
+    X, value = shop()
+    encoded = make_column_transformer((sl.BoundedNumbers(), ["price"]), (sl.CommonLevels(), ["town"]))
+    models = [
+        sl.ModelSpec("network", make_pipeline(encoded, sl.NetworkClassifier((3,), steps=20))),
+        sl.ModelSpec(
+            "letters", make_pipeline(TfidfVectorizer(analyzer="char"), LogisticRegression()), "town"
+        ),
+    ]
+    spec = sl.StackSpec(models, sl.Average(), cv=2, metric="f1")
+    return Sample(fitted(spec, X, value > 2), X[N_ROWS:])
+
+
 def pooled():
     """Pickles of our own classes: `LogPool` with passthrough, `DateNumbers`, a selector by dtype."""
     X, value = shop()
@@ -266,7 +280,7 @@ def wrapped():
     )
 
 
-WITH_OWN_PICKLES = {make.__name__: make for make in (pooled, blended, wrapped)}
+WITH_OWN_PICKLES = {make.__name__: make for make in (parts, pooled, blended, wrapped)}
 WITH_FORMS = {
     make.__name__: make
     for make in (mixed, layered, multilabel, multioutput, sparse, arithmetic, kernels, reviews)

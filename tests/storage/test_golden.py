@@ -18,7 +18,7 @@ from tests.storage.support import assert_same_parts, objects_in, saved, unzipped
 
 FOLDER = Path(__file__).parent / "golden"
 VERSION_1 = ["arithmetic", "layered", "mixed", "multilabel", "multioutput", "sparse", "pooled", "blended"]
-VERSION_2 = [f"v2/{name}" for name in (*VERSION_1, "boosters", "kernels", "reviews")]
+VERSION_2 = [f"v2/{name}" for name in (*VERSION_1, "boosters", "kernels", "reviews", "parts")]
 
 
 @pytest.mark.parametrize("name", VERSION_1 + VERSION_2)
@@ -49,6 +49,7 @@ def test_golden_files_cover_every_form():
     assert any(own["set_splits"]["shape"][0] for own in parts if own.get("type") == "Trees")
     assert any(own.get("vocabularies") for own in parts)
     assert any(own.get("by_value") for own in parts)
+    assert any(own.get("characters") for own in parts)
 
 
 def test_the_specs_name_every_form_and_every_key():
@@ -92,6 +93,13 @@ def test_golden_stacks_and_specs_inside_pickles_come_back(folder):
 @pytest.mark.filterwarnings("error::stacklite.StackliteWarning")
 def test_a_golden_spec_comes_back():
     assert [model.name for model in with_estimators("v2/reviews").spec.models] == ["ridge", "svr", "median"]
+
+
+@pytest.mark.filterwarnings("error::stacklite.StackliteWarning")
+def test_the_golden_parts_of_a_starter_come_back():
+    stack = with_estimators("v2/parts")
+    assert type(stack.members["network"].estimators[0][-1]) is sl.NetworkClassifier
+    assert (type(stack.meta.estimator), type(stack.spec.meta)) == (sl.DecisionRule, sl.Average)
 
 
 @pytest.mark.parametrize(("name", "kind"), [("pooled", "LogPool"), ("blended", "NonNegativeBlend")])
