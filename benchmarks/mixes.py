@@ -1,29 +1,35 @@
 """Fitting the kinds of stack that people publish, beside scikit-learn as it comes and scikit-learn tuned.
 
-python -m benchmarks.mixes [NUMBER ...] [--repeats N] [--first]
+python -m benchmarks.mixes [NUMBER ...] [--repeats N]
+
+Each contender has a process of its own. In a shared one, the others' pools slow the boosters' own threads
+several times over, which would flatter us.
 """
 
 import argparse
+import multiprocessing
 import statistics
-import subprocess
-import sys
 import time
 import warnings
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import cache, partial
 
 import joblib
 import numpy as np
 import pandas as pd
+from joblib.externals.loky import get_reusable_executor
 from sklearn import ensemble, linear_model, neighbors, neural_network, svm, tree
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import stacklite as sl
-from benchmarks.harness import duration, print_header, print_row, side_by_side
+from benchmarks.harness import duration, print_header, print_row
 from benchmarks.tables import read
+from stacklite.process import WORKERS
 
-CORES = joblib.cpu_count()
+CORES, PEERS = joblib.cpu_count(), ("scikit-learn", "tuned")
 # The members, the table and its number of rows.
 MIXES = [
     ("XGBoost, CatBoost, LightGBM", "magic", 4000),
@@ -68,6 +74,7 @@ def make_member(name, classifies, threads):
     }[name]()
 
 
+@cache
 def contenders(number):
     """The three ways to fit a mix, and rows on which to compare their answers."""
     names, table, n_rows = MIXES[number]
@@ -88,6 +95,7 @@ def contenders(number):
             sl.StackSpec([sl.ModelSpec(*own) for own in members()], meta, cv=cv), X, y, n_jobs=n_jobs
         )
 
+    members()  # imports their libraries, which is not to be timed
     return X[:500], {
         "stacklite": ours,
         "scikit-learn": lambda: kind(members(), meta, cv=cv).fit(X, y),
@@ -95,54 +103,59 @@ def contenders(number):
     }
 
 
-def race(number, repeats):
-    (rows, fits), fitted = contenders(number), {}
-    seconds = side_by_side({key: lambda key=key: fitted.update({key: fits[key]()}) for key in fits}, repeats)
-    started = time.process_time()
-    fits["stacklite"](n_jobs=1)
-    limit = (time.process_time() - started) / CORES
-    ours, theirs = sl.transform(fitted["stacklite"], rows).to_numpy(), fitted["tuned"].transform(rows)
-    return seconds, limit, np.abs(ours - theirs).max() / max(1, np.abs(theirs).max())
-
-
-def first_call(number, contender):
-    """Print the time of one fit in a process that has done nothing but import the libraries."""
+def fit_once(number, contender, **options):
+    """Return the time of one fit, its CPU time in this process, and the members' answers."""
     warnings.simplefilter("ignore")
-    for name in MIXES[number][0].split(", "):
-        make_member(name, True, None)
-    fit = contenders(number)[1][contender]
-    started = time.perf_counter()
-    fit()
-    print(time.perf_counter() - started)
+    rows, fits = contenders(number)
+    started, used = time.perf_counter(), time.process_time()
+    fitted = fits[contender](**options)
+    times = time.perf_counter() - started, time.process_time() - used
+    return *times, sl.transform(fitted, rows).to_numpy() if contender == "stacklite" else fitted.transform(
+        rows
+    )
 
 
-def in_new_process(number, contender):
-    code = f"from benchmarks.mixes import first_call; first_call({number}, {contender!r})"
-    return float(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
+def race(number, repeats):
+    """Return each contender's first time and its median time after that, the limit, and the answers' gap."""
+    with ExitStack() as stack:
+        new_process = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
+        pools = {name: stack.enter_context(new_process()) for name in ("stacklite", *PEERS)}
+        rounds = [
+            {name: pool.submit(fit_once, number, name).result() for name, pool in pools.items()}
+            for _ in range(1 + repeats)
+        ]
+        limit = pools["stacklite"].submit(fit_once, number, "stacklite", n_jobs=1).result()[1] / CORES
+        for pool in pools.values():
+            pool.submit(end_workers).result()
+    first = {name: result[0] for name, result in rounds[0].items()}
+    later = {name: statistics.median(own[name][0] for own in rounds[1:]) for name in pools}
+    ours, theirs = rounds[0]["stacklite"][2], rounds[0]["tuned"][2]
+    return first, later, limit, np.abs(ours - theirs).max() / max(1, np.abs(theirs).max())
+
+
+def end_workers():
+    """A process would otherwise wait for its idle workers before it ends."""
+    get_reusable_executor(reuse=True).shutdown(kill_workers=True)
+    WORKERS.stop()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("numbers", nargs="*", type=int, default=range(len(MIXES)))
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--first", action="store_true", help="time the first call in a new process instead")
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    peers, ratios = ["scikit-learn", "tuned"], []
-    print_header("members", "rows", "stacklite", *peers, *["limit", "off by"] * (not arguments.first))
+    parser.add_argument("--repeats", type=int, default=2)
+    arguments, ratios = parser.parse_args(), []
+    titles = [*PEERS, *(f"first call, {peer}" for peer in PEERS)]
+    print_header("members", "rows", "stacklite", "limit", "first call", *titles, "off by")
     for number in arguments.numbers:
-        if arguments.first:
-            seconds, more = {own: in_new_process(number, own) for own in ("stacklite", *peers)}, []
-        else:
-            seconds, limit, gap = race(number, arguments.repeats)
-            more = [duration(limit), f"{gap:.0e}"]
-        ratios.append([seconds[peer] / seconds["stacklite"] for peer in peers])
+        first, later, limit, gap = race(number, arguments.repeats)
+        ratios.append([seconds[peer] / seconds["stacklite"] for seconds in (later, first) for peer in PEERS])
         names, table, n_rows = MIXES[number]
-        shown = (f"{ratio:.2f}x" for ratio in ratios[-1])
-        print_row(names, f"{n_rows:,} of {table}", duration(seconds["stacklite"]), *shown, *more)
-    for peer, own in zip(peers, zip(*ratios)):
-        mean = statistics.geometric_mean(own)
-        print(f"Over {peer}: {mean:.2f}x in the geometric mean, and {min(own):.2f}x at least")
+        times = map(duration, (later["stacklite"], limit, first["stacklite"]))
+        print_row(names, f"{n_rows:,} of {table}", *times, *(f"{r:.2f}x" for r in ratios[-1]), f"{gap:.0e}")
+    for title, own in zip(titles, zip(*ratios)):
+        print(
+            f"{title}: {statistics.geometric_mean(own):.2f}x in the geometric mean, {min(own):.2f}x at least"
+        )
 
 
 if __name__ == "__main__":
