@@ -239,6 +239,7 @@ def test_progress_counts_the_fits(capsys):
     assert "100%" in capsys.readouterr().err
 
 
+@mock.patch.dict(os.environ)  # A cluster sets OMP_NUM_THREADS here, which would reach later tests.
 def test_a_dask_cluster_gives_the_local_result_and_gets_the_table_once():
     distributed = pytest.importorskip("distributed")
     X, y = table(600, n_classes=0)
