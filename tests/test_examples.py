@@ -1,8 +1,10 @@
 """The examples run, and show what they claim to."""
 
+import os
 import runpy
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -55,6 +57,7 @@ def test_adult_weights(run, data_folder):
     assert losses["stack"] < 1.01 * losses.min() < 0.3
 
 
+@mock.patch.dict(os.environ)  # A cluster sets OMP_NUM_THREADS here, which would reach later tests.
 def test_dask_cluster(run):
     pytest.importorskip("distributed")
     assert run("dask_cluster.py")["gap"] < 1e-9
